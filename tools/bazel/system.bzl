@@ -1,0 +1,68 @@
+"""Exposes installed libraries, programs and data files as @system//:NAME."""
+
+# Target name -> pkg-config modules.
+_LIBRARIES = {
+    "absl": [
+        "absl_flat_hash_map",
+        "absl_flat_hash_set",
+        "absl_statusor",
+        "absl_str_format",
+        "absl_strings",
+        "absl_time",
+    ],
+    "absl_flags": ["absl_flags", "absl_flags_parse", "absl_flags_usage"],
+    "grpc": ["grpc++"],
+    "gtest_main": ["gtest_main", "gmock"],
+    "openblas": ["openblas"],
+    "protobuf": ["protobuf"],
+}
+
+_PROGRAMS = ["grpc_cpp_plugin", "protoc"]
+
+def _unique(items):
+    return {item: None for item in items}.keys()
+
+def _library(ctx, name, modules):
+    found = ctx.execute(["pkg-config", "--cflags", "--libs"] + modules)
+    if found.return_code != 0:
+        # Only the targets that need this library fail: building the product needs no GoogleTest.
+        message = "pkg-config cannot find %s; tools/test installs it" % modules[0]
+        return "genrule(name = '%s_missing', outs = ['%s.h'], cmd = %r)\ncc_library(name = %r, hdrs = ['%s.h'])" % (
+            name,
+            name,
+            "echo '%s' >&2; false" % message,
+            name,
+            name,
+        )
+    flags = _unique([flag for flag in found.stdout.strip().split(" ") if flag])
+
+    # Bazel refuses absolute include paths, so each is linked into the repository.
+    includes = []
+    for flag in flags:
+        if flag.startswith("-I"):
+            includes.append("%s_include%d" % (name, len(includes)))
+            ctx.symlink(flag[2:], includes[-1])
+    return "cc_library(name = %r, hdrs = glob(%r, allow_empty = True), includes = %r, linkopts = %r)" % (
+        name,
+        [folder + "/**/*." + suffix for folder in includes for suffix in ["h", "inc"]],
+        includes,
+        [flag for flag in flags if flag[:2] in ["-l", "-L"] or flag == "-pthread"],
+    )
+
+def _system_libraries_impl(ctx):
+    build = ["package(default_visibility = ['//visibility:public'])"]
+    build += [_library(ctx, name, modules) for name, modules in _LIBRARIES.items()]
+    for program in _PROGRAMS:
+        path = ctx.which(program)
+        if not path:
+            fail("%s is not on PATH; tools/demo installs it" % program)
+        ctx.symlink(path, program)
+    build.append("exports_files(%r)" % _PROGRAMS)
+    ctx.file("BUILD.bazel", "\n".join(build) + "\n")
+
+system_libraries = repository_rule(
+    implementation = _system_libraries_impl,
+    environ = ["PKG_CONFIG_PATH"],
+    # Looked up again whenever the Bazel server starts, so that newly installed packages are seen.
+    local = True,
+)
