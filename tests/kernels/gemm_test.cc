@@ -5,6 +5,7 @@
 
 #include <array>
 #include <climits>
+#include <cmath>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -15,6 +16,13 @@ namespace polaris::kernels {
 namespace {
 
 using reference::GemmArgs;
+
+// ThreadSanitizer takes most of a mebibyte from each stack for itself.
+#ifdef __SANITIZE_THREAD__
+constexpr size_t kStackBytes = 2 << 20;
+#else
+constexpr size_t kStackBytes = 1 << 20;
+#endif
 
 void Launch(const GemmArgs& g, const float* a, const float* b, float* c,
             const float* bias) {
@@ -121,7 +129,17 @@ TEST_F(Gemm, AlphaZeroIgnoresTheFactors) {
   EXPECT_EQ(c, 7);
 }
 
-// The NaNs stay on chip, in the part of each tile that pads the last block.
+// The infinities stay on chip, just where the next tile's last block needs
+// padding. Multiplied by zero there, they would give NaN.
+TEST_F(Gemm, OneTileDoesNotLeakIntoTheNext) {
+  constexpr int kDepth = 257;
+  std::vector<float> factor(kDepth, INFINITY);
+  float c = 0;
+  Launch({.k = kDepth, .lda = kDepth}, factor.data(), factor.data(), &c,
+         nullptr);
+  EXPECT_EQ(c, INFINITY);
+}
+
 TEST_F(Gemm, NanReachesOnlyItsOwnRowAndColumn) {
   constexpr int kSide = 257, kDepth = 129;
   Operand a = Input(kSide * kDepth);
@@ -197,7 +215,7 @@ TEST_F(Gemm, ThreadsWithSmallStacksDoNotDisturbEachOther) {
   };
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
   // Large enough that an oversized frame cannot step over it.
   pthread_attr_setguardsize(&attributes, 8 << 20);
 
