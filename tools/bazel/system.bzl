@@ -19,6 +19,8 @@ _LIBRARIES = {
 
 _PROGRAMS = ["grpc_cpp_plugin", "protoc"]
 
+_FILES = {"health.proto": "/usr/share/grpc-proto/grpc/health/v1/health.proto"}
+
 def _unique(items):
     return {item: None for item in items}.keys()
 
@@ -57,7 +59,11 @@ def _system_libraries_impl(ctx):
         if not path:
             fail("%s is not on PATH; tools/demo installs it" % program)
         ctx.symlink(path, program)
-    build.append("exports_files(%r)" % _PROGRAMS)
+    for name, path in _FILES.items():
+        if not ctx.path(path).exists:
+            fail("%s is missing; tools/demo installs it" % path)
+        ctx.symlink(path, name)
+    build.append("exports_files(%r)" % (_PROGRAMS + _FILES.keys()))
     ctx.file("BUILD.bazel", "\n".join(build) + "\n")
 
 system_libraries = repository_rule(

@@ -1,0 +1,33 @@
+#ifndef BASE_ADDRESS_H_
+#define BASE_ADDRESS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace polaris {
+
+inline constexpr int kDefaultPort = 7410;
+inline constexpr char kDefaultAddress[] = "localhost:7410";
+
+// Where a daemon listens: a Unix socket, or a host and port.
+struct Address {
+  // Reads "unix:PATH", "HOST:PORT", "[IPV6]:PORT", or a host alone, which has
+  // the default port.
+  static absl::StatusOr<Address> Parse(absl::string_view text);
+
+  bool is_unix() const { return !path.empty(); }
+  // As Parse() reads it.
+  std::string ToString() const;
+  // As gRPC's client reads it.
+  std::string ToTarget() const;
+
+  std::string path;
+  std::string host;
+  int port = kDefaultPort;
+};
+
+}  // namespace polaris
+
+#endif  // BASE_ADDRESS_H_

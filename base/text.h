@@ -1,0 +1,32 @@
+// Text from and for people.
+#ifndef BASE_TEXT_H_
+#define BASE_TEXT_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+
+namespace polaris {
+
+// `text` with control characters escaped, so that it cannot forge a log line or
+// drive a terminal.
+std::string Printable(absl::string_view text);
+
+// `text` in quotes for a message: printable, and cut short if it is long.
+std::string Quoted(absl::string_view text);
+
+// Reads "4096", "16KiB", "8G" or "1.5 gb". All units are powers of 1024.
+absl::StatusOr<uint64_t> ParseByteSize(absl::string_view text);
+
+// Such as "512 B" or "1.5 GiB".
+std::string FormatByteSize(uint64_t bytes);
+
+// Reads a positive duration with its unit, such as "10s", "500 ms" or "1H".
+absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
+
+}  // namespace polaris
+
+#endif  // BASE_TEXT_H_
