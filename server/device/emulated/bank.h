@@ -1,0 +1,62 @@
+#ifndef SERVER_DEVICE_EMULATED_BANK_H_
+#define SERVER_DEVICE_EMULATED_BANK_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "base/range_allocator.h"
+#include "server/device/device.h"
+
+namespace polaris::emulated {
+
+// A bank of emulated memory: a sparse memfd, so that it costs nothing until it
+// is used and another process can map it. Thread-safe.
+class Bank : public std::enable_shared_from_this<Bank> {
+ public:
+  // An allocation of this bank.
+  class Memory;
+
+  static absl::StatusOr<std::shared_ptr<Bank>> Create(uint32_t index,
+                                                      uint64_t capacity);
+  ~Bank();
+
+  absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint64_t size);
+
+ private:
+  Bank(uint32_t index, uint64_t capacity, int file, std::byte* mapping);
+
+  const uint32_t index_;
+  const uint64_t capacity_;
+  const int file_;
+  std::byte* const mapping_;
+
+  std::mutex mutex_;
+  uint64_t used_ = 0;
+  RangeAllocator unused_;
+};
+
+class Bank::Memory final : public Allocation {
+ public:
+  Memory(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size);
+  ~Memory() override;
+
+  std::byte* data() const { return range_.get(); }
+  uint32_t bank_index() const { return bank_->index_; }
+
+  absl::Status Write(const Rect& to, ByteReader& bytes) override;
+  absl::StatusOr<SharedBytes> Read(const Rect& from) override;
+  absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) override;
+  absl::Status Copy(const Rect& to, Allocation& source,
+                    const Rect& from) override;
+
+ private:
+  const std::shared_ptr<Bank> bank_;
+  const uint64_t size_;
+  // Views share this, which keeps the range of the file from being reused.
+  std::shared_ptr<std::byte> range_;
+};
+
+}  // namespace polaris::emulated
+
+#endif  // SERVER_DEVICE_EMULATED_BANK_H_

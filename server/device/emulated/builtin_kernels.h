@@ -1,0 +1,19 @@
+// The sources in kernels/, compiled for the CPU.
+#ifndef SERVER_DEVICE_EMULATED_BUILTIN_KERNELS_H_
+#define SERVER_DEVICE_EMULATED_BUILTIN_KERNELS_H_
+
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "server/device/emulated/kernel.h"
+
+namespace polaris::emulated {
+
+std::vector<Kernel> BuiltinKernels();
+
+// Their size rules, in text format.
+absl::string_view BuiltinSizeRules();
+
+}  // namespace polaris::emulated
+
+#endif  // SERVER_DEVICE_EMULATED_BUILTIN_KERNELS_H_

@@ -1,0 +1,61 @@
+#ifndef SERVER_MEMORY_REGION_H_
+#define SERVER_MEMORY_REGION_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "base/rect.h"
+#include "server/memory/buffer.h"
+
+namespace polaris {
+
+// Rows of bytes known to lie inside their buffer. Keeps the buffer alive.
+// A position counts bytes of the rows laid end to end.
+class Region {
+ public:
+  static absl::StatusOr<Region> Within(std::shared_ptr<const Buffer> buffer,
+                                       const Rect& rect);
+
+  const Buffer& buffer() const { return *buffer_; }
+  // Relative to the buffer.
+  const Rect& rect() const { return rect_; }
+  uint64_t size() const { return rect_.size(); }
+  // The bytes that destroying this region would have to wipe.
+  uint64_t ReleaseCost() const {
+    return buffer_.use_count() == 1 ? buffer_->size : 0;
+  }
+
+  // The same bytes, as one row if they have no gaps.
+  Region Flattened() const { return {buffer_, rect_.Flattened()}; }
+  // Some of the rows.
+  Region Rows(uint64_t first, uint64_t count) const;
+  // See Rect::Piece().
+  Region Piece(uint64_t position, uint64_t limit) const {
+    return {buffer_, rect_.Piece(position, limit)};
+  }
+
+  // Consumes all of `bytes`, which must fit after `position`.
+  absl::Status Write(uint64_t position, ByteReader& bytes) const;
+  // These three need a region that is not empty. See Allocation.
+  absl::StatusOr<SharedBytes> Read() const;
+  absl::Status CopyFrom(const Region& source) const;
+  // Needs a single row.
+  absl::Status Fill(uint8_t value) const;
+
+  // As an argument of a launch, pointing at the first byte.
+  Launch::Argument ToArgument() const;
+
+ private:
+  Region(std::shared_ptr<const Buffer> buffer, const Rect& rect)
+      : buffer_(std::move(buffer)), rect_(rect) {}
+
+  Allocation& allocation() const { return *buffer_->block->allocation(); }
+  Rect InAllocation(Rect rect) const;
+
+  std::shared_ptr<const Buffer> buffer_;
+  Rect rect_;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_MEMORY_REGION_H_

@@ -1,0 +1,31 @@
+// Fills and copies of any size, cut into steps of a few milliseconds, so that
+// other work gets a turn and the job can be given up.
+#ifndef SERVER_MEMORY_STEPS_H_
+#define SERVER_MEMORY_STEPS_H_
+
+#include <cstdint>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "server/memory/region.h"
+
+namespace polaris {
+
+// About how much memory one step touches.
+inline constexpr uint64_t kStepBytes = 4 * kMiB;
+
+// Does the next step, and returns whether it was the last.
+using Steps = absl::AnyInvocable<absl::StatusOr<bool>()>;
+
+// `region` is a single row.
+Steps FillSteps(Region region, uint8_t value);
+
+// The regions have the same width and height. They may be on different devices.
+// If they overlap, the result is as if copied through a temporary, yet no more
+// than one step's bytes are staged.
+Steps CopySteps(const Region& to, const Region& from,
+                uint64_t step_bytes = kStepBytes);
+
+}  // namespace polaris
+
+#endif  // SERVER_MEMORY_STEPS_H_

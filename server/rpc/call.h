@@ -1,0 +1,42 @@
+#ifndef SERVER_RPC_CALL_H_
+#define SERVER_RPC_CALL_H_
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <memory>
+#include <string>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+
+namespace polaris {
+
+// One RPC in progress, as a stream of raw messages each way. Thread-safe.
+// Callbacks run on a network thread, never inside the function that took them.
+// Once the call has ended, every function does nothing.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // These three are for the handler's first moment.
+  virtual absl::string_view Metadata(absl::string_view key) const = 0;
+  virtual std::string Peer() const = 0;
+  // `ended` runs when the call is finished, cancelled or cut off.
+  virtual void OnEnd(absl::AnyInvocable<void()> ended) = 0;
+
+  // One at a time. The message is null when no more will come.
+  virtual void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) = 0;
+  // One at a time. `then` runs only if the call is still good.
+  virtual void Write(const grpc::ByteBuffer& message,
+                     absl::AnyInvocable<void()> then) = 0;
+
+  // Sends a last message and success, with no Write() in flight.
+  virtual void Reply(const grpc::ByteBuffer& message) = 0;
+  // Ends the call. A Write() in flight is cut short, so a client that does not
+  // read cannot keep the call open.
+  virtual void Finish(const absl::Status& status) = 0;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_RPC_CALL_H_

@@ -1,0 +1,24 @@
+// A handler for each RPC of polaris.v1.Accelerator.
+#ifndef SERVER_RPC_HANDLERS_H_
+#define SERVER_RPC_HANDLERS_H_
+
+#include <memory>
+
+#include "server/rpc/call.h"
+#include "server/session/session_table.h"
+
+namespace polaris {
+
+using Handler = void(SessionTable& sessions, const std::shared_ptr<Call>& call);
+
+// unary_calls.cc
+Handler ServeOpenSession, ServeRenewSession, ServeCloseSession,
+    ServeListDevices, ServeMalloc, ServeFree, ServeMemset, ServeRunKernel;
+// copy_call.cc
+Handler ServeMemcpy, ServeMemcpy2D;
+// submit_call.cc
+Handler ServeSubmit;
+
+}  // namespace polaris
+
+#endif  // SERVER_RPC_HANDLERS_H_

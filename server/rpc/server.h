@@ -1,0 +1,52 @@
+#ifndef SERVER_RPC_SERVER_H_
+#define SERVER_RPC_SERVER_H_
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/address.h"
+#include "server/session/session_table.h"
+
+namespace polaris {
+
+class Transport;
+
+// Serves cards over gRPC.
+class Server {
+ public:
+  struct Options {
+    Address listen;
+    bool allow_insecure = false;
+    SessionTable::Options sessions;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Server>> Start(
+      std::vector<std::unique_ptr<Card>> cards, const Options& options);
+
+  // Ends all sessions and calls, and waits for running kernels.
+  ~Server();
+
+  // With the real port, if port 0 was asked for.
+  const Address& address() const;
+
+ private:
+  Server(std::vector<std::unique_ptr<Card>> cards,
+         const SessionTable::Options& options);
+  void ExpireLeases();
+
+  const std::vector<std::unique_ptr<Card>> cards_;
+  SessionTable sessions_;
+  std::unique_ptr<Transport> transport_;
+
+  std::mutex mutex_;
+  std::condition_variable stop_;
+  bool stopping_ = false;
+  std::thread reaper_;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_RPC_SERVER_H_

@@ -1,0 +1,152 @@
+// The Submit stream.
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "server/rpc/handlers.h"
+#include "server/rpc/session_call.h"
+
+namespace polaris {
+namespace {
+
+// With this many results unsent, the stream is not read until the client reads.
+constexpr size_t kMaxUnsent = 2 * kMaxBatchCommands;
+// One more result after this still keeps a response within 2 MiB.
+constexpr size_t kBatchBytes = kMiB;
+
+std::atomic<uint64_t> streams_opened = 0;
+
+using Outcomes = std::vector<std::shared_ptr<const Outcome>>;
+
+grpc::ByteBuffer EncodeBatch(const Outcomes& outcomes) {
+  // The response borrows the results, whose data may be large.
+  v1::SubmitResponse response;
+  auto& results = *response.mutable_results();
+  for (const auto& outcome : outcomes) {
+    results.UnsafeArenaAddAllocated(const_cast<v1::Result*>(&outcome->result));
+  }
+  grpc::ByteBuffer wire = Encode(response);
+  results.UnsafeArenaExtractSubrange(0, results.size(), nullptr);
+  return wire;
+}
+
+class SubmitCall final : public SessionCall<SubmitCall> {
+ public:
+  void Begin() { Read(); }
+
+  uint64_t stream_number() const override { return number_; }
+
+  void Post(std::shared_ptr<const Outcome> outcome) override {
+    std::lock_guard lock(mutex_);
+    --due_;
+    if (!aborted_) unsent_.push_back(std::move(outcome));
+  }
+
+  void Flush() override {
+    std::unique_lock lock(mutex_);
+    if (writing_) return;
+    if (unsent_.empty()) {
+      // A stream that broke a rule does not wait for results still to come.
+      if (ending_ && (due_ == 0 || !ending_->ok())) call_->Finish(*ending_);
+      return;
+    }
+    writing_ = true;
+    Outcomes batch;
+    for (size_t bytes = 0; !unsent_.empty() && bytes < kBatchBytes;) {
+      bytes += unsent_.front()->result.ByteSizeLong();
+      batch.push_back(std::move(unsent_.front()));
+      unsent_.pop_front();
+    }
+    lock.unlock();
+    const grpc::ByteBuffer wire = EncodeBatch(batch);
+    // The batch stays, so that it counts against the session until it is sent.
+    call_->Write(wire, [self = shared_from_this(), batch = std::move(batch)] {
+      self->Written();
+    });
+  }
+
+  void Abort(const absl::Status& why) override {
+    call_->Finish(why);
+    std::lock_guard lock(mutex_);
+    aborted_ = true;
+    unsent_.clear();
+  }
+
+ private:
+  void Read() {
+    call_->Read([self = shared_from_this()](grpc::ByteBuffer* wire) {
+      self->Received(wire);
+    });
+  }
+
+  void Received(grpc::ByteBuffer* wire) {
+    int64_t admitted = 0;
+    const absl::Status status = wire ? Admit(*wire, admitted) : absl::OkStatus();
+    session_->Advance();
+    std::unique_lock lock(mutex_);
+    due_ += admitted;
+    if (wire == nullptr || !status.ok()) {
+      ending_ = status;
+      lock.unlock();
+      return Flush();
+    }
+    paused_ = unsent_.size() >= kMaxUnsent;
+    if (!paused_) Read();
+  }
+
+  absl::Status Admit(grpc::ByteBuffer& wire, int64_t& admitted) {
+    session_->Renew();
+    v1::SubmitRequest request;
+    RETURN_IF_ERROR(Decode(wire, request));
+    if (request.commands_size() > kMaxBatchCommands ||
+        request.acknowledged_size() > kMaxBatchCommands) {
+      return Exhausted("past the limit of ", kMaxBatchCommands,
+                       " commands in one batch");
+    }
+    for (const v1::CommandId& last : request.acknowledged()) {
+      RETURN_IF_ERROR(session_->Acknowledge(last, *this));
+    }
+    const std::shared_ptr<Caller> self = shared_from_this();
+    for (v1::Command& command : *request.mutable_commands()) {
+      ASSIGN_OR_RETURN(const bool due,
+                       session_->Submit(std::move(command), self));
+      admitted += due;
+    }
+    return absl::OkStatus();
+  }
+
+  void Written() {
+    {
+      std::lock_guard lock(mutex_);
+      writing_ = false;
+      if (paused_ && unsent_.size() < kMaxUnsent) {
+        paused_ = false;
+        Read();
+      }
+    }
+    Flush();
+  }
+
+  const uint64_t number_ = ++streams_opened;
+
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<const Outcome>> unsent_;
+  // Results that have not been posted yet. Exact once reading has ended.
+  int64_t due_ = 0;
+  bool writing_ = false;
+  bool paused_ = false;
+  bool aborted_ = false;
+  // Set once no more is read.
+  std::optional<absl::Status> ending_;
+};
+
+}  // namespace
+
+void ServeSubmit(SessionTable& sessions, const std::shared_ptr<Call>& call) {
+  SubmitCall::Serve(sessions, call);
+}
+
+}  // namespace polaris

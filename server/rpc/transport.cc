@@ -1,0 +1,283 @@
+#include "server/rpc/transport.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+
+#include <chrono>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "base/status.h"
+#include "server/session/limits.h"
+
+namespace polaris {
+namespace {
+
+// What gRPC may buffer for all clients together before it pushes back.
+constexpr size_t kNetworkMemory = 2 * kGiB;
+constexpr int kStreamsPerConnection = 4096;
+// Only reflection uses gRPC's own threads.
+constexpr int kReflectionThreads = 16;
+constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
+
+// What the completion queue gives back. It is called once and deleted.
+using Tag = absl::AnyInvocable<void(bool ok)>;
+using Stream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// The routes of one service. On the wire every kind of RPC is a stream each way,
+// so all are declared as that. A generic service would be simpler, but
+// reflection would not list it.
+class RawService final : public grpc::Service {
+ public:
+  // Returns the method's index.
+  int Add(const std::string& path) {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+    MarkMethodRaw(methods_);
+    return methods_++;
+  }
+
+  using grpc::Service::RequestAsyncBidiStreaming;
+
+ private:
+  int methods_ = 0;
+};
+
+class GrpcCall final : public Call,
+                       public std::enable_shared_from_this<GrpcCall> {
+ public:
+  // Waits for a call of the method. `then` learns whether one came.
+  static void Accept(
+      RawService& service, int method, grpc::ServerCompletionQueue& queue,
+      absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
+    auto call = std::make_shared<GrpcCall>();
+    Tag* ended = new Tag([call](bool) { call->Ended(); });
+    call->rpc_->context.AsyncNotifyWhenDone(ended);
+    service.RequestAsyncBidiStreaming(
+        method, &call->rpc_->context, &call->rpc_->stream, &queue, &queue,
+        new Tag([call, ended, then = std::move(then)](bool ok) mutable {
+          if (!ok) delete ended;  // gRPC returns it only for a real call.
+          then(ok ? call : nullptr);
+        }));
+  }
+
+  absl::string_view Metadata(absl::string_view key) const override {
+    const auto& entries = rpc_->context.client_metadata();
+    const auto found = entries.find({key.data(), key.size()});
+    if (found == entries.end()) return {};
+    return {found->second.data(), found->second.size()};
+  }
+
+  std::string Peer() const override { return rpc_->context.peer(); }
+
+  void OnEnd(absl::AnyInvocable<void()> ended) override {
+    on_end_ = std::move(ended);
+  }
+
+  void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) override {
+    std::lock_guard lock(mutex_);
+    if (closed_) return;
+    rpc_->stream.Read(
+        &received_, Track([this, then = std::move(then)](bool ok) mutable {
+          grpc::ByteBuffer message;
+          message.Swap(&received_);
+          then(ok ? &message : nullptr);
+        }));
+  }
+
+  void Write(const grpc::ByteBuffer& message,
+             absl::AnyInvocable<void()> then) override {
+    std::lock_guard lock(mutex_);
+    if (closed_) return;
+    writing_ = true;
+    rpc_->stream.Write(
+        message, Track([this, then = std::move(then)](bool ok) mutable {
+          {
+            std::lock_guard lock(mutex_);
+            writing_ = false;
+          }
+          if (ok) then();
+        }));
+  }
+
+  void Reply(const grpc::ByteBuffer& message) override {
+    std::lock_guard lock(mutex_);
+    if (std::exchange(closed_, true)) return;
+    rpc_->stream.WriteAndFinish(message, {}, grpc::Status::OK,
+                                Track([](bool) {}));
+  }
+
+  void Finish(const absl::Status& status) override {
+    const std::string message(status.message());
+    std::lock_guard lock(mutex_);
+    if (std::exchange(closed_, true)) return;
+    if (writing_) {
+      grpc_call_cancel_with_status(
+          rpc_->context.c_call(),
+          static_cast<grpc_status_code>(status.raw_code()), message.c_str(),
+          nullptr);
+    } else {
+      rpc_->stream.Finish(
+          {static_cast<grpc::StatusCode>(status.raw_code()), message},
+          Track([](bool) {}));
+    }
+  }
+
+ private:
+  struct Rpc {
+    grpc::ServerContext context;
+    Stream stream{&context};
+  };
+
+  // Needs the lock.
+  template <typename Then>
+  Tag* Track(Then then) {
+    ++in_flight_;
+    return new Tag(
+        [self = shared_from_this(), then = std::move(then)](bool ok) mutable {
+          then(ok);
+          self->Landed();
+        });
+  }
+
+  void Ended() {
+    {
+      std::lock_guard lock(mutex_);
+      closed_ = true;
+    }
+    if (on_end_) std::exchange(on_end_, nullptr)();
+    Landed();
+  }
+
+  // gRPC's part goes as soon as it can: a running kernel may hold this object
+  // for long, and the server cannot stop while a ServerContext lives.
+  void Landed() {
+    std::lock_guard lock(mutex_);
+    if (--in_flight_ == 0) rpc_.reset();
+  }
+
+  std::mutex mutex_;
+  std::unique_ptr<Rpc> rpc_ = std::make_unique<Rpc>();
+  // Tags that gRPC holds, beginning with the one for the call's end.
+  int in_flight_ = 1;
+  bool closed_ = false;
+  bool writing_ = false;
+  grpc::ByteBuffer received_;
+  absl::AnyInvocable<void()> on_end_;
+};
+
+class GrpcTransport final : public Transport {
+ public:
+  GrpcTransport(Address address, std::vector<Route> routes)
+      : address_(std::move(address)), routes_(std::move(routes)) {}
+
+  ~GrpcTransport() override {
+    if (server_) {
+      {
+        std::lock_guard lock(mutex_);
+        stopping_ = true;
+      }
+      server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    }
+    queue_->Shutdown();
+    thread_.join();
+  }
+
+  absl::Status Start() {
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    Configure(builder);
+    int port = 0;
+    builder.AddListeningPort(address_.ToString(),
+                             grpc::InsecureServerCredentials(), &port);
+    std::vector<std::pair<RawService*, int>> methods;
+    for (const Route& route : routes_) {
+      RawService& service =
+          services_[route.path.substr(0, route.path.rfind('/'))];
+      methods.emplace_back(&service, service.Add(route.path));
+    }
+    for (auto& [name, service] : services_) builder.RegisterService(&service);
+    queue_ = builder.AddCompletionQueue();
+    server_ = builder.BuildAndStart();
+    thread_ = std::thread([this] { Poll(); });
+    if (!server_) {
+      return absl::UnavailableError("cannot listen on " + address_.ToString());
+    }
+    if (!address_.is_unix()) address_.port = port;
+    for (size_t i = 0; i < routes_.size(); ++i) {
+      Accept(*methods[i].first, methods[i].second, routes_[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  const Address& address() const override { return address_; }
+
+ private:
+  static void Configure(grpc::ServerBuilder& builder) {
+    builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
+    builder.SetResourceQuota(grpc::ResourceQuota()
+                                 .Resize(kNetworkMemory)
+                                 .SetMaxThreads(kReflectionThreads));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                               kStreamsPerConnection);
+    // By default a second daemon could share the port, and split sessions.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    // By default a client that sends keepalive pings is thrown out.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.AddChannelArgument(
+        GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
+    // The size limit would apply only before a message is inflated.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  }
+
+  void Accept(RawService& service, int method, const Route& route) {
+    std::lock_guard lock(mutex_);
+    if (stopping_) return;
+    GrpcCall::Accept(service, method, *queue_,
+                     [this, &service, method,
+                      &route](const std::shared_ptr<GrpcCall>& call) {
+                       if (call == nullptr) return;
+                       Accept(service, method, route);
+                       route.handler(call);
+                     });
+  }
+
+  // One thread: gRPC lets only one poll at a time, and with two, most messages
+  // would pay for a hand-over between them.
+  void Poll() {
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_->Next(&tag, &ok)) {
+      (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
+    }
+  }
+
+  Address address_;
+  const std::vector<Route> routes_;
+  std::map<std::string, RawService> services_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::Server> server_;
+  std::thread thread_;
+  std::mutex mutex_;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
+    const Address& address, std::vector<Route> routes) {
+  auto transport = std::make_unique<GrpcTransport>(address, std::move(routes));
+  RETURN_IF_ERROR(transport->Start());
+  return transport;
+}
+
+}  // namespace polaris

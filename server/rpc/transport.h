@@ -1,0 +1,37 @@
+#ifndef SERVER_RPC_TRANSPORT_H_
+#define SERVER_RPC_TRANSPORT_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/address.h"
+#include "server/rpc/call.h"
+
+namespace polaris {
+
+// A gRPC server on a completion queue, with reflection. Handlers run on the
+// thread that read the network, so they must not block.
+class Transport {
+ public:
+  struct Route {
+    // Such as "/polaris.v1.Accelerator/Malloc".
+    std::string path;
+    std::function<void(const std::shared_ptr<Call>&)> handler;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Transport>> Start(
+      const Address& address, std::vector<Route> routes);
+
+  // Cuts off the calls that are still open.
+  virtual ~Transport() = default;
+
+  // With the real port, if port 0 was asked for.
+  virtual const Address& address() const = 0;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_RPC_TRANSPORT_H_

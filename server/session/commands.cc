@@ -1,0 +1,72 @@
+#include "server/session/commands.h"
+
+#include <algorithm>
+
+#include "absl/numeric/int128.h"
+#include "proto/protocol.h"
+#include "server/session/limits.h"
+
+namespace polaris {
+namespace {
+
+// Parsed messages are larger than they were on the wire.
+constexpr uint64_t kBytesPerCommand = kKiB;
+constexpr uint64_t kBytesPerListItem = 128;
+
+template <typename Request>
+const v1::Order* OrderIn(const Request& request) {
+  return request.has_order() ? &request.order() : nullptr;
+}
+
+uint64_t InlineDownloadBytes(const v1::Command& command) {
+  if (CopyKindOf(command) != v1::COPY_KIND_DEVICE_TO_HOST) return 0;
+  const absl::uint128 size = command.has_memcpy()
+                                 ? command.memcpy().size()
+                                 : absl::uint128{command.memcpy_2d().width()} *
+                                       command.memcpy_2d().height();
+  return absl::Uint128Low64(
+      std::min<absl::uint128>(size, limits::kInlineBytes));
+}
+
+}  // namespace
+
+const v1::Order* OrderOf(const v1::Command& command) {
+  switch (command.request_case()) {
+    case v1::Command::kMalloc:
+      return OrderIn(command.malloc());
+    case v1::Command::kFree:
+      return OrderIn(command.free());
+    case v1::Command::kMemcpy:
+      return OrderIn(command.memcpy());
+    case v1::Command::kMemset:
+      return OrderIn(command.memset());
+    case v1::Command::kMemcpy2D:
+      return OrderIn(command.memcpy_2d());
+    case v1::Command::kRunKernel:
+      return OrderIn(command.run_kernel());
+    case v1::Command::kWait:
+      return OrderIn(command.wait());
+    case v1::Command::REQUEST_NOT_SET:
+      break;
+  }
+  return nullptr;
+}
+
+v1::CopyKind CopyKindOf(const v1::Command& command) {
+  return command.has_memcpy() ? command.memcpy().kind()
+                              : command.memcpy_2d().kind();
+}
+
+uint64_t QueuedBytes(const v1::Command& command, bool streams_data) {
+  const v1::Order* order = OrderOf(command);
+  const uint64_t items = command.run_kernel().arguments_size() +
+                         (order ? order->wait_for_size() : 0);
+  return kBytesPerCommand + command.ByteSizeLong() + items * kBytesPerListItem +
+         (streams_data ? kChunkBytes : InlineDownloadBytes(command));
+}
+
+uint64_t QueuedBytes(const v1::Result& result) {
+  return kBytesPerCommand + result.ByteSizeLong();
+}
+
+}  // namespace polaris

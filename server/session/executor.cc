@@ -1,0 +1,173 @@
+#include "server/session/executor.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "server/session/transfer.h"
+
+namespace polaris {
+namespace {
+
+bool IsBrief(uint64_t bytes) { return bytes <= Workers::kBriefBytes; }
+bool IsBrief(const Region& region) {
+  return IsBrief(region.rect().Footprint());
+}
+
+// Takes the region, so that the transfer alone holds its buffer.
+std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
+                                       Region&& region, Workers& workers,
+                                       Executor::Done done) {
+  const Region taken = std::move(region);
+  return std::make_shared<Transfer>(
+      direction, taken, workers,
+      [done = std::move(done)](const absl::Status& status) mutable {
+        done(ResultOf(status));
+      });
+}
+
+v1::Result ReadInline(const Region& from, bool rows) {
+  v1::Result result;
+  std::string* data = rows ? result.mutable_memcpy_2d()->mutable_data()
+                           : result.mutable_memcpy()->mutable_data();
+  if (from.size() == 0) return result;
+  const absl::StatusOr<SharedBytes> read = from.Read();
+  if (!read.ok()) return ResultOf(read.status());
+  data->assign(reinterpret_cast<const char*>(read->bytes.data()),
+               read->bytes.size());
+  return result;
+}
+
+}  // namespace
+
+Executor::Executor(Cards cards, Workers& workers,
+                   std::shared_ptr<Budget> buffers, uint64_t first_handle)
+    : cards_(cards),
+      workers_(workers),
+      buffers_(std::move(buffers)),
+      handles_(first_handle) {
+  for (const std::unique_ptr<Card>& card : cards) {
+    heaps_.push_back(std::make_shared<Heap>(card->memory()));
+  }
+}
+
+void Executor::Start(std::shared_ptr<const v1::Command> command, Caller& caller,
+                     Done done) {
+  absl::StatusOr<checked::Operation> operation =
+      Validate(*command, caller.streams_data(), cards_, handles_);
+  if (!operation.ok()) return done(ResultOf(operation.status()));
+  Job job{std::move(command), caller, std::move(done)};
+  std::visit([&](auto& checked) { Run(std::move(checked), job); }, *operation);
+}
+
+void Executor::Close() {
+  closed_ = true;
+  for (const std::unique_ptr<Card>& card : cards_) {
+    card->scheduler().Withdraw(this, absl::CancelledError());
+  }
+  handles_.Close();
+}
+
+void Executor::Run(const checked::Malloc& operation, Job& job) {
+  workers_.Run(IsBrief(operation.size), [self = shared_from_this(), operation,
+                                         done = std::move(job.done)]() mutable {
+    const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
+    v1::Result result = ResultOf(handle.status());
+    if (handle.ok()) result.mutable_malloc()->set_handle(*handle);
+    done(std::move(result));
+  });
+}
+
+absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
+  ASSIGN_OR_RETURN(Budget::Charge charge, buffers_->Take(1));
+  ASSIGN_OR_RETURN(
+      std::shared_ptr<const Buffer> buffer,
+      heaps_[operation.device]->Allocate(operation.size, operation.bank));
+  return handles_.Add(std::move(buffer), std::move(charge));
+}
+
+void Executor::Run(const checked::Free& operation, Job& job) {
+  auto buffer = handles_.Remove(operation.handle);
+  if (!buffer.ok()) return job.done(ResultOf(buffer.status()));
+  const bool brief = IsBrief((*buffer)->size);
+  workers_.Run(brief, [buffer = *std::move(buffer),
+                       done = std::move(job.done)]() mutable {
+    buffer.reset();
+    done({});
+  });
+}
+
+void Executor::Run(checked::Fill operation, Job& job) {
+  const bool brief = IsBrief(operation.to);
+  RunSteps(brief, FillSteps(std::move(operation.to), operation.value),
+           std::move(job.done));
+}
+
+void Executor::Run(checked::Copy operation, Job& job) {
+  const bool brief = IsBrief(operation.to) && IsBrief(operation.from);
+  Steps steps = CopySteps(Region(std::move(operation.to)),
+                          Region(std::move(operation.from)));
+  RunSteps(brief, std::move(steps), std::move(job.done));
+}
+
+void Executor::Run(checked::Upload operation, Job& job) {
+  if (job.caller.streams_data()) {
+    const auto transfer =
+        MakeTransfer(Transfer::Direction::kUpload, std::move(operation.to),
+                     workers_, std::move(job.done));
+    return job.caller.BeginTransfer(transfer);
+  }
+  const bool brief = IsBrief(operation.to);
+  RunSteps(
+      brief,
+      [operation = std::move(operation),
+       owner_of_data = std::move(job.command)]() -> absl::StatusOr<bool> {
+        ByteReader reader(operation.data);
+        RETURN_IF_ERROR(operation.to.Write(0, reader));
+        return true;
+      },
+      std::move(job.done));
+}
+
+void Executor::Run(checked::Download operation, Job& job) {
+  if (job.caller.streams_data()) {
+    const auto transfer =
+        MakeTransfer(Transfer::Direction::kDownload, std::move(operation.from),
+                     workers_, std::move(job.done));
+    return job.caller.BeginTransfer(transfer);
+  }
+  const bool brief = IsBrief(operation.from);
+  workers_.Run(brief, [from = std::move(operation.from),
+                       rows = job.command->has_memcpy_2d(),
+                       done = std::move(job.done)]() mutable {
+    v1::Result result = ReadInline(Region(std::move(from)), rows);
+    done(std::move(result));
+  });
+}
+
+void Executor::Run(checked::Run operation, Job& job) {
+  cards_[operation.device]->scheduler().Run(
+      this, std::move(operation.launch),
+      [done = std::move(job.done)](absl::StatusOr<std::string> unit) mutable {
+        v1::Result result = ResultOf(unit.status());
+        if (unit.ok()) {
+          result.mutable_run_kernel()->set_compute_unit(*std::move(unit));
+        }
+        done(std::move(result));
+      });
+}
+
+void Executor::RunSteps(bool brief, Steps steps, Done done) {
+  workers_.Run(brief, [self = shared_from_this(), steps = std::move(steps),
+                       done = std::move(done)]() mutable {
+    const absl::StatusOr<bool> last =
+        self->closed_ ? absl::CancelledError() : steps();
+    if (last.ok() && !*last) {
+      // To the back of the line, so that one huge job cannot keep a worker.
+      return self->RunSteps(false, std::move(steps), std::move(done));
+    }
+    steps = nullptr;
+    done(ResultOf(last.status()));
+  });
+}
+
+}  // namespace polaris

@@ -1,0 +1,66 @@
+#ifndef SERVER_SESSION_EXECUTOR_H_
+#define SERVER_SESSION_EXECUTOR_H_
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "server/memory/heap.h"
+#include "server/memory/steps.h"
+#include "server/session/caller.h"
+#include "server/session/handle_table.h"
+#include "server/session/validator.h"
+#include "server/session/workers.h"
+
+namespace polaris {
+
+// Holds one session's buffers, and checks and runs its commands. Thread-safe.
+// Work in flight keeps it alive.
+class Executor : public std::enable_shared_from_this<Executor> {
+ public:
+  // Called once, on any thread, perhaps inside Start(). The command no longer
+  // holds any buffer. CANCELLED means that it was given up part way.
+  using Done = absl::AnyInvocable<void(v1::Result)>;
+
+  Executor(Cards cards, Workers& workers, std::shared_ptr<Budget> buffers,
+           uint64_t first_handle);
+
+  // Returns soon: long work moves to other threads.
+  void Start(std::shared_ptr<const v1::Command> command, Caller& caller,
+             Done done);
+
+  // Gives up what has not finished, where that can be done, and releases all
+  // buffers that are not in use. May take long.
+  void Close();
+
+ private:
+  struct Job {
+    std::shared_ptr<const v1::Command> command;
+    Caller& caller;
+    Done done;
+  };
+
+  void Run(const checked::Malloc& operation, Job& job);
+  void Run(const checked::Free& operation, Job& job);
+  void Run(checked::Fill operation, Job& job);
+  void Run(checked::Copy operation, Job& job);
+  void Run(checked::Upload operation, Job& job);
+  void Run(checked::Download operation, Job& job);
+  void Run(checked::Run operation, Job& job);
+
+  absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
+  void RunSteps(bool brief, Steps steps, Done done);
+
+  const Cards cards_;
+  Workers& workers_;
+  const std::shared_ptr<Budget> buffers_;
+  // One for each card.
+  std::vector<std::shared_ptr<Heap>> heaps_;
+  HandleTable handles_;
+  std::atomic<bool> closed_ = false;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_SESSION_EXECUTOR_H_

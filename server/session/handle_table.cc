@@ -1,0 +1,49 @@
+#include "server/session/handle_table.h"
+
+#include <utility>
+
+#include "base/status.h"
+
+namespace polaris {
+namespace {
+
+absl::Status Unknown(uint64_t handle) {
+  return Invalid("handle ", handle, " names no live buffer of this session");
+}
+
+}  // namespace
+
+uint64_t HandleTable::Add(std::shared_ptr<const Buffer> buffer,
+                          Budget::Charge charge) {
+  std::lock_guard lock(mutex_);
+  if (!closed_) {
+    entries_.emplace(next_, Entry{std::move(buffer), std::move(charge)});
+  }
+  return next_++;
+}
+
+absl::StatusOr<std::shared_ptr<const Buffer>> HandleTable::Find(
+    uint64_t handle) const {
+  std::lock_guard lock(mutex_);
+  const auto found = entries_.find(handle);
+  if (found == entries_.end()) return Unknown(handle);
+  return found->second.buffer;
+}
+
+absl::StatusOr<std::shared_ptr<const Buffer>> HandleTable::Remove(
+    uint64_t handle) {
+  std::lock_guard lock(mutex_);
+  auto entry = entries_.extract(handle);
+  if (!entry) return Unknown(handle);
+  return std::move(entry.mapped().buffer);
+}
+
+void HandleTable::Close() {
+  // Declared first, so that the slow release of buffers happens unlocked.
+  absl::flat_hash_map<uint64_t, Entry> dropped;
+  std::lock_guard lock(mutex_);
+  closed_ = true;
+  dropped.swap(entries_);
+}
+
+}  // namespace polaris

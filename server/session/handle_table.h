@@ -1,0 +1,41 @@
+#ifndef SERVER_SESSION_HANDLE_TABLE_H_
+#define SERVER_SESSION_HANDLE_TABLE_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/memory/buffer.h"
+#include "server/session/budget.h"
+
+namespace polaris {
+
+// The buffers that a session can name. Thread-safe.
+class HandleTable {
+ public:
+  // Handles count up from `first`. When that is random, a handle of another
+  // session, or from before a restart, is unknown here.
+  explicit HandleTable(uint64_t first) : next_(first) {}
+
+  // After Close(), the buffer is dropped at once.
+  uint64_t Add(std::shared_ptr<const Buffer> buffer, Budget::Charge charge);
+  absl::StatusOr<std::shared_ptr<const Buffer>> Find(uint64_t handle) const;
+  absl::StatusOr<std::shared_ptr<const Buffer>> Remove(uint64_t handle);
+  void Close();
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Buffer> buffer;
+    Budget::Charge charge;
+  };
+
+  mutable std::mutex mutex_;
+  uint64_t next_;
+  bool closed_ = false;
+  absl::flat_hash_map<uint64_t, Entry> entries_;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_SESSION_HANDLE_TABLE_H_

@@ -1,0 +1,23 @@
+// What clients may ask of the daemon. docs/daemon.md lists these.
+#ifndef SERVER_SESSION_LIMITS_H_
+#define SERVER_SESSION_LIMITS_H_
+
+#include <cstdint>
+
+#include "base/bytes.h"
+
+namespace polaris::limits {
+
+inline constexpr uint64_t kSessions = 2048;
+inline constexpr uint64_t kBuffersPerSession = 1 << 20;
+inline constexpr uint64_t kBuffers = 1 << 22;
+inline constexpr uint64_t kQueuesPerSession = 1024;
+inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
+inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
+inline constexpr uint64_t kMessageBytes = 8 * kMiB;
+inline constexpr uint64_t kInlineBytes = 256 * kKiB;
+inline constexpr int kWaitFor = 64;
+
+}  // namespace polaris::limits
+
+#endif  // SERVER_SESSION_LIMITS_H_

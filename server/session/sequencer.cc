@@ -1,0 +1,305 @@
+#include "server/session/sequencer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/status.h"
+#include "server/session/commands.h"
+#include "server/session/limits.h"
+
+namespace polaris {
+namespace {
+
+// The longest that a run of brief commands keeps a thread.
+constexpr auto kTimeSlice = std::chrono::milliseconds(1);
+
+std::string Name(uint64_t queue, uint64_t sequence) {
+  return absl::StrCat("command ", sequence, " of queue ", queue);
+}
+
+absl::Status Replaced() {
+  return absl::AbortedError("a newer call has taken over this call's queue");
+}
+
+absl::Status AwaitedFailed(uint64_t queue, uint64_t sequence) {
+  return absl::AbortedError(absl::StrCat(
+      "skipped, because it waits for ", Name(queue, sequence), ", which failed"));
+}
+
+}  // namespace
+
+Sequencer::Entry* Sequencer::Queue::Head() {
+  const auto found = entries.find(ended + 1);
+  return found == entries.end() ? nullptr : &found->second;
+}
+
+Sequencer::Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
+                     Workers& workers)
+    : start_(std::move(start)),
+      queued_bytes_(std::move(queued_bytes)),
+      workers_(workers) {}
+
+absl::StatusOr<bool> Sequencer::Admit(
+    std::shared_ptr<const v1::Command> command,
+    const std::shared_ptr<Caller>& caller) {
+  const v1::Order& order = *OrderOf(*command);
+  const uint64_t sequence = order.sequence();
+  if (sequence == 0) return Invalid("a sequence counts from 1, not 0");
+  std::lock_guard lock(mutex_);
+  ASSIGN_OR_RETURN(Queue* const queue,
+                   Enter(order.queue(), order.acknowledged(), *caller));
+  if (sequence <= queue->acknowledged) {
+    return Invalid(Name(queue->id, sequence), " was already acknowledged");
+  }
+  if (const auto known = queue->entries.find(sequence);
+      known != queue->entries.end()) {
+    return Readmit(*queue, known->second, caller);
+  }
+  RETURN_IF_ERROR(CheckWaits(order));
+  const bool streams_data = caller->streams_data();
+  ASSIGN_OR_RETURN(Budget::Charge charge,
+                   queued_bytes_->Take(QueuedBytes(*command, streams_data)));
+  Entry& entry = queue->entries[sequence];
+  entry.command = std::move(command);
+  entry.caller = caller;
+  entry.streams_data = streams_data;
+  entry.charge = std::move(charge);
+  for (const v1::CommandId& other : order.wait_for()) {
+    Await(other, *queue, sequence, entry);
+  }
+  MarkReady(*queue);
+  return true;
+}
+
+absl::Status Sequencer::Acknowledge(const v1::CommandId& last,
+                                    const Caller& caller) {
+  std::lock_guard lock(mutex_);
+  return Enter(last.queue(), last.sequence(), caller).status();
+}
+
+void Sequencer::Advance() {
+  Lock lock(mutex_);
+  if (!std::exchange(draining_, true)) Drain(std::move(lock));
+}
+
+void Sequencer::Close(const absl::Status& why) {
+  std::lock_guard lock(mutex_);
+  closed_ = why;
+  ready_.clear();
+  // The queues themselves stay, since running commands point at them.
+  for (auto& [id, queue] : queues_) {
+    queue.entries.clear();
+    queue.dependents.clear();
+  }
+}
+
+absl::StatusOr<Sequencer::Queue*> Sequencer::FindQueue(uint64_t id) {
+  if (const auto found = queues_.find(id); found != queues_.end()) {
+    return &found->second;
+  }
+  if (id == 0) return Invalid("0 is not a queue's number");
+  if (queues_.size() == limits::kQueuesPerSession) {
+    return Exhausted("past the limit of ", limits::kQueuesPerSession,
+                     " queues in one session");
+  }
+  Queue& queue = queues_[id];
+  queue.id = id;
+  return &queue;
+}
+
+// Lets `caller` use a queue, and applies its acknowledgement.
+absl::StatusOr<Sequencer::Queue*> Sequencer::Enter(uint64_t id,
+                                                   uint64_t acknowledged,
+                                                   const Caller& caller) {
+  RETURN_IF_ERROR(closed_);
+  ASSIGN_OR_RETURN(Queue* const queue, FindQueue(id));
+  if (const uint64_t stream = caller.stream_number(); stream != 0) {
+    if (stream < queue->newest_stream) return Replaced();
+    queue->newest_stream = stream;
+  }
+  if (acknowledged > queue->ended) {
+    Entry* head = queue->Head();
+    if (acknowledged != queue->ended + 1 || head == nullptr ||
+        head->state != State::kHolding) {
+      return Invalid(Name(id, acknowledged),
+                     " is acknowledged, but has not ended");
+    }
+    End(*queue, *head);
+  }
+  queue->acknowledged = std::max(queue->acknowledged, acknowledged);
+  queue->entries.erase(queue->entries.begin(),
+                       queue->entries.upper_bound(acknowledged));
+  return queue;
+}
+
+absl::Status Sequencer::CheckWaits(const v1::Order& order) {
+  if (order.wait_for_size() > limits::kWaitFor) {
+    return Exhausted("past the limit of ", limits::kWaitFor,
+                     " commands in `wait_for`");
+  }
+  for (const v1::CommandId& other : order.wait_for()) {
+    if (other.queue() == order.queue() || other.sequence() == 0) {
+      return Invalid(Name(order.queue(), order.sequence()), " cannot wait for ",
+                     Name(other.queue(), other.sequence()));
+    }
+    RETURN_IF_ERROR(FindQueue(other.queue()).status());
+  }
+  return absl::OkStatus();
+}
+
+void Sequencer::Await(const v1::CommandId& other, Queue& queue,
+                      uint64_t sequence, Entry& entry) {
+  Queue& theirs = queues_.at(other.queue());
+  if (other.sequence() > theirs.ended) {
+    theirs.dependents.emplace(other.sequence(), Dependent{&queue, sequence});
+    ++entry.awaited;
+  } else if (other.sequence() > theirs.acknowledged &&
+             theirs.entries.at(other.sequence()).outcome->result.code() != 0) {
+    entry.obstacle.Update(AwaitedFailed(theirs.id, other.sequence()));
+  }
+}
+
+absl::StatusOr<bool> Sequencer::Readmit(Queue& queue, Entry& entry,
+                                        const std::shared_ptr<Caller>& caller) {
+  if (entry.streams_data != caller->streams_data()) {
+    return Invalid("a command of queue ", queue.id,
+                   " was sent again, but through another kind of call");
+  }
+  if (entry.state == State::kEnded) {
+    Post(caller, entry);
+    return true;
+  }
+  if (entry.caller == caller) return false;
+  if (entry.caller) replaced_.push_back(entry.caller);
+  entry.caller = caller;
+  if (entry.state == State::kHolding) entry.state = State::kWaiting;
+  MarkReady(queue);
+  return true;
+}
+
+void Sequencer::MarkReady(Queue& queue) {
+  if (!std::exchange(queue.in_ready, true)) ready_.push_back(&queue);
+}
+
+void Sequencer::Drain(Lock lock) {
+  const auto deadline = std::chrono::steady_clock::now() + kTimeSlice;
+  while (!ready_.empty() && std::chrono::steady_clock::now() < deadline) {
+    Queue& queue = *ready_.front();
+    ready_.pop_front();
+    queue.in_ready = false;
+    StartHead(queue, lock);
+  }
+  draining_ = !ready_.empty();
+  if (draining_) {
+    workers_.Post(
+        [self = shared_from_this()] { self->Drain(Lock(self->mutex_)); });
+  }
+  const auto to_flush = std::exchange(to_flush_, {});
+  const auto replaced = std::exchange(replaced_, {});
+  lock.unlock();
+  for (const auto& caller : to_flush) caller->Flush();
+  for (const auto& caller : replaced) caller->Abort(Replaced());
+}
+
+void Sequencer::StartHead(Queue& queue, Lock& lock) {
+  Entry* head = queue.Head();
+  if (head == nullptr || head->state != State::kWaiting || head->awaited > 0 ||
+      head->caller == nullptr) {
+    return;
+  }
+  absl::Status verdict = head->obstacle;
+  const bool wait = head->command->has_wait();
+  if (!queue.failure.ok()) {
+    verdict = wait ? queue.failure
+                   : absl::AbortedError(
+                         absl::StrCat("skipped, because an earlier command of "
+                                      "its queue failed: ",
+                                      queue.failure.message()));
+  }
+  if (wait || !verdict.ok()) {
+    Report(queue, *head, ResultOf(verdict));
+    End(queue, *head);
+    if (wait) queue.failure = absl::OkStatus();
+    return;
+  }
+  head->state = State::kRunning;
+  std::shared_ptr<const v1::Command> command = head->command;
+  const std::shared_ptr<Caller> caller = head->caller;
+  lock.unlock();
+  start_(std::move(command), *caller,
+         [self = shared_from_this(), &queue, caller](v1::Result result) {
+           self->Finished(queue, caller.get(), std::move(result));
+         });
+  lock.lock();
+}
+
+void Sequencer::Finished(Queue& queue, const Caller* attempt,
+                         v1::Result result) {
+  Lock lock(mutex_);
+  if (!closed_.ok()) return;
+  Entry& head = *queue.Head();
+  const bool abandoned = absl::IsCancelled(StatusOf(result));
+  const bool downloaded =
+      head.streams_data && result.code() == 0 &&
+      CopyKindOf(*head.command) == v1::COPY_KIND_DEVICE_TO_HOST;
+  const bool same_caller = head.caller.get() == attempt;
+  if (abandoned || (downloaded && !same_caller)) {
+    // It starts over: now if it has been sent again, else when it is.
+    head.state = State::kWaiting;
+    if (same_caller) head.caller = nullptr;
+    MarkReady(queue);
+  } else {
+    Report(queue, head, std::move(result));
+    if (downloaded) {
+      head.state = State::kHolding;
+    } else {
+      End(queue, head);
+    }
+  }
+  if (!std::exchange(draining_, true)) Drain(std::move(lock));
+}
+
+void Sequencer::Report(Queue& queue, Entry& head, v1::Result result) {
+  result.mutable_id()->set_queue(queue.id);
+  result.mutable_id()->set_sequence(queue.ended + 1);
+  auto outcome = std::make_shared<Outcome>();
+  outcome->result = std::move(result);
+  // A streamed copy keeps its charge, as it may run again.
+  if (!head.streams_data) {
+    outcome->charge = std::move(head.charge);
+    outcome->charge.ShrinkTo(QueuedBytes(outcome->result));
+  }
+  head.outcome = std::move(outcome);
+  Post(std::exchange(head.caller, nullptr), head);
+}
+
+void Sequencer::End(Queue& queue, Entry& head) {
+  const v1::Result& result = head.outcome->result;
+  head.state = State::kEnded;
+  head.command = nullptr;
+  head.charge.ShrinkTo(QueuedBytes(result));
+  queue.failure.Update(StatusOf(result));
+  ++queue.ended;
+  MarkReady(queue);
+  const auto [first, last] = queue.dependents.equal_range(queue.ended);
+  for (auto each = first; each != last; ++each) {
+    Entry& dependent = each->second.queue->entries.at(each->second.sequence);
+    --dependent.awaited;
+    if (result.code() != 0) {
+      dependent.obstacle.Update(AwaitedFailed(queue.id, queue.ended));
+    }
+    MarkReady(*each->second.queue);
+  }
+  queue.dependents.erase(first, last);
+}
+
+void Sequencer::Post(const std::shared_ptr<Caller>& caller,
+                     const Entry& entry) {
+  caller->Post(entry.outcome);
+  if (to_flush_.empty() || to_flush_.back() != caller) {
+    to_flush_.push_back(caller);
+  }
+}
+
+}  // namespace polaris

@@ -1,0 +1,119 @@
+#include "server/session/session.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "server/session/commands.h"
+#include "server/session/limits.h"
+
+namespace polaris {
+namespace {
+// About what gRPC and we keep for an open call.
+constexpr uint64_t kBytesPerCall = 32 * kKiB;
+}  // namespace
+
+Session::Session(std::shared_ptr<const Environment> environment,
+                 std::string name, std::chrono::milliseconds lease,
+                 uint64_t first_handle)
+    : environment_(std::move(environment)),
+      name_(std::move(name)),
+      lease_(lease),
+      queued_bytes_(std::make_shared<Budget>(
+          "bytes of open calls, queued commands and unacknowledged results in "
+          "one session",
+          limits::kQueuedBytesPerSession, environment_->queued_bytes)),
+      executor_(std::make_shared<Executor>(
+          environment_->cards, environment_->workers,
+          std::make_shared<Budget>("buffers in one session",
+                                   limits::kBuffersPerSession,
+                                   environment_->buffers),
+          first_handle)),
+      sequencer_(std::make_shared<Sequencer>(
+          [executor = executor_, keep = environment_](
+              std::shared_ptr<const v1::Command> command, Caller& caller,
+              Executor::Done done) {
+            executor->Start(std::move(command), caller, std::move(done));
+          },
+          queued_bytes_, environment_->workers)),
+      renewed_(environment_->now()) {}
+
+Instant Session::Expiry() const {
+  std::lock_guard lock(mutex_);
+  return (holding_lease_.empty() ? renewed_.load() : environment_->now()) +
+         lease_;
+}
+
+absl::Status Session::Attach(const std::shared_ptr<Caller>& caller) {
+  ASSIGN_OR_RETURN(Budget::Charge charge, queued_bytes_->Take(kBytesPerCall));
+  std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(closed_);
+  attached_[caller.get()] = {caller, std::move(charge)};
+  return absl::OkStatus();
+}
+
+void Session::Detach(const Caller& caller) {
+  ReleaseLease(caller);
+  std::lock_guard lock(mutex_);
+  attached_.erase(&caller);
+}
+
+absl::StatusOr<bool> Session::Submit(v1::Command command,
+                                     const std::shared_ptr<Caller>& caller) {
+  auto shared = std::make_shared<const v1::Command>(std::move(command));
+  if (OrderOf(*shared) != nullptr) {
+    return sequencer_->Admit(std::move(shared), caller);
+  }
+  if (caller->stream_number() != 0) {
+    return Invalid(
+        "each command on the Submit stream needs a request with an `order`");
+  }
+  RETURN_IF_ERROR(RunAtOnce(std::move(shared), caller));
+  return true;
+}
+
+void Session::Close(const absl::Status& why) {
+  absl::flat_hash_map<const Caller*, Attachment> attached;
+  {
+    std::lock_guard lock(mutex_);
+    closed_ = why;
+    attached.swap(attached_);
+  }
+  sequencer_->Close(why);
+  for (auto& [key, attachment] : attached) attachment.caller->Abort(why);
+  executor_->Close();
+}
+
+absl::Status Session::RunAtOnce(std::shared_ptr<const v1::Command> command,
+                                const std::shared_ptr<Caller>& caller) {
+  auto outcome = std::make_shared<Outcome>();
+  ASSIGN_OR_RETURN(outcome->charge, queued_bytes_->Take(QueuedBytes(
+                                        *command, caller->streams_data())));
+  {
+    std::lock_guard lock(mutex_);
+    RETURN_IF_ERROR(closed_);
+    // A copy to or from the host renews the lease with each chunk instead, so
+    // that a client which freezes part way loses it.
+    const v1::CopyKind kind = CopyKindOf(*command);
+    if (kind != v1::COPY_KIND_HOST_TO_DEVICE &&
+        kind != v1::COPY_KIND_DEVICE_TO_HOST &&
+        attached_.contains(caller.get())) {
+      holding_lease_.insert(caller.get());
+    }
+  }
+  executor_->Start(
+      std::move(command), *caller,
+      [self = shared_from_this(), caller, outcome](v1::Result result) {
+        self->ReleaseLease(*caller);
+        outcome->result = std::move(result);
+        caller->Post(outcome);
+        caller->Flush();
+      });
+  return absl::OkStatus();
+}
+
+void Session::ReleaseLease(const Caller& caller) {
+  std::lock_guard lock(mutex_);
+  if (holding_lease_.erase(&caller) > 0) Renew();
+}
+
+}  // namespace polaris

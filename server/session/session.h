@@ -1,0 +1,89 @@
+#ifndef SERVER_SESSION_SESSION_H_
+#define SERVER_SESSION_SESSION_H_
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "server/session/caller.h"
+#include "server/session/executor.h"
+#include "server/session/sequencer.h"
+
+namespace polaris {
+
+using Instant = std::chrono::steady_clock::time_point;
+using Clock = std::function<Instant()>;
+
+// One client's lease on buffers and queues. Thread-safe.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  // What all sessions share. A session keeps it alive until its last command
+  // has ended.
+  struct Environment {
+    Cards cards;
+    Workers& workers;
+    Clock now;
+    std::shared_ptr<Budget> buffers;
+    std::shared_ptr<Budget> queued_bytes;
+  };
+
+  // `name` is for the log, where the token must not appear.
+  Session(std::shared_ptr<const Environment> environment, std::string name,
+          std::chrono::milliseconds lease, uint64_t first_handle);
+
+  const std::string& name() const { return name_; }
+
+  void Renew() { renewed_ = environment_->now(); }
+  // When the lease runs out, unless it is renewed.
+  Instant Expiry() const;
+
+  // A caller is attached for as long as its call lasts, so that Close() can end
+  // it.
+  absl::Status Attach(const std::shared_ptr<Caller>& caller);
+  void Detach(const Caller& caller);
+
+  // Takes a command from an attached caller. Returns whether the caller is now
+  // due one more result. A command with an order waits for Advance().
+  absl::StatusOr<bool> Submit(v1::Command command,
+                              const std::shared_ptr<Caller>& caller);
+  absl::Status Acknowledge(const v1::CommandId& last, const Caller& caller) {
+    return sequencer_->Acknowledge(last, caller);
+  }
+  void Advance() { sequencer_->Advance(); }
+
+  // Ends all calls with `why`, and releases what is not in use. May take long.
+  void Close(const absl::Status& why);
+
+ private:
+  struct Attachment {
+    std::shared_ptr<Caller> caller;
+    Budget::Charge charge;
+  };
+
+  absl::Status RunAtOnce(std::shared_ptr<const v1::Command> command,
+                         const std::shared_ptr<Caller>& caller);
+  void ReleaseLease(const Caller& caller);
+
+  const std::shared_ptr<const Environment> environment_;
+  const std::string name_;
+  const std::chrono::milliseconds lease_;
+  const std::shared_ptr<Budget> queued_bytes_;
+  const std::shared_ptr<Executor> executor_;
+  const std::shared_ptr<Sequencer> sequencer_;
+  std::atomic<Instant> renewed_;
+
+  mutable std::mutex mutex_;
+  absl::Status closed_;
+  absl::flat_hash_map<const Caller*, Attachment> attached_;
+  // Callers that wait for the device, and so cannot renew the lease.
+  absl::flat_hash_set<const Caller*> holding_lease_;
+};
+
+}  // namespace polaris
+
+#endif  // SERVER_SESSION_SESSION_H_

@@ -1,0 +1,63 @@
+// The one place where commands are checked. What comes out is safe to run.
+#ifndef SERVER_SESSION_VALIDATOR_H_
+#define SERVER_SESSION_VALIDATOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <variant>
+
+#include "polaris/v1/accelerator.pb.h"
+#include "server/memory/region.h"
+#include "server/scheduler/card.h"
+#include "server/session/handle_table.h"
+
+namespace polaris {
+
+using Cards = std::span<const std::unique_ptr<Card>>;
+
+namespace checked {
+
+struct Malloc {
+  uint32_t device;
+  uint64_t size;
+  std::optional<uint32_t> bank;
+};
+// Removing the handle is its check, so that of two racing frees one fails.
+struct Free {
+  uint64_t handle;
+};
+struct Fill {
+  Region to;
+  uint8_t value;
+};
+struct Copy {
+  Region to;
+  Region from;
+};
+struct Upload {
+  Region to;
+  // Points into the command. Empty when the data is streamed.
+  ByteSpan data;
+};
+struct Download {
+  Region from;
+};
+struct Run {
+  uint32_t device;
+  CheckedLaunch launch;
+};
+
+using Operation = std::variant<Malloc, Free, Fill, Copy, Upload, Download, Run>;
+
+}  // namespace checked
+
+// Touches nothing. See Caller::streams_data().
+absl::StatusOr<checked::Operation> Validate(const v1::Command& command,
+                                            bool streams_data, Cards cards,
+                                            const HandleTable& handles);
+
+}  // namespace polaris
+
+#endif  // SERVER_SESSION_VALIDATOR_H_
