@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -62,13 +61,6 @@ std::string Address::ToString() const {
   if (is_unix()) return "unix:" + path;
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
                                       : absl::StrCat(host, ":", port);
-}
-
-std::string Address::ToTarget() const {
-  if (!is_unix()) return "dns:///" + ToString();
-  // A target is a URI.
-  return absl::StrReplaceAll(ToString(),
-                             {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
 }
 
 }  // namespace polaris

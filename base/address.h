@@ -20,8 +20,6 @@ struct Address {
   bool is_unix() const { return !path.empty(); }
   // As Parse() reads it.
   std::string ToString() const;
-  // As gRPC's client reads it.
-  std::string ToTarget() const;
 
   std::string path;
   std::string host;

@@ -1,0 +1,66 @@
+// The private side of the classes in polaris/client.h.
+#ifndef CLIENT_ACCESS_H_
+#define CLIENT_ACCESS_H_
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "client/remote/connection.h"
+#include "polaris/client.h"
+
+namespace polaris {
+
+struct Queue::State {
+  std::shared_ptr<internal::Connection> connection;
+  internal::Connection::LaneLease lane;
+  uint32_t device;
+  std::mutex mutex;
+};
+
+namespace internal {
+
+// Throws a failure as a polaris::Error.
+void ThrowIfFailed(const absl::Status& status);
+
+template <typename T>
+T ValueOrThrow(absl::StatusOr<T> result) {
+  ThrowIfFailed(result.status());
+  return *std::move(result);
+}
+
+struct Access {
+  static uint64_t Handle(Location location) { return location.handle_; }
+  static uint64_t Offset(Location location) { return location.offset_; }
+  static const auto& Value(const Argument& argument) { return argument.value_; }
+
+  static Buffer MakeBuffer(std::shared_ptr<Connection> connection,
+                           uint64_t handle, uint64_t size) {
+    Buffer buffer;
+    buffer.connection_ = std::move(connection);
+    buffer.handle_ = handle;
+    buffer.size_ = size;
+    return buffer;
+  }
+
+  static const Connection* ConnectionOf(const Buffer& buffer) {
+    return buffer.connection_.get();
+  }
+
+  // The buffer no longer frees its handle, which is returned.
+  static uint64_t Disown(Buffer& buffer) {
+    buffer.connection_.reset();
+    return buffer.handle_;
+  }
+
+  static Queue MakeQueue(std::shared_ptr<Connection> connection,
+                         Connection::LaneLease lane, uint32_t device) {
+    return Queue(std::unique_ptr<Queue::State>(
+        new Queue::State{std::move(connection), std::move(lane), device, {}}));
+  }
+};
+
+}  // namespace internal
+}  // namespace polaris
+
+#endif  // CLIENT_ACCESS_H_

@@ -1,0 +1,59 @@
+#include "client/cli/child.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace polaris::cli {
+
+absl::StatusOr<Child> Child::Fork(const std::function<int()>& main) {
+  // If SIGCHLD were ignored, as a parent can arrange, the status would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) return absl::ErrnoToStatus(errno, "cannot start a process");
+  if (pid > 0) return Child(pid);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  _exit(getppid() == parent ? main() : 1);
+}
+
+int Child::Exec(const std::vector<std::string>& arguments) {
+  std::vector<char*> pointers(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    pointers[i] = const_cast<char*>(arguments[i].c_str());
+  }
+  execvp(pointers[0], pointers.data());
+  const int error = errno;
+  std::fprintf(stderr, "polarisctl: cannot run %s: %s\n",
+               Quoted(arguments[0]).c_str(), std::strerror(error));
+  return error == ENOENT ? 127 : 126;
+}
+
+Child::~Child() {
+  if (pid_ == 0) return;
+  Signal(SIGTERM);
+  Signal(SIGCONT);
+  Wait();
+}
+
+void Child::Signal(int signal) const {
+  if (pid_ != 0 && !status_) kill(pid_, signal);
+}
+
+std::optional<int> Child::Wait(bool block) {
+  int raw = 0;
+  if (!status_ &&
+      TEMP_FAILURE_RETRY(waitpid(pid_, &raw, block ? 0 : WNOHANG)) == pid_) {
+    status_ = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+  }
+  return status_;
+}
+
+}  // namespace polaris::cli

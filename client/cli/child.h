@@ -1,0 +1,48 @@
+#ifndef CLIENT_CLI_CHILD_H_
+#define CLIENT_CLI_CHILD_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace polaris::cli {
+
+// A child process. It gets SIGTERM when this object is destroyed, or when the
+// thread that started it dies.
+class Child {
+ public:
+  // Runs `main` in a forked copy of this process, and exits with its result.
+  static absl::StatusOr<Child> Fork(const std::function<int()>& main);
+
+  // Replaces this process, searching PATH. Returns only on failure, having said
+  // why, with the status that a shell would give.
+  static int Exec(const std::vector<std::string>& arguments);
+
+  Child(Child&& other) noexcept
+      : pid_(std::exchange(other.pid_, 0)), status_(other.status_) {}
+  // Waits for it.
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+  void Signal(int signal) const;
+
+  // The exit status, or 128 plus the signal that ended it. Without `block`,
+  // nothing if it still runs.
+  std::optional<int> Wait(bool block = true);
+
+ private:
+  explicit Child(pid_t pid) : pid_(pid) {}
+
+  pid_t pid_;
+  std::optional<int> status_;
+};
+
+}  // namespace polaris::cli
+
+#endif  // CLIENT_CLI_CHILD_H_

@@ -1,0 +1,42 @@
+#ifndef CLIENT_CLI_COMMAND_LINE_H_
+#define CLIENT_CLI_COMMAND_LINE_H_
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace polaris::cli {
+
+struct Option {
+  // Without the dashes.
+  absl::string_view name;
+  // What its value is called in the help; empty if it takes none.
+  absl::string_view value;
+  absl::string_view help;
+};
+
+// What follows a command's name. Only a word that begins with two dashes is an
+// option, so negative numbers are operands.
+struct CommandLine {
+  // Takes `--name=value` and `--name value`, and always `--help`.
+  static absl::StatusOr<CommandLine> Parse(std::span<const std::string> words,
+                                           std::span<const Option> known,
+                                           bool stop_at_operand);
+
+  bool Has(const std::string& name) const { return options.contains(name); }
+  // Empty if it was not given.
+  std::string Get(const std::string& name) const {
+    return Has(name) ? options.at(name) : "";
+  }
+
+  std::map<std::string, std::string> options;
+  std::vector<std::string> operands;
+};
+
+}  // namespace polaris::cli
+
+#endif  // CLIENT_CLI_COMMAND_LINE_H_

@@ -1,0 +1,124 @@
+// polarisctl devices
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "client/cli/commands.h"
+#include "polaris/client.h"
+
+namespace polaris::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr Option kOptions[] = {{"json", "", "Print JSON, with sizes in bytes."}};
+
+const char* KindName(ParameterInfo::Kind kind) {
+  switch (kind) {
+    case ParameterInfo::Kind::kBuffer:
+      return "buffer";
+    case ParameterInfo::Kind::kInt:
+      return "int";
+    case ParameterInfo::Kind::kUint:
+      return "uint";
+    case ParameterInfo::Kind::kFloat:
+      return "float";
+    case ParameterInfo::Kind::kRaw:
+      break;
+  }
+  return "raw";
+}
+
+Json ToJson(const KernelInfo& kernel) {
+  Json parameters = Json::array();
+  for (const ParameterInfo& each : kernel.parameters) {
+    parameters.push_back({{"name", each.name},
+                          {"kind", KindName(each.kind)},
+                          {"size", each.size},
+                          {"type", each.type},
+                          {"read_only", each.read_only}});
+  }
+  return {{"name", kernel.name},
+          {"parameters", parameters},
+          {"compute_units", kernel.compute_units},
+          {"has_size_rule", kernel.has_size_rule}};
+}
+
+Json ToJson(const DeviceInfo& device) {
+  Json banks = Json::array();
+  for (const BankInfo& bank : device.banks) {
+    banks.push_back({{"index", bank.index},
+                     {"tag", bank.tag},
+                     {"size", bank.size},
+                     {"used", bank.used}});
+  }
+  Json kernels = Json::array();
+  for (const KernelInfo& kernel : device.kernels) {
+    kernels.push_back(ToJson(kernel));
+  }
+  return {{"id", device.id},
+          {"name", device.name},
+          {"platform", device.platform},
+          {"server", device.server},
+          {"server_version", device.server_version},
+          {"banks", banks},
+          {"kernels", kernels}};
+}
+
+void PrintLine(const std::string& line) {
+  absl::PrintF("%s\n", Printable(line));
+}
+
+void Print(const DeviceInfo& device) {
+  PrintLine(absl::StrFormat("Device %d: %s, platform %s, at %s", device.id,
+                            device.name, device.platform, device.server));
+  PrintLine(absl::StrFormat("  %-18s %10s %10s", "BANK", "SIZE", "FREE"));
+  for (const BankInfo& bank : device.banks) {
+    PrintLine(absl::StrFormat("  %-18s %10s %10s", bank.tag,
+                              FormatByteSize(bank.size),
+                              FormatByteSize(bank.size - bank.used)));
+  }
+  PrintLine(absl::StrFormat("  %-18s %5s  %s", "KERNEL", "UNITS", "ARGUMENTS"));
+  for (const KernelInfo& kernel : device.kernels) {
+    PrintLine(absl::StrFormat(
+        "  %-18s %5d  %s%s", kernel.name, kernel.compute_units.size(),
+        absl::StrJoin(kernel.parameters, ", ",
+                      [](std::string* out, const ParameterInfo& each) {
+                        absl::StrAppend(out, each.type, " ", each.name);
+                      }),
+        kernel.has_size_rule ? "" : " (no size rule)"));
+  }
+}
+
+absl::StatusOr<int> Devices(const CommandLine& line) {
+  if (!line.operands.empty()) {
+    return Invalid("unexpected argument ", Quoted(line.operands[0]));
+  }
+  const std::vector<DeviceInfo> devices = Client().ListDevices();
+  if (!line.Has("json")) {
+    for (const DeviceInfo& device : devices) Print(device);
+    return 0;
+  }
+  Json all = Json::array();
+  for (const DeviceInfo& device : devices) all.push_back(ToJson(device));
+  absl::PrintF("%s\n",
+               Json{{"devices", all}}.dump(2, ' ', /*ensure_ascii=*/true,
+                                           Json::error_handler_t::replace));
+  return 0;
+}
+
+}  // namespace
+
+const Command kDevices = {"devices",
+                          "List the devices, their memory and their kernels.",
+                          R"([OPTIONS]
+
+Lists the devices of $POLARIS_SERVER, with their memory and their kernels.
+)",
+                          kOptions,
+                          /*wraps_program=*/false,
+                          Devices};
+
+}  // namespace polaris::cli

@@ -1,0 +1,84 @@
+#include "client/cli/private_daemon.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "base/status.h"
+
+namespace polaris::cli {
+namespace {
+
+// The path of a socket has at most 107 bytes.
+constexpr size_t kLongestTemporaryFolder = 80;
+
+absl::StatusOr<std::string> MakePrivateFolder() {
+  std::string parent(absl::NullSafeStringView(std::getenv("TMPDIR")));
+  // A comma would split POLARIS_SERVER.
+  if (!parent.starts_with('/') || parent.size() > kLongestTemporaryFolder ||
+      parent.find(',') != std::string::npos) {
+    parent = "/tmp";
+  }
+  std::string folder = parent + "/polaris-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) {
+    return absl::ErrnoToStatus(errno, "cannot make a folder in " + parent);
+  }
+  return folder;
+}
+
+std::string ReadLine(int descriptor) {
+  std::string line;
+  char c = 0;
+  while (TEMP_FAILURE_RETRY(read(descriptor, &c, 1)) == 1 && c != '\n') line += c;
+  return line;
+}
+
+}  // namespace
+
+std::filesystem::path ProgramFolder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
+    const std::vector<std::string>& flags,
+    const std::filesystem::path& program) {
+  std::unique_ptr<PrivateDaemon> daemon(new PrivateDaemon);
+  ASSIGN_OR_RETURN(daemon->folder_, MakePrivateFolder());
+  std::vector<std::string> arguments = {
+      program, "--device=emulated", "--log_level=warning",
+      "--listen=unix:" + daemon->folder_ + "/socket"};
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
+
+  int output[2];
+  if (pipe2(output, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "pipe");
+  absl::StatusOr<Child> process = Child::Fork([&] {
+    // Ctrl-C is for the user's program, which may still need its device.
+    setsid();
+    dup2(output[1], STDOUT_FILENO);
+    return Child::Exec(arguments);
+  });
+  close(output[1]);
+  const std::string line = ReadLine(output[0]);
+  close(output[0]);
+  RETURN_IF_ERROR(process.status());
+  daemon->process_.emplace(*std::move(process));
+
+  absl::string_view address = line;
+  if (!absl::ConsumePrefix(&address, "listening on ")) {
+    return absl::UnavailableError("the private polarisd did not start");
+  }
+  daemon->address_ = std::string(address);
+  return daemon;
+}
+
+PrivateDaemon::~PrivateDaemon() {
+  process_.reset();
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+}  // namespace polaris::cli

@@ -1,0 +1,42 @@
+#ifndef CLIENT_CLI_PRIVATE_DAEMON_H_
+#define CLIENT_CLI_PRIVATE_DAEMON_H_
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cli/child.h"
+
+namespace polaris::cli {
+
+// The folder that holds this program: the package's bin/.
+std::filesystem::path ProgramFolder();
+
+// A polarisd with an emulated device, which lives as long as this object.
+class PrivateDaemon {
+ public:
+  // Returns once it is ready. Unless `flags` has a --listen, it listens on a
+  // Unix socket that only this user can reach.
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(
+      const std::vector<std::string>& flags,
+      const std::filesystem::path& program = ProgramFolder() / "polarisd");
+
+  ~PrivateDaemon();
+
+  // For POLARIS_SERVER.
+  const std::string& address() const { return address_; }
+  Child& process() { return *process_; }
+
+ private:
+  PrivateDaemon() = default;
+
+  std::string folder_;
+  std::optional<Child> process_;
+  std::string address_;
+};
+
+}  // namespace polaris::cli
+
+#endif  // CLIENT_CLI_PRIVATE_DAEMON_H_

@@ -1,0 +1,248 @@
+// polaris.h: the functions that launch a kernel. kernels/kernels.h has the
+// kernels' contracts; their size rules check again what is checked here.
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "client/compat/copy.h"
+#include "client/compat/report.h"
+
+namespace {
+
+using polaris::Argument;
+using polaris::Location;
+using polaris::compat::Guard;
+using polaris::compat::Operation;
+using polaris::compat::Refuse;
+using polaris_internal::Value;
+
+Operation::Bytes Floats(Operation::Bytes count) { return count * sizeof(float); }
+
+void Launch(Operation& operation, const char* kernel,
+            const std::vector<Argument>& arguments) {
+  operation.Run([&](polaris::Queue& queue) { queue.Run(kernel, arguments); });
+}
+
+void CheckPositive(const char* name, int value) {
+  if (value <= 0) Refuse(name, " is ", value, ", but must be positive");
+}
+
+void CheckAligned(const char* name, const void* pointer) {
+  if (reinterpret_cast<uintptr_t>(pointer) % sizeof(float) != 0) {
+    Refuse(name, " is not aligned to 4 bytes");
+  }
+}
+
+// A copy of the input would hide that it was misaligned.
+Location FloatInput(Operation& operation, const char* name, const void* pointer,
+                    Operation::Bytes size) {
+  CheckAligned(name, pointer);
+  return operation.StableInput(name, pointer, size);
+}
+
+// Element-wise kernels work in place, though not on a shifted range.
+class Elements {
+ public:
+  Elements(Operation& operation, size_t length, const char* name, float* output)
+      : operation_(operation),
+        size_(Floats(length)),
+        pointer_(output),
+        output_(operation.Output(name, output, size_)) {}
+
+  Location output() const { return output_; }
+  Location Input(const char* name, const float* pointer) {
+    return pointer == pointer_ ? output_
+                               : FloatInput(operation_, name, pointer, size_);
+  }
+
+ private:
+  Operation& operation_;
+  Operation::Bytes size_;
+  const float* pointer_;
+  Location output_;
+};
+
+Operation::Bytes MatrixBytes(const char* ld_name, int ld, int rows, int columns) {
+  if (ld < columns) {
+    Refuse(ld_name, " is ", ld, ", but the matrix's rows have ", columns,
+           " elements");
+  }
+  return Floats(polaris::compat::Extent(columns, rows, ld));
+}
+
+bool IsTransposed(PolarisTransType trans) {
+  if (trans != POLARIS_NO_TRANS && trans != POLARIS_TRANS) {
+    Refuse(static_cast<int>(trans), " is not a PolarisTransType");
+  }
+  return trans == POLARIS_TRANS;
+}
+
+void CheckIsFp32(PolarisDataType type) {
+  if (type < POLARIS_FP32 || type > POLARIS_INT8) {
+    Refuse(static_cast<int>(type), " is not a PolarisDataType");
+  }
+  if (type != POLARIS_FP32) {
+    throw polaris::Error(polaris::ErrorCode::kNotSupported,
+                         "only POLARIS_FP32 is supported");
+  }
+}
+
+PolarisStatus Eltwise(const char* function, PolarisContext* ctxt,
+                      PolarisElementWiseType type, size_t length, float alpha0,
+                      const float* a, float alpha1, const float* b, float beta,
+                      float* c) {
+  return Guard(function, [&] {
+    Operation operation(ctxt);
+    if (length == 0) return;
+    Elements elements(operation, length, "c", c);
+    Launch(operation, "krnl_eltwise",
+           {elements.Input("a", a), elements.Input("b", b), elements.output(),
+            length, static_cast<int>(type), alpha0, alpha1, beta});
+  });
+}
+
+bool IsReadOnly(const polaris::DeviceInfo& device, const char* kernel,
+                size_t index) {
+  const auto found =
+      std::find_if(device.kernels.begin(), device.kernels.end(),
+                   [kernel](const auto& each) { return each.name == kernel; });
+  return found != device.kernels.end() && index < found->parameters.size() &&
+         found->parameters[index].read_only;
+}
+
+Argument ToArgument(Operation& operation, const char* kernel, size_t index,
+                    const Value& value) {
+  const void* address = const_cast<const void*>(value.address);
+  switch (value.kind) {
+    case Value::kSigned:
+      return static_cast<int64_t>(value.integer);
+    case Value::kUnsigned:
+      return value.integer;
+    case Value::kFloat:
+      return value.real;
+    case Value::kBytes:
+      return Argument::Bytes(address, value.integer);
+    case Value::kPointer:
+      break;
+  }
+  if (address == nullptr) return nullptr;
+  const std::string name = absl::StrCat("argument ", index);
+  return IsReadOnly(operation.device().info(), kernel, index)
+             ? operation.Input(name.c_str(), address, Operation::kRest)
+             : operation.Output(name.c_str(), address, Operation::kRest);
+}
+
+}  // namespace
+
+PolarisStatus polaris_gemm(PolarisContext* ctxt, int m, int n, int k,
+                           const float* a, const float* b, void* c,
+                           const float* bias) {
+  return polaris_gemm(ctxt, POLARIS_NO_TRANS, POLARIS_TRANS, m, n, k, 1, a,
+                      POLARIS_FP32, k, b, POLARIS_FP32, k, 0, c, POLARIS_FP32,
+                      n, bias, POLARIS_NO_ACTIVATION);
+}
+
+PolarisStatus polaris_gemm(PolarisContext* ctxt, PolarisTransType trans_a,
+                           PolarisTransType trans_b, int m, int n, int k,
+                           float alpha, const void* a, PolarisDataType type_a,
+                           int lda, const void* b, PolarisDataType type_b,
+                           int ldb, float beta, void* c, PolarisDataType type_c,
+                           int ldc, const void* bias,
+                           PolarisActivationType activation) {
+  return Guard(__func__, [&] {
+    Operation operation(ctxt);
+    for (const PolarisDataType type : {type_a, type_b, type_c}) {
+      CheckIsFp32(type);
+    }
+    CheckPositive("m", m);
+    CheckPositive("n", n);
+    CheckPositive("k", k);
+    const bool ta = IsTransposed(trans_a);
+    const bool tb = IsTransposed(trans_b);
+    const Location output =
+        operation.Output("c", c, MatrixBytes("ldc", ldc, m, n));
+    Launch(operation, "krnl_gemm",
+           {FloatInput(operation, "a", a,
+                       MatrixBytes("lda", lda, ta ? k : m, ta ? m : k)),
+            FloatInput(operation, "b", b,
+                       MatrixBytes("ldb", ldb, tb ? n : k, tb ? k : n)),
+            output,
+            bias ? Argument(FloatInput(operation, "bias", bias, Floats(n)))
+                 : Argument(nullptr),
+            m, n, k, ta, tb, lda, ldb, ldc, alpha, beta, bias != nullptr,
+            static_cast<int>(activation)});
+  });
+}
+
+PolarisStatus polaris_activation(PolarisContext* ctxt,
+                                 PolarisActivationType type, size_t length,
+                                 float alpha, const float* src, float beta,
+                                 float* dest) {
+  return Guard(__func__, [&] {
+    Operation operation(ctxt);
+    if (length == 0) return;
+    Elements elements(operation, length, "dest", dest);
+    Launch(operation, "krnl_activation",
+           {elements.Input("src", src), elements.output(), length,
+            static_cast<int>(type), alpha, beta});
+  });
+}
+
+PolarisStatus polaris_deactivation(PolarisContext* ctxt,
+                                   PolarisActivationType type, size_t length,
+                                   float alpha, const float* src,
+                                   const float* src_diff, const float* dest,
+                                   float beta, float* dest_diff) {
+  return Guard(__func__, [&] {
+    Operation operation(ctxt);
+    if (length == 0) return;
+    Elements elements(operation, length, "dest_diff", dest_diff);
+    Launch(operation, "krnl_deactivation",
+           {elements.Input("src", src), elements.Input("src_diff", src_diff),
+            dest ? Argument(elements.Input("dest", dest)) : Argument(nullptr),
+            elements.output(), length, static_cast<int>(type), alpha, beta});
+  });
+}
+
+PolarisStatus polaris_eltwise(PolarisContext* ctxt, PolarisElementWiseType type,
+                              size_t length, float alpha0, const float* a,
+                              float alpha1, const float* b, float beta,
+                              float* c) {
+  return Eltwise(__func__, ctxt, type, length, alpha0, a, alpha1, b, beta, c);
+}
+
+PolarisStatus polaris_elementwise(PolarisContext* ctxt,
+                                  PolarisElementWiseType type, size_t length,
+                                  float alpha0, const float* a, float alpha1,
+                                  const float* b, float beta, float* c) {
+  return Eltwise(__func__, ctxt, type, length, alpha0, a, alpha1, b, beta, c);
+}
+
+PolarisStatus polaris_transpose(PolarisContext* ctxt, int m, int n,
+                                const void* src, void* dest) {
+  return Guard(__func__, [&] {
+    Operation operation(ctxt);
+    CheckPositive("m", m);
+    CheckPositive("n", n);
+    const Operation::Bytes size = Floats(m) * n;
+    const Location to = operation.Output("dest", dest, size);
+    const Location from = operation.Input("src", src, size);
+    if (operation.MeetsOutput(src, size)) Refuse("src and dest overlap");
+    Launch(operation, "krnl_transpose", {from, to, m, n});
+  });
+}
+
+PolarisStatus polaris_internal::RunKernel(PolarisContext* ctxt,
+                                          const char* name, const Value* values,
+                                          size_t count) {
+  return Guard("polaris_run_kernel", [&] {
+    Operation operation(ctxt);
+    if (name == nullptr) Refuse("the kernel's name is null");
+    std::vector<Argument> arguments;
+    arguments.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      arguments.push_back(ToArgument(operation, name, i, values[i]));
+    }
+    Launch(operation, name, arguments);
+  });
+}

@@ -1,0 +1,102 @@
+// polaris.h: contexts and device queries.
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "client/compat/operation.h"
+#include "client/compat/report.h"
+#include "client/remote/process.h"
+
+namespace {
+
+using polaris::compat::Guard;
+using polaris::compat::Operation;
+using polaris::compat::Refuse;
+using polaris::compat::Runtime;
+
+// For the queries that fill an array and return a count or -errno.
+int Query(const char* function, const void* array, int len,
+          absl::FunctionRef<int(const polaris::Client&)> query) {
+  int count = 0;
+  const PolarisStatus status = Guard(function, [&] {
+    if (len < 0) Refuse("len is ", len, ", but cannot be negative");
+    if (len > 0 && array == nullptr) Refuse("the array is null, with len ", len);
+    count = query(*Runtime::Get().CurrentSession());
+  });
+  if (status == POLARIS_OK) return count;
+  return status == POLARIS_ERR_INVALID ? -EINVAL : -ENODEV;
+}
+
+int ListMatching(const polaris::Client& client, const char* name, int* devs,
+                 int len) {
+  int count = 0;
+  for (int id = 0; id < client.device_count(); ++id) {
+    const polaris::Device device = client.OpenDevice(id);
+    const polaris::DeviceInfo& info = device.info();
+    const bool matches =
+        name == nullptr || info.platform == name ||
+        std::any_of(info.kernels.begin(), info.kernels.end(),
+                    [name](const auto& kernel) { return kernel.name == name; });
+    if (matches && count++ < len) devs[count - 1] = id;
+  }
+  return count;
+}
+
+PolarisStatus RefuseRegisters(const char* function, PolarisContext* ctxt) {
+  return Guard(function, [&] {
+    Runtime::Get().FindContext(ctxt);
+    throw polaris::Error(polaris::ErrorCode::kNotSupported,
+                         "raw registers would bypass the isolation of users");
+  });
+}
+
+}  // namespace
+
+PolarisContext* polaris_create_context(int devid) {
+  PolarisContext* visible = nullptr;
+  Guard(__func__,
+        [&] { visible = &Runtime::Get().CreateContext(devid)->visible; });
+  return visible;
+}
+
+void polaris_destroy_context(PolarisContext* ctxt) {
+  // A child runs its parent's static destructors, which is no mistake.
+  if (ctxt == nullptr || polaris::internal::InForkedChild()) return;
+  Guard(__func__, [&] { Runtime::Get().DestroyContext(ctxt); });
+}
+
+int polaris_get_devices(int* devs, int len) {
+  return Query(__func__, devs, len, [&](const polaris::Client& client) {
+    return ListMatching(client, nullptr, devs, len);
+  });
+}
+
+int polaris_get_devices(const char* firmware_name, int* devs, int len) {
+  return Query(__func__, devs, len, [&](const polaris::Client& client) {
+    if (firmware_name == nullptr) Refuse("firmware_name is null");
+    return ListMatching(client, firmware_name, devs, len);
+  });
+}
+
+int polaris_get_driver_version(char* version, int len) {
+  return Query(__func__, version, len, [&](const polaris::Client& client) {
+    return 1 + std::snprintf(version, len, "%s",
+                             client.OpenDevice().info().server_version.c_str());
+  });
+}
+
+PolarisStatus polaris_read_register(PolarisContext* ctxt, uint64_t /*address*/,
+                                    uint64_t* /*value*/) {
+  return RefuseRegisters(__func__, ctxt);
+}
+
+PolarisStatus polaris_write_register(PolarisContext* ctxt, uint64_t /*address*/,
+                                     uint64_t /*value*/) {
+  return RefuseRegisters(__func__, ctxt);
+}
+
+PolarisStatus polaris_synchronize(PolarisContext* ctxt) {
+  return Guard(__func__, [&] {
+    Operation(ctxt).Run([](polaris::Queue& queue) { queue.Finish(); });
+  });
+}

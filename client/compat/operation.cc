@@ -1,0 +1,87 @@
+#include "client/compat/operation.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "client/compat/report.h"
+
+namespace polaris::compat {
+
+Operation::Operation(std::shared_ptr<Context> context)
+    : context_(std::move(context)), queue_(context_->device.CreateQueue()) {}
+
+Operation::Operation(const PolarisContext* visible)
+    : Operation(Runtime::Get().FindContext(visible)) {}
+
+Location Operation::Input(const char* name, const void* pointer, Bytes size) {
+  return Add(name, pointer, size, /*written=*/false);
+}
+
+Location Operation::Output(const char* name, const void* pointer, Bytes size) {
+  return Add(name, pointer, size, /*written=*/true);
+}
+
+bool Operation::MeetsOutput(const void* pointer, Bytes size) const {
+  const Bytes begin = reinterpret_cast<uintptr_t>(pointer);
+  return std::any_of(ranges_.begin(), ranges_.end(), [&](const Range& range) {
+    const Bytes other = reinterpret_cast<uintptr_t>(range.pointer);
+    return range.written && begin < other + range.size && other < begin + size;
+  });
+}
+
+Location Operation::StableInput(const char* name, const void* pointer,
+                                Bytes size) {
+  const Location source = Input(name, pointer, size);
+  if (!MeetsOutput(pointer, size)) return source;
+  snapshots_.push_back({source, device().Malloc(ranges_.back().size)});
+  return snapshots_.back().copy;
+}
+
+void Operation::Run(absl::FunctionRef<void(Queue&)> work) {
+  // In address order, so that two calls cannot wait for each other.
+  std::set<Mirror*> mirrors;
+  for (const Range& range : ranges_) {
+    if (range.target.mirror) mirrors.insert(range.target.mirror.get());
+  }
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(mirrors.size());
+  for (Mirror* mirror : mirrors) locks.emplace_back(mirror->mutex());
+
+  try {
+    // Outputs too, since the work may write only some of their bytes.
+    for (const auto& [pointer, target, size, written] : ranges_) {
+      if (!target.mirror) continue;
+      target.mirror->Push(queue_, target.buffer, target.offset, size);
+    }
+    for (const auto& [source, copy] : snapshots_) {
+      queue_.Copy(copy, source, copy.size());
+    }
+    work(queue_);
+    for (const auto& [pointer, target, size, written] : ranges_) {
+      if (!target.mirror || !written) continue;
+      target.mirror->Pull(queue_, target.buffer, target.offset, size);
+    }
+  } catch (...) {
+    for (Mirror* mirror : mirrors) mirror->Distrust();
+    throw;
+  }
+}
+
+Location Operation::Add(const char* name, const void* pointer, Bytes size,
+                        bool written) {
+  Target target = Runtime::Get().Resolve(*context_, name, pointer);
+  if (size == kRest) size = target.available;
+  if (size > target.available) {
+    Refuse(absl::StrFormat(
+        "%s needs %d bytes, but only %d remain in its block", name, size,
+        target.available));
+  }
+  const Location location = target.buffer + target.offset;
+  ranges_.push_back(
+      {pointer, std::move(target), absl::Uint128Low64(size), written});
+  return location;
+}
+
+}  // namespace polaris::compat

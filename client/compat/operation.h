@@ -1,0 +1,66 @@
+#ifndef CLIENT_COMPAT_OPERATION_H_
+#define CLIENT_COMPAT_OPERATION_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/numeric/int128.h"
+#include "client/compat/runtime.h"
+
+namespace polaris::compat {
+
+// One call of polaris.h that takes device pointers. It turns them into
+// locations, and keeps mapped memory coherent around the work. Failures throw
+// polaris::Error.
+class Operation {
+ public:
+  // A number of bytes, wide enough that products of sizes cannot wrap.
+  using Bytes = absl::uint128;
+  // From a pointer to the end of its block.
+  static constexpr Bytes kRest = absl::Uint128Max();
+
+  explicit Operation(std::shared_ptr<Context> context);
+  explicit Operation(const PolarisContext* visible);
+
+  const Device& device() const { return context_->device; }
+
+  // The work touches at most `size` bytes from `pointer`. `name` is for
+  // messages.
+  Location Input(const char* name, const void* pointer, Bytes size);
+  Location Output(const char* name, const void* pointer, Bytes size);
+
+  // Whether these bytes meet an output that was named before.
+  bool MeetsOutput(const void* pointer, Bytes size) const;
+
+  // As Input(), but if the bytes meet an output, the work gets a copy of them
+  // instead, so that it cannot read what it has just written.
+  Location StableInput(const char* name, const void* pointer, Bytes size);
+
+  // Call this once, after all pointers have been named.
+  void Run(absl::FunctionRef<void(Queue&)> work);
+
+ private:
+  struct Range {
+    const void* pointer;
+    Target target;
+    uint64_t size;
+    bool written;
+  };
+  struct Snapshot {
+    Location source;
+    Buffer copy;
+  };
+
+  Location Add(const char* name, const void* pointer, Bytes size, bool written);
+
+  const std::shared_ptr<Context> context_;
+  Queue queue_;
+  std::vector<Range> ranges_;
+  std::vector<Snapshot> snapshots_;
+};
+
+}  // namespace polaris::compat
+
+#endif  // CLIENT_COMPAT_OPERATION_H_

@@ -1,0 +1,183 @@
+#include "client/compat/runtime.h"
+
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "client/compat/report.h"
+#include "client/remote/process.h"
+
+namespace polaris::compat {
+namespace {
+
+uintptr_t AddressOf(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+std::string Describe(const char* name, const void* pointer) {
+  return absl::StrFormat("%s (%p)", name, pointer);
+}
+
+const char* KindName(BlockKind kind) {
+  if (kind == BlockKind::kDevice) return "device";
+  return kind == BlockKind::kHost ? "host" : "mapped";
+}
+
+}  // namespace
+
+Runtime& Runtime::Get() {
+  if (const absl::Status status = internal::RefuseInForkedChild();
+      !status.ok()) {
+    throw Error(ErrorCode::kUnavailable, std::string(status.message()));
+  }
+  static auto* const runtime = new Runtime;
+  return *runtime;
+}
+
+Session Runtime::CurrentSession() {
+  std::lock_guard lock(session_mutex_);
+  // A session that was opened after the last ones were closed would linger.
+  if (!session_ || (session_->lost() && !internal::Exiting())) {
+    session_ = nullptr;
+    session_ = std::make_shared<Client>();
+  }
+  return session_;
+}
+
+std::shared_ptr<Context> Runtime::CreateContext(int device) {
+  const Session session = CurrentSession();
+  auto context = std::make_shared<Context>(
+      Context{{device, -1}, session, session->OpenDevice(device)});
+  std::lock_guard lock(mutex_);
+  contexts_[&context->visible].context = context;
+  return context;
+}
+
+void Runtime::DestroyContext(const PolarisContext* visible) {
+  Registration registration;
+  std::vector<Blocks::node_type> blocks;
+  {
+    std::lock_guard lock(mutex_);
+    registration = std::move(RegistrationOf(visible));
+    contexts_.erase(visible);
+    for (const uintptr_t start : registration.blocks) {
+      blocks.push_back(blocks_.extract(start));
+    }
+  }
+  Release(std::move(blocks));
+}
+
+std::shared_ptr<Context> Runtime::FindContext(const PolarisContext* visible) {
+  std::lock_guard lock(mutex_);
+  return RegistrationOf(visible).context;
+}
+
+std::shared_ptr<Context> Runtime::DefaultContext() {
+  const Session session = CurrentSession();
+  return std::make_shared<Context>(
+      Context{{0, -1}, session, session->OpenDevice(0)});
+}
+
+void* Runtime::Allocate(const Context& context, const PolarisContext* owner,
+                        BlockKind kind, uint64_t size) {
+  Block block{kind, size, owner, context.session, {}, nullptr, nullptr};
+  uintptr_t start = 0;
+  if (kind == BlockKind::kHost) {
+    block.host = std::make_unique<HostMemory>(size);
+    start = AddressOf(block.host->data());
+  } else {
+    block.buffer = context.device.Malloc(size);
+  }
+  if (kind == BlockKind::kMapped) {
+    block.mirror = std::make_shared<Mirror>(size);
+    start = AddressOf(block.mirror->data());
+  }
+  std::lock_guard lock(mutex_);
+  Registration* registration = owner ? &RegistrationOf(owner) : nullptr;
+  if (kind == BlockKind::kDevice) start = addresses_.Take(size);
+  blocks_.emplace(start, std::move(block));
+  if (registration) registration->blocks.insert(start);
+  return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
+}
+
+void Runtime::Free(const PolarisContext* owner, BlockKind kind,
+                   const void* pointer) {
+  std::vector<Blocks::node_type> blocks;
+  {
+    std::lock_guard lock(mutex_);
+    Registration* registration = owner ? &RegistrationOf(owner) : nullptr;
+    if (pointer == nullptr) return;
+    const auto found = blocks_.find(AddressOf(pointer));
+    if (found == blocks_.end() || found->second.kind != kind) {
+      Refuse(Describe("the pointer", pointer),
+             " is not the start of a live block of ", KindName(kind),
+             " memory");
+    }
+    if (found->second.owner != owner) {
+      Refuse(Describe("the block", pointer),
+             " was allocated by another context, which alone can free it");
+    }
+    if (registration) registration->blocks.erase(found->first);
+    blocks.push_back(blocks_.extract(found));
+  }
+  Release(std::move(blocks));
+}
+
+Target Runtime::Resolve(const Context& context, const char* name,
+                        const void* pointer) {
+  if (pointer == nullptr) Refuse(name, " is null");
+  const uintptr_t address = AddressOf(pointer);
+  std::lock_guard lock(mutex_);
+  if (auto found = blocks_.upper_bound(address); found != blocks_.begin()) {
+    const auto& [start, block] = *--found;
+    const uint64_t offset = address - start;
+    if (offset <= block.size && block.kind != BlockKind::kHost) {
+      if (block.session != context.session) {
+        throw Error(ErrorCode::kSessionLost,
+                    Describe(name, pointer) +
+                        " was allocated in a session that is lost");
+      }
+      return {block.buffer, offset, block.size - offset, block.mirror};
+    }
+  }
+  Refuse(Describe(name, pointer),
+         addresses_.Contains(address)
+             ? " is in no live block: it was freed, or points past an end"
+             : " is not a device pointer");
+}
+
+void Runtime::CheckOnHost(const char* name, const void* pointer) {
+  std::lock_guard lock(mutex_);
+  if (addresses_.Contains(AddressOf(pointer))) {
+    Refuse(Describe(name, pointer),
+           " is a device pointer, where host memory is needed");
+  }
+}
+
+Runtime::Registration& Runtime::RegistrationOf(const PolarisContext* visible) {
+  if (visible == nullptr) Refuse("the context is null");
+  const auto found = contexts_.find(visible);
+  if (found == contexts_.end()) {
+    Refuse(Describe("the context", visible),
+           " was destroyed, or is not from polaris_create_context");
+  }
+  return found->second;
+}
+
+void Runtime::Release(std::vector<Blocks::node_type> blocks) {
+  std::vector<Buffer> buffers;
+  for (Blocks::node_type& block : blocks) {
+    if (block.mapped().kind == BlockKind::kHost) continue;
+    buffers.push_back(std::move(block.mapped().buffer));
+  }
+  if (buffers.empty()) return;
+  blocks[0].mapped().session->OpenDevice(0).CreateQueue().Free(
+      std::move(buffers));
+  // Not reached when the session is lost: its addresses are never issued again.
+  std::lock_guard lock(mutex_);
+  for (const Blocks::node_type& block : blocks) {
+    if (block.mapped().kind != BlockKind::kDevice) continue;
+    addresses_.Give(block.key(), block.mapped().size);
+  }
+}
+
+}  // namespace polaris::compat

@@ -1,0 +1,104 @@
+// The state behind polaris.h: the process's session, its contexts, and what they
+// allocated.
+#ifndef CLIENT_COMPAT_RUNTIME_H_
+#define CLIENT_COMPAT_RUNTIME_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "client/compat/address_space.h"
+#include "client/compat/host_memory.h"
+#include "client/compat/mirror.h"
+#include "polaris.h"
+#include "polaris/client.h"
+
+namespace polaris::compat {
+
+// Identified by its address: a new session is a new object.
+using Session = std::shared_ptr<const Client>;
+
+struct Context {
+  // What the caller has a pointer to.
+  PolarisContext visible;
+  Session session;
+  Device device;
+};
+
+enum class BlockKind { kDevice, kHost, kMapped };
+
+// Where a device pointer leads.
+struct Target {
+  Location buffer;
+  uint64_t offset;
+  // From there to the end of the block.
+  uint64_t available;
+  // Set for mapped memory.
+  std::shared_ptr<Mirror> mirror;
+};
+
+// Thread-safe. Failures throw polaris::Error. It is never destroyed, so static
+// destructors can use it.
+class Runtime {
+ public:
+  static Runtime& Get();
+
+  // Connects if there is no session, or if it is lost.
+  Session CurrentSession();
+
+  std::shared_ptr<Context> CreateContext(int device);
+  void DestroyContext(const PolarisContext* visible);
+  std::shared_ptr<Context> FindContext(const PolarisContext* visible);
+  // The context of polaris/arrays.h and polaris/allocators.h, on device 0.
+  std::shared_ptr<Context> DefaultContext();
+
+  // `owner` is null for the default context, which outlives a lost session.
+  void* Allocate(const Context& context, const PolarisContext* owner,
+                 BlockKind kind, uint64_t size);
+  void Free(const PolarisContext* owner, BlockKind kind, const void* pointer);
+
+  // `name` is the pointer's name in messages.
+  Target Resolve(const Context& context, const char* name, const void* pointer);
+  // Refuses a device pointer, which the caller would fault on.
+  void CheckOnHost(const char* name, const void* pointer);
+
+ private:
+  struct Block {
+    BlockKind kind;
+    uint64_t size;
+    const PolarisContext* owner;
+    // The one that it was allocated in.
+    Session session;
+    Buffer buffer;
+    std::shared_ptr<Mirror> mirror;
+    std::unique_ptr<HostMemory> host;
+  };
+  using Blocks = std::map<uintptr_t, Block>;
+  struct Registration {
+    std::shared_ptr<Context> context;
+    absl::flat_hash_set<uintptr_t> blocks;
+  };
+
+  // Needs the lock.
+  Registration& RegistrationOf(const PolarisContext* visible);
+  // Frees blocks that were taken out of `blocks_`. They share a session.
+  void Release(std::vector<Blocks::node_type> blocks);
+
+  // Held while connecting, so that other calls go on meanwhile.
+  std::mutex session_mutex_;
+  Session session_;
+
+  std::mutex mutex_;
+  absl::flat_hash_map<const PolarisContext*, Registration> contexts_;
+  // By their first address.
+  Blocks blocks_;
+  AddressSpace addresses_;
+};
+
+}  // namespace polaris::compat
+
+#endif  // CLIENT_COMPAT_RUNTIME_H_

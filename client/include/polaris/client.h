@@ -1,0 +1,277 @@
+// The C++17 API of libpolaris: devices, buffers and queues of a polarisd.
+//
+//   polaris::Device device = polaris::Client().OpenDevice();
+//   polaris::Buffer a = device.Malloc(bytes);
+//   polaris::Queue queue = device.CreateQueue();
+//   queue.Write(a, host, bytes);
+//   queue.Run("krnl_arrayAdd", {a, a, a, count});
+//   queue.Read(host, a, bytes);
+//
+// Failures throw polaris::Error; destructors never throw. Any thread may use any
+// object, and objects may be destroyed in any order. Sizes, offsets and pitches
+// are in bytes.
+#ifndef POLARIS_CLIENT_H_
+#define POLARIS_CLIENT_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#pragma GCC visibility push(default)
+
+namespace polaris {
+
+// Not part of the API.
+namespace internal {
+class Connection;
+class Lane;
+struct Access;
+}  // namespace internal
+
+enum class ErrorCode {
+  // The call was refused, and changed nothing.
+  kInvalidArgument,
+  // The device has no such kernel.
+  kNotSupported,
+  // Out of memory, or past a limit.
+  kResourceExhausted,
+  // No daemon answers.
+  kUnavailable,
+  // The session and its buffers are gone. A new Client starts a new one.
+  kSessionLost,
+  // Any other failure.
+  kRuntime,
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message)
+      : std::runtime_error(message), code_(code) {}
+
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+struct BankInfo {
+  int index = 0;
+  std::string tag;
+  uint64_t size = 0;
+  // By all sessions together.
+  uint64_t used = 0;
+};
+
+struct ParameterInfo {
+  enum class Kind { kBuffer, kInt, kUint, kFloat, kRaw };
+
+  std::string name;
+  Kind kind = Kind::kRaw;
+  // Of a value; 0 for a buffer.
+  uint32_t size = 0;
+  // As in the kernel's source.
+  std::string type;
+  // The size rule says that the kernel never writes this buffer.
+  bool read_only = false;
+};
+
+struct KernelInfo {
+  std::string name;
+  std::vector<ParameterInfo> parameters;
+  std::vector<std::string> compute_units;
+  bool has_size_rule = false;
+};
+
+struct DeviceInfo {
+  // For Client::OpenDevice().
+  int id = 0;
+  std::string name;
+  std::string platform;
+  // The address and the release of the daemon that serves it.
+  std::string server;
+  std::string server_version;
+  std::vector<BankInfo> banks;
+  std::vector<KernelInfo> kernels;
+};
+
+// A place in a Buffer. It does not keep the buffer alive: a call that uses it
+// after the buffer was freed is refused.
+class Location {
+ public:
+  Location operator+(uint64_t bytes) const {
+    return {handle_, bytes > UINT64_MAX - offset_ ? UINT64_MAX : offset_ + bytes};
+  }
+
+ private:
+  friend class Buffer;
+  friend struct internal::Access;
+  Location(uint64_t handle, uint64_t offset)
+      : handle_(handle), offset_(offset) {}
+
+  uint64_t handle_;
+  uint64_t offset_;
+};
+
+// Device memory, freed by the destructor. It starts as zeros.
+class Buffer {
+ public:
+  // Holds nothing, like one that was moved from.
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept;
+  Buffer& operator=(Buffer&& other) noexcept;
+  ~Buffer();
+
+  uint64_t size() const { return size_; }
+
+  Location At(uint64_t offset) const { return {handle_, offset}; }
+  operator Location() const { return At(0); }  // NOLINT(*-explicit-*)
+
+ private:
+  friend struct internal::Access;
+
+  std::shared_ptr<internal::Connection> connection_;
+  uint64_t handle_ = 0;
+  uint64_t size_ = 0;
+};
+
+// One argument of a launch. The daemon converts a number to the type that the
+// kernel declares, and refuses one that does not fit.
+class Argument {
+ public:
+  // NOLINTBEGIN(*-explicit-*)
+  Argument(Location location) : value_(location) {}
+  Argument(const Buffer& buffer) : value_(buffer.At(0)) {}
+  Argument(std::nullptr_t) : value_(nullptr) {}
+  template <typename T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>
+  Argument(T number) : value_(static_cast<Widened<T>>(number)) {}
+  // NOLINTEND(*-explicit-*)
+
+  // A copy of `size` bytes, for a struct that is passed by value.
+  static Argument Bytes(const void* data, size_t size) {
+    Argument argument(nullptr);
+    argument.value_ = std::string(static_cast<const char*>(data), size);
+    return argument;
+  }
+
+ private:
+  friend struct internal::Access;
+  template <typename T>
+  using Widened = std::conditional_t<
+      std::is_floating_point_v<T>, double,
+      std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
+
+  std::variant<std::nullptr_t, Location, int64_t, uint64_t, double, std::string>
+      value_;
+};
+
+// Runs commands one after another; different queues run side by side. Each call
+// returns when its work is done, however long that takes, and no longer uses
+// the caller's memory by then. A queue takes any buffer of its Client.
+class Queue {
+ public:
+  Queue(Queue&& other) noexcept;
+  Queue& operator=(Queue&& other) noexcept;
+  ~Queue();
+
+  void Write(Location to, const void* from, size_t size);
+  void Read(void* to, Location from, size_t size);
+  // The ranges may overlap, as with memmove.
+  void Copy(Location to, Location from, size_t size);
+  void Fill(Location to, uint8_t value, size_t size);
+
+  // `height` rows of `width` bytes, each a pitch after the one before. Bytes
+  // between rows are left alone.
+  void Write2D(Location to, size_t to_pitch, const void* from,
+               size_t from_pitch, size_t width, size_t height);
+  void Read2D(void* to, size_t to_pitch, Location from, size_t from_pitch,
+              size_t width, size_t height);
+  // Overlapping rows behave as if copied through a temporary.
+  void Copy2D(Location to, size_t to_pitch, Location from, size_t from_pitch,
+              size_t width, size_t height);
+
+  // As the 2D forms, with a pointer for each row on the host.
+  void WriteRows(Location to, size_t to_pitch, const void* const* from,
+                 size_t width, size_t height);
+  void ReadRows(void* const* to, Location from, size_t from_pitch, size_t width,
+                size_t height);
+
+  // Runs a kernel on this queue's device.
+  void Run(std::string_view kernel, const std::vector<Argument>& arguments);
+
+  // As destroying the buffers, but in one round trip, and failures are thrown.
+  void Free(std::vector<Buffer> buffers);
+
+  // Returns when all work of the queue is done and the daemon has answered.
+  void Finish();
+
+ private:
+  friend struct internal::Access;
+  struct State;
+  explicit Queue(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// One device of a Client. Copies are cheap, and refer to the same device.
+class Device {
+ public:
+  // As it was when the Client connected.
+  const DeviceInfo& info() const { return *info_; }
+
+  // With no `bank`, the daemon chooses.
+  Buffer Malloc(uint64_t size, std::optional<int> bank = std::nullopt) const;
+
+  // Needs no round trip.
+  Queue CreateQueue() const;
+
+ private:
+  friend class Client;
+  Device() = default;
+
+  std::shared_ptr<internal::Connection> connection_;
+  const DeviceInfo* info_ = nullptr;
+};
+
+struct ClientOptions {
+  // HOST:PORT or unix:PATH. Of several, separated by commas, one that answers is
+  // used. If empty: $POLARIS_SERVER, or else localhost:7410.
+  std::string server;
+  // How long the daemon keeps the session while this process is silent, as it is
+  // under a debugger. If 0: $POLARIS_LEASE, or else the daemon's default.
+  std::chrono::milliseconds lease{0};
+};
+
+// A session with a daemon. Copies share it. It ends when the last Client,
+// Device, Buffer and Queue of it are gone, or when the process exits. In a
+// forked child of a process that has connected, every call fails.
+class Client {
+ public:
+  // Fails within a few seconds if no daemon answers.
+  explicit Client(const ClientOptions& options = {});
+
+  // Asks the daemon, so BankInfo::used is current.
+  std::vector<DeviceInfo> ListDevices() const;
+
+  // These three need no round trip.
+  int device_count() const;
+  Device OpenDevice(int id = 0) const;
+  // Whether the session is known to be lost.
+  bool lost() const;
+
+ private:
+  std::shared_ptr<internal::Connection> connection_;
+};
+
+}  // namespace polaris
+
+#pragma GCC visibility pop
+
+#endif  // POLARIS_CLIENT_H_

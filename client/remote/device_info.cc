@@ -1,0 +1,57 @@
+#include "client/remote/device_info.h"
+
+namespace polaris::internal {
+namespace {
+
+ParameterInfo::Kind FromWire(v1::Parameter::Kind kind) {
+  switch (kind) {
+    case v1::Parameter::KIND_BUFFER:
+      return ParameterInfo::Kind::kBuffer;
+    case v1::Parameter::KIND_INT:
+      return ParameterInfo::Kind::kInt;
+    case v1::Parameter::KIND_UINT:
+      return ParameterInfo::Kind::kUint;
+    case v1::Parameter::KIND_FLOAT:
+      return ParameterInfo::Kind::kFloat;
+    default:
+      return ParameterInfo::Kind::kRaw;
+  }
+}
+
+KernelInfo FromWire(const v1::Kernel& kernel) {
+  KernelInfo info{
+      kernel.name(),
+      {},
+      {kernel.compute_units().begin(), kernel.compute_units().end()},
+      kernel.has_size_rule()};
+  for (const v1::Parameter& each : kernel.parameters()) {
+    info.parameters.push_back({each.name(), FromWire(each.kind()), each.size(),
+                               each.type(), each.read_only()});
+  }
+  return info;
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> ToDeviceInfo(const v1::ListDevicesResponse& response,
+                                     const std::string& server) {
+  std::vector<DeviceInfo> all;
+  for (const v1::Device& device : response.devices()) {
+    DeviceInfo& info = all.emplace_back();
+    info.id = static_cast<int>(device.id());
+    info.name = device.name();
+    info.platform = device.platform();
+    info.server = server;
+    info.server_version = response.daemon_version();
+    for (const v1::Bank& bank : device.banks()) {
+      info.banks.push_back({static_cast<int>(bank.index()), bank.tag(),
+                            bank.size(), bank.used()});
+    }
+    for (const v1::Kernel& kernel : device.kernels()) {
+      info.kernels.push_back(FromWire(kernel));
+    }
+  }
+  return all;
+}
+
+}  // namespace polaris::internal

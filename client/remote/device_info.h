@@ -1,0 +1,17 @@
+#ifndef CLIENT_REMOTE_DEVICE_INFO_H_
+#define CLIENT_REMOTE_DEVICE_INFO_H_
+
+#include <string>
+#include <vector>
+
+#include "polaris/client.h"
+#include "polaris/v1/accelerator.pb.h"
+
+namespace polaris::internal {
+
+std::vector<DeviceInfo> ToDeviceInfo(const v1::ListDevicesResponse& response,
+                                     const std::string& server);
+
+}  // namespace polaris::internal
+
+#endif  // CLIENT_REMOTE_DEVICE_INFO_H_

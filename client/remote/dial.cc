@@ -1,0 +1,78 @@
+#include "client/remote/dial.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "client/remote/process.h"
+
+namespace polaris::internal {
+namespace {
+
+// Shared among the daemons of a list, down to a floor for each.
+constexpr absl::Duration kDialTimeout = absl::Seconds(4);
+constexpr absl::Duration kShortestAttempt = absl::Seconds(1);
+
+absl::string_view Setting(const char* name) {
+  return absl::StripAsciiWhitespace(
+      absl::NullSafeStringView(std::getenv(name)));
+}
+
+absl::StatusOr<std::vector<Address>> Servers(const ClientOptions& options) {
+  const bool given = !options.server.empty();
+  std::vector<Address> servers;
+  for (const absl::string_view item :
+       absl::StrSplit(given ? options.server : Setting("POLARIS_SERVER"), ',',
+                      absl::SkipWhitespace())) {
+    absl::StatusOr<Address> address = Address::Parse(item);
+    if (!address.ok()) {
+      return Prefixed(address.status(), given ? "" : "POLARIS_SERVER: ");
+    }
+    servers.push_back(*std::move(address));
+  }
+  if (servers.empty()) servers.push_back(*Address::Parse(kDefaultAddress));
+  return servers;
+}
+
+absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
+  if (options.lease.count() < 0) return Invalid("the lease is negative");
+  const absl::string_view setting = Setting("POLARIS_LEASE");
+  if (options.lease.count() > 0 || setting.empty()) {
+    return absl::FromChrono(options.lease);
+  }
+  absl::StatusOr<absl::Duration> lease = ParseDuration(setting);
+  if (!lease.ok()) return Prefixed(lease.status(), "POLARIS_LEASE: ");
+  return lease;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
+  RETURN_IF_ERROR(RefuseInForkedChild());
+  ASSIGN_OR_RETURN(const std::vector<Address> servers, Servers(options));
+  ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
+  const absl::Duration attempt =
+      std::max(kDialTimeout / servers.size(), kShortestAttempt);
+  std::vector<std::string> silent;
+  absl::Status refusal;
+  for (const Address& server : servers) {
+    auto connection = Connection::Open(server, lease, absl::Now() + attempt);
+    if (connection.ok()) return connection;
+    const absl::Status& status = connection.status();
+    if (absl::IsResourceExhausted(status) || absl::IsFailedPrecondition(status)) {
+      refusal.Update(Prefixed(status, server.ToString(), " refused a session: "));
+    }
+    silent.push_back(absl::StrCat(server.ToString(), " (", status.message(), ")"));
+  }
+  RETURN_IF_ERROR(refusal);
+  return absl::UnavailableError(absl::StrCat(
+      "no daemon answers at ", absl::StrJoin(silent, " or "),
+      "; start polarisd, set POLARIS_SERVER, or use `polarisctl run`"));
+}
+
+}  // namespace polaris::internal

@@ -1,0 +1,10 @@
+# find_package(polaris) gives the target polaris::polaris.
+if(NOT TARGET polaris::polaris)
+  get_filename_component(_polaris_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  add_library(polaris::polaris SHARED IMPORTED)
+  set_target_properties(polaris::polaris PROPERTIES
+    IMPORTED_LOCATION "${_polaris_prefix}/lib/libpolaris.so"
+    IMPORTED_SONAME "libpolaris.so"
+    INTERFACE_INCLUDE_DIRECTORIES "${_polaris_prefix}/include")
+  unset(_polaris_prefix)
+endif()
