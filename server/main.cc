@@ -15,6 +15,7 @@
 #include "absl/flags/usage_config.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/synchronization/mutex.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -129,6 +130,8 @@ void PrepareProcess() {
   }
   // It would log each malformed message that a client sends.
   google::protobuf::SetLogHandler(nullptr);
+  // Debian's Abseil checks for deadlocks on each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 int Serve() {

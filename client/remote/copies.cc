@@ -17,6 +17,9 @@ namespace {
 constexpr uint64_t kLargestInline = 128 * kKiB;
 // Narrower rows are packed into chunks instead of being lent one by one.
 constexpr uint64_t kNarrowestLent = 256 * kKiB;
+// Chunks in flight. This bounds the memory of a copy at both ends, and is more
+// than Linux lets TCP have in flight by default.
+constexpr uint32_t kWindow = 6;
 
 absl::Status Check(const HostRows& rows) {
   const Rect rect{reinterpret_cast<uintptr_t>(rows.first), rows.width,
@@ -106,6 +109,7 @@ void Describe(v1::Memcpy2DRequest& request, v1::CopyKind kind,
     request.set_source_pitch(device.pitch);
   }
   request.set_kind(kind);
+  request.set_window(kWindow);
   request.set_width(host.width);
   request.set_height(host.height);
 }
@@ -136,7 +140,9 @@ absl::Status StreamUp(Connection& connection, const v1::Memcpy2DRequest& header,
   };
   return connection.WithBulkStream("Memcpy2D", [&](Stream& stream) {
     bool ok = stream.Write(Encode(header), /*last=*/false);
-    while (ok && cursor.remaining() > 0) {
+    for (uint64_t sent = 0; ok && cursor.remaining() > 0; ++sent) {
+      grpc::ByteBuffer answer;
+      if (sent >= kWindow && !stream.Read(answer)) break;
       const grpc::ByteBuffer chunk = EncodeChunk(NextChunk(cursor, loan));
       ok = stream.Write(chunk, /*last=*/cursor.remaining() == 0);
     }
@@ -148,11 +154,13 @@ absl::Status StreamDown(Connection& connection,
                         const v1::Memcpy2DRequest& header, Cursor& cursor) {
   return connection.WithBulkStream("Memcpy2D", [&](Stream& stream) {
     grpc::ByteBuffer wire;
-    const bool asked = stream.Write(Encode(header), /*last=*/true);
+    const bool asked = stream.Write(Encode(header), /*last=*/false);
     while (asked && stream.Read(wire)) {
       ASSIGN_OR_RETURN(Chunk chunk, Chunk::Decode(wire));
       wire.Clear();
       RETURN_IF_ERROR(cursor.Scatter(chunk.data()));
+      // This fails once the daemon has sent everything, which is no matter.
+      stream.Write(Encode(v1::Memcpy2DRequest()), /*last=*/false);
     }
     return stream.Finish();
   });

@@ -65,6 +65,7 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
       return Invalid("the first message is not a valid ",
                      request.GetTypeName());
     }
+    window_ = request.window();
     if (chunk_.data().remaining() > 0 &&
         request.kind() != v1::COPY_KIND_HOST_TO_DEVICE) {
       return Invalid("only a copy whose `kind` is host to device takes `data`");
@@ -78,29 +79,45 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     return Invalid("after the first message of a copy, only `data` may be set");
   }
 
-  // Stores `chunk_`, then reads the next.
+  // An upload goes round Store() and Receive().
   void Store() {
-    transfer_->Write(chunk_.data(), [self = this->shared_from_this()] {
+    const bool answer = window_ != 0 && chunk_.data().remaining() > 0;
+    transfer_->Write(chunk_.data(), [self = this->shared_from_this(), answer] {
       self->chunk_ = {};
-      self->call().Read([self](grpc::ByteBuffer* wire) {
-        self->session_->Renew();
-        const absl::Status status =
-            wire ? self->TakeNext(*wire) : self->transfer_->CloseUpload();
-        if (!status.ok()) return self->Abort(status);
-        if (wire) self->Store();
-      });
+      if (!answer) return self->Receive();
+      self->call().Write(Encode(v1::MemcpyResponse()),
+                         [self] { self->Receive(); });
     });
   }
 
+  void Receive() {
+    call().Read([self = this->shared_from_this()](grpc::ByteBuffer* wire) {
+      self->session_->Renew();
+      const absl::Status status =
+          wire ? self->TakeNext(*wire) : self->transfer_->CloseUpload();
+      if (!status.ok()) return self->Abort(status);
+      if (wire) self->Store();
+    });
+  }
+
+  // A download goes round Send() and Pace().
   void Send() {
     transfer_->Read([self = this->shared_from_this()](SharedBytes bytes) {
-      self->call().Write(EncodeChunk(std::move(bytes)), [self] {
-        self->session_->Renew();
-        self->Send();
-      });
+      self->call().Write(EncodeChunk(std::move(bytes)), [self] { self->Pace(); });
     });
   }
 
+  void Pace() {
+    this->session_->Renew();
+    if (window_ == 0 || ++sent_ < window_) return Send();
+    // Once the client has closed its side, this no longer waits.
+    call().Read([self = this->shared_from_this()](grpc::ByteBuffer* /*answer*/) {
+      self->Send();
+    });
+  }
+
+  uint32_t window_ = 0;
+  uint64_t sent_ = 0;
   Chunk chunk_;
   absl::Status status_;
 

@@ -8,6 +8,7 @@ _LIBRARIES = {
         "absl_statusor",
         "absl_str_format",
         "absl_strings",
+        "absl_synchronization",
         "absl_time",
     ],
     "absl_flags": ["absl_flags", "absl_flags_parse", "absl_flags_usage"],
