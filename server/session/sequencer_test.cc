@@ -1,0 +1,146 @@
+#include "server/session/limits.h"
+#include "server/session/session_fixture.h"
+
+namespace polaris::test {
+namespace {
+
+class QueueTest : public SessionFixture {
+ protected:
+  v1::Command Set(int value, const std::string& order) const {
+    return Text(
+        "memset { destination { handle: $0 } size: 1 value: $1 order { $2 } }",
+        x_, value, order);
+  }
+
+  const uint64_t x_ = Malloc(4);
+};
+
+TEST_F(QueueTest, RunsInSequenceWhateverTheOrderOfArrival) {
+  ASSERT_THAT(Send(Increment(x_, "queue: 1 sequence: 2")), IsOk());
+  EXPECT_EQ(caller_->waiting(), 0);
+  ASSERT_THAT(Send(Set(5, "queue: 1 sequence: 1")), IsOk());
+  EXPECT_EQ(caller_->Next().id().sequence(), 1);
+  EXPECT_EQ(caller_->Next().id().sequence(), 2);
+  EXPECT_EQ(Read<int>(x_), 6);
+}
+
+TEST_F(QueueTest, QueuesAndComputeUnitsRunSideBySide) {
+  const uint64_t others[] = {Malloc(4), Malloc(4)};
+  Gate gate;
+  ASSERT_THAT(Send(Increment(x_, "queue: 1 sequence: 1")), IsOk());
+  ASSERT_THAT(Send(Increment(others[0], "queue: 2 sequence: 1")), IsOk());
+  ASSERT_THAT(Send(Increment(others[1], "queue: 3 sequence: 1")), IsOk());
+  ASSERT_TRUE(gate.Holds(2));
+  EXPECT_EQ(Result(Set(9, "queue: 4 sequence: 1")).id().queue(), 4);
+  gate.Open();
+  for (int i = 0; i < 3; ++i) EXPECT_THAT(Next(), IsOk());
+  EXPECT_EQ(Read<int>(others[1]), 1);
+}
+
+TEST_F(QueueTest, ACommandSentAgainRunsOnce) {
+  const v1::Command malloc =
+      Text("malloc { size: 4 order { queue: 1 sequence: 1 } }");
+  EXPECT_EQ(Result(malloc).malloc().handle(), Result(malloc).malloc().handle());
+
+  Gate gate;
+  const v1::Command increment = Increment(x_, "queue: 1 sequence: 2");
+  ASSERT_THAT(Send(increment), IsOk());
+  ASSERT_TRUE(gate.Holds(1));
+  const auto second = std::make_shared<FakeCaller>();
+  ASSERT_THAT(session_->Submit(increment, second), IsOk());
+  gate.Open();
+  EXPECT_EQ(second->Next().id().sequence(), 2);
+  EXPECT_EQ(caller_->waiting(), 0);
+  EXPECT_THAT(Do(increment), IsOk());
+  EXPECT_EQ(Read<int>(x_), 1);
+}
+
+TEST_F(QueueTest, AFailureSkipsCommandsUntilAWaitReportsIt) {
+  EXPECT_THAT(Do(Set(256, "queue: 1 sequence: 1")), IsInvalid("not a byte"));
+  EXPECT_THAT(Do(Set(1, "queue: 1 sequence: 2")), IsAborted("not a byte"));
+  EXPECT_EQ(Read<int>(x_), 0);
+  EXPECT_THAT(Do(Text("wait { order { queue: 1 sequence: 3 } }")),
+              IsInvalid("not a byte"));
+  EXPECT_THAT(Do(Set(2, "queue: 1 sequence: 4")), IsOk());
+  EXPECT_THAT(Do(Text("wait { order { queue: 1 sequence: 5 } }")), IsOk());
+}
+
+TEST_F(QueueTest, ACommandWaitsForAnotherQueue) {
+  ASSERT_THAT(Send(Increment(
+                  x_, "queue: 1 sequence: 1 wait_for { queue: 2 sequence: 1 }")),
+              IsOk());
+  ASSERT_THAT(Do(Set(5, "queue: 2 sequence: 1")), IsOk());
+  ASSERT_THAT(Next(), IsOk());
+  EXPECT_EQ(Read<int>(x_), 6);
+}
+
+TEST_F(QueueTest, AFailureReachesThoseThatWaitForItUntilAcknowledged) {
+  const auto dependent = [&](int queue) {
+    return Set(1, absl::StrCat("queue: ", queue,
+                               " sequence: 1 wait_for { queue: 9 sequence: 1 }"));
+  };
+  ASSERT_THAT(Send(dependent(1)), IsOk());
+  ASSERT_THAT(Do(Set(256, "queue: 9 sequence: 1")), IsInvalid("not a byte"));
+  EXPECT_THAT(Next(), IsAborted("command 1 of queue 9"));
+  EXPECT_THAT(Do(dependent(2)), IsAborted("command 1 of queue 9"));
+  ASSERT_THAT(session_->Acknowledge(Text("queue: 9 sequence: 1"), *caller_),
+              IsOk());
+  EXPECT_THAT(Do(dependent(3)), IsOk());
+}
+
+TEST_F(QueueTest, ABadOrderIsRefused) {
+  ASSERT_THAT(Do(Set(1, "queue: 1 sequence: 1")), IsOk());
+  for (const auto& [order, cause] : {
+           std::pair{"queue: 0 sequence: 1", "not a queue's number"},
+           {"queue: 1 sequence: 0", "counts from 1"},
+           {"queue: 1 sequence: 3 acknowledged: 2", "has not ended"},
+           {"queue: 1 sequence: 1 acknowledged: 1", "already acknowledged"},
+           {"queue: 1 sequence: 2 wait_for { queue: 1 sequence: 3 }",
+            "cannot wait for"},
+       }) {
+    EXPECT_THAT(Send(Set(2, order)), IsInvalid(cause));
+  }
+  EXPECT_EQ(Read<int>(x_), 1);
+}
+
+TEST_F(QueueTest, TheNumberOfQueuesIsLimited) {
+  v1::Command wait = Text("wait { order { sequence: 1 } }");
+  for (uint64_t queue = 1; queue <= limits::kQueuesPerSession; ++queue) {
+    wait.mutable_wait()->mutable_order()->set_queue(queue);
+    ASSERT_THAT(Send(wait), IsOk());
+  }
+  EXPECT_THAT(Send(Set(1, "queue: 5000 sequence: 1")),
+              IsExhausted("limit of 1024 queues"));
+}
+
+TEST_F(QueueTest, ResultsCountAgainstTheSessionUntilAcknowledged) {
+  v1::Command read = Text(
+      "memcpy { kind: COPY_KIND_DEVICE_TO_HOST source { handle: $0 } size: $1 "
+      "order { queue: 1 } }",
+      Malloc(limits::kInlineBytes), limits::kInlineBytes);
+  v1::Order& order = *read.mutable_memcpy()->mutable_order();
+  absl::Status status;
+  while (status.ok() && order.sequence() < 2000) {
+    order.set_sequence(order.sequence() + 1);
+    status = Do(read);
+  }
+  EXPECT_THAT(status, IsExhausted("limit of 268435456 bytes"));
+  EXPECT_GT(order.sequence(), 1000);
+  order.set_acknowledged(order.sequence() - 1);
+  EXPECT_THAT(Do(read), IsOk());
+}
+
+TEST_F(QueueTest, ALongBacklogDrainsWithoutRecursion) {
+  constexpr uint64_t kCount = 50000;
+  v1::Command set = Set(7, "queue: 1");
+  for (uint64_t sequence = kCount; sequence > 0; --sequence) {
+    set.mutable_memset()->mutable_order()->set_sequence(sequence);
+    ASSERT_THAT(Send(set), IsOk());
+  }
+  for (uint64_t sequence = 1; sequence <= kCount; ++sequence) {
+    ASSERT_EQ(caller_->Next().id().sequence(), sequence);
+  }
+}
+
+}  // namespace
+}  // namespace polaris::test

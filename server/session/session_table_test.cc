@@ -1,0 +1,103 @@
+#include <future>
+
+#include "server/session/limits.h"
+#include "server/session/session_fixture.h"
+
+namespace polaris::test {
+namespace {
+
+using std::chrono::seconds;
+
+class LeaseTest : public SessionFixture {
+ protected:
+  // Returns when the next lease could run out.
+  std::chrono::nanoseconds Pass(seconds time) {
+    now_ = now_.load() + time;
+    return table_.ExpireLeases();
+  }
+  absl::Status Close() {
+    std::promise<absl::Status> closed;
+    table_.Close(token_,
+                 [&](const absl::Status& status) { closed.set_value(status); });
+    return closed.get_future().get();
+  }
+  static auto IsLost() {
+    return Fails(absl::StatusCode::kNotFound, "session is lost");
+  }
+};
+
+TEST_F(LeaseTest, AnyCallRenewsItAndSilenceEndsIt) {
+  Malloc(kMiB);
+  EXPECT_EQ(Pass(seconds(9)), seconds(1));
+  ASSERT_THAT(table_.Find(token_), IsOk());
+  EXPECT_EQ(Pass(seconds(9)), seconds(1));
+  EXPECT_EQ(Used(), kMiB);
+  Pass(seconds(1));
+  EXPECT_THAT(table_.Find(token_), IsLost());
+  EXPECT_TRUE(Eventually([&] { return Used() == 0; }));
+}
+
+TEST_F(LeaseTest, ItsLengthStaysWithinTheOperatorsBounds) {
+  for (const auto& [asked, granted] :
+       {std::pair<uint64_t, uint64_t>{1, 10'000},
+        {60'000, 60'000},
+        {UINT64_MAX, 3'600'000}}) {
+    EXPECT_EQ(table_.Open(Text("lease_ms: $0", asked), "").value().lease_ms(),
+              granted);
+  }
+}
+
+TEST_F(LeaseTest, ACallerThatWaitsForTheDeviceKeepsItUntilItHangsUp) {
+  Gate gate;
+  ASSERT_THAT(Send(Increment(Malloc(4))), IsOk());
+  ASSERT_TRUE(gate.Holds(1));
+  Pass(seconds(3600));
+  session_->Detach(*caller_);
+  EXPECT_EQ(Pass(seconds(9)), seconds(1));
+  Pass(seconds(1));
+  EXPECT_THAT(table_.Find(token_), IsLost());
+}
+
+TEST_F(LeaseTest, ABufferFreedDuringAKernelLivesUntilItEnds) {
+  const uint64_t handle = Malloc(kMiB);
+  Gate gate;
+  ASSERT_THAT(Send(Increment(handle)), IsOk());
+  ASSERT_TRUE(gate.Holds(1));
+  EXPECT_THAT(Do(Text("free { handle: $0 }", handle)), IsOk());
+  EXPECT_EQ(Used(), kMiB);
+  gate.Open();
+  EXPECT_THAT(Next(), IsOk());
+  EXPECT_EQ(Used(), 0);
+}
+
+TEST_F(LeaseTest, ClosingFreesAllButWhatARunningKernelUses) {
+  const uint64_t handles[] = {Malloc(kMiB), Malloc(kMiB), Malloc(kMiB),
+                              Malloc(kMiB)};
+  Gate gate;
+  for (int i = 0; i < 3; ++i) ASSERT_THAT(Send(Increment(handles[i])), IsOk());
+  ASSERT_TRUE(gate.Holds(2));
+  EXPECT_THAT(Close(), IsOk());
+  EXPECT_EQ(Used(), 2 * kMiB);
+  EXPECT_THAT(Send(Text("malloc { size: 4 }")), IsLost());
+  EXPECT_THAT(Close(), IsLost());
+  gate.Open();
+  EXPECT_TRUE(Eventually([&] { return Used() == 0; }));
+}
+
+TEST_F(LeaseTest, VersionsAreNegotiated) {
+  EXPECT_EQ(table_.Open(Text("max_version: 9"), "").value().version(), 1);
+  EXPECT_THAT(table_.Open(Text("min_version: 2 max_version: 3"), ""),
+              Fails(absl::StatusCode::kFailedPrecondition, "versions 2 to 3"));
+}
+
+TEST_F(LeaseTest, TheNumberOfSessionsIsLimited) {
+  for (uint64_t open = 1; open < limits::kSessions; ++open) {
+    ASSERT_THAT(table_.Open({}, ""), IsOk());
+  }
+  EXPECT_THAT(table_.Open({}, ""), IsExhausted("limit of 2048 sessions"));
+  ASSERT_THAT(Close(), IsOk());
+  EXPECT_THAT(table_.Open({}, ""), IsOk());
+}
+
+}  // namespace
+}  // namespace polaris::test

@@ -1,0 +1,216 @@
+#include "tests/conformance/device_conformance.h"
+
+#include <future>
+#include <vector>
+
+#include "tests/support/testing.h"
+
+namespace polaris::test {
+
+void DeviceConformance::SetUp() {
+  device_ = GetParam()();
+  ASSERT_NE(device_, nullptr) << "there is no device";
+  const std::vector<xclbin::Kernel>& kernels = device_->loaded().kernels;
+  while (array_add_ < kernels.size() && array_add().name != "krnl_arrayAdd") {
+    ++array_add_;
+  }
+  ASSERT_LT(array_add_, kernels.size()) << "krnl_arrayAdd is not loaded";
+}
+
+std::shared_ptr<Allocation> DeviceConformance::Allocate(uint64_t size,
+                                                        size_t argument,
+                                                        size_t unit) {
+  return device_
+      ->Allocate(array_add().units[unit].banks[argument].front(),
+                 RoundUp(size, kPageSize))
+      .value();
+}
+
+void Write(Allocation& allocation, const Rect& to, const std::string& bytes) {
+  // In two spans, as data comes from the network.
+  const ByteSpan all = AsBytes(bytes.data(), bytes.size());
+  ByteReader reader(all.first(all.size() / 3));
+  reader.Append(all.subspan(all.size() / 3));
+  EXPECT_THAT(allocation.Write(to, reader), IsOk());
+  EXPECT_EQ(reader.remaining(), 0);
+}
+
+std::string Read(Allocation& allocation, const Rect& from) {
+  const SharedBytes read = allocation.Read(from).value();
+  return {reinterpret_cast<const char*>(read.bytes.data()), read.bytes.size()};
+}
+
+namespace {
+
+constexpr uint64_t kSize = 256 * kKiB;
+const Rect kWhole = Rect::Flat(0, kSize);
+
+// Somewhere in [begin, end).
+Rect Place(Random& random, uint64_t width, uint64_t height, uint64_t begin,
+           uint64_t end) {
+  Rect rect{0, width, height, width + random.Skewed(200)};
+  rect.offset = random.Between(begin, end - rect.end());
+  return rect;
+}
+
+std::string Gather(const std::string& model, const Rect& rect) {
+  std::string packed;
+  for (uint64_t row = 0; row < rect.height; ++row) {
+    packed += model.substr(rect.RowOffset(row), rect.width);
+  }
+  return packed;
+}
+
+void Scatter(const std::string& packed, const Rect& rect, std::string& model) {
+  for (uint64_t row = 0; row < rect.height; ++row) {
+    model.replace(rect.RowOffset(row), rect.width, packed, row * rect.width,
+                  rect.width);
+  }
+}
+
+std::string BytesOf(const std::vector<int>& values) {
+  return {reinterpret_cast<const char*>(values.data()), 4 * values.size()};
+}
+
+TEST_P(DeviceConformance, DescribesItself) {
+  const xclbin::Metadata& loaded = device_->loaded();
+  EXPECT_FALSE(device_->name().empty());
+  for (const xclbin::Kernel& kernel : loaded.kernels) {
+    EXPECT_FALSE(kernel.units.empty()) << kernel.name;
+    for (const xclbin::ComputeUnit& unit : kernel.units) {
+      ASSERT_EQ(unit.banks.size(), kernel.parameters.size());
+      for (size_t i = 0; i < unit.banks.size(); ++i) {
+        EXPECT_EQ(unit.banks[i].empty(),
+                  kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer);
+        EXPECT_THAT(unit.banks[i],
+                    testing::Each(testing::Lt(loaded.banks.size())));
+      }
+    }
+  }
+}
+
+TEST_P(DeviceConformance, RowsAtAnyOffsetLeaveTheirNeighboursAlone) {
+  Random random;
+  const auto allocation = Allocate(kSize);
+  std::string model = random.Bytes(kSize);
+  Write(*allocation, kWhole, model);
+  for (int i = 0; i < 200; ++i) {
+    const Rect rect = Place(random, 1 + random.Skewed(5000),
+                            1 + random.Skewed(20), 0, kSize);
+    ASSERT_EQ(Read(*allocation, rect), Gather(model, rect));
+    const std::string bytes = random.Bytes(rect.size());
+    Write(*allocation, rect, bytes);
+    Scatter(bytes, rect, model);
+    ASSERT_TRUE(Read(*allocation, kWhole) == model);
+  }
+}
+
+TEST_P(DeviceConformance, FillsExactlyItsRange) {
+  Random random;
+  const auto allocation = Allocate(kSize);
+  for (int i = 0; i < 200; ++i) {
+    std::string model = random.Bytes(kSize);
+    Write(*allocation, kWhole, model);
+    const Rect rect = Place(random, 1 + random.Skewed(kSize - 1), 1, 0, kSize);
+    const uint8_t value = random.OneIn(2) ? 0 : random.Between(1, 255);
+    ASSERT_THAT(allocation->Fill(rect.offset, rect.width, value), IsOk());
+    model.replace(rect.offset, rect.width, rect.width, static_cast<char>(value));
+    ASSERT_TRUE(Read(*allocation, kWhole) == model);
+  }
+}
+
+TEST_P(DeviceConformance, CopiesRowsBetweenAndWithinAllocations) {
+  Random random;
+  const std::shared_ptr<Allocation> allocations[] = {Allocate(kSize),
+                                                     Allocate(kSize)};
+  std::string models[] = {random.Bytes(kSize), random.Bytes(kSize)};
+  for (const int i : {0, 1}) Write(*allocations[i], kWhole, models[i]);
+  for (int i = 0; i < 200; ++i) {
+    const uint64_t width = 1 + random.Skewed(5000);
+    const uint64_t height = 1 + random.Skewed(20);
+    Rect to = Place(random, width, height, 0, kSize / 2);
+    Rect from = Place(random, width, height, kSize / 2, kSize);
+    if (random.OneIn(2)) std::swap(to, from);
+    const uint64_t source = random.Between(0, 1);
+    ASSERT_THAT(allocations[0]->Copy(to, *allocations[source], from), IsOk());
+    Scatter(Gather(models[source], from), to, models[0]);
+    ASSERT_TRUE(Read(*allocations[0], kWhole) == models[0]);
+  }
+}
+
+TEST_P(DeviceConformance, ABankIsFiniteAndGetsItsMemoryBack) {
+  const uint32_t bank = array_add().units[0].banks[0].front();
+  const uint64_t most = device_->loaded().banks[bank].size / 4 * 3;
+  for (int round = 0; round < 3; ++round) {
+    const auto allocation = Allocate(most);
+    EXPECT_THAT(device_->Allocate(bank, RoundUp(most, kPageSize)),
+                IsExhausted(""));
+  }
+}
+
+TEST_P(DeviceConformance, BytesThatWereReadHoldNoCapacityAndNoSecrets) {
+  const uint32_t bank = array_add().units[0].banks[0].front();
+  const uint64_t most = device_->loaded().banks[bank].size / 4 * 3;
+  auto first = Allocate(most);
+  Write(*first, Rect::Flat(0, 6), "public");
+  const SharedBytes lent = first->Read(Rect::Flat(0, 6)).value();
+  first.reset();
+  const auto second = Allocate(most);
+  Write(*second, Rect::Flat(0, 6), "secret");
+  EXPECT_NE(std::memcmp(lent.bytes.data(), "secret", 6), 0);
+}
+
+TEST_P(DeviceConformance, AllUnitsRunAtOnceOnPointersIntoAllocations) {
+  constexpr int kCount = 1000;
+  std::vector<int> a(kCount + 2, 1);
+  std::vector<int> sums(kCount + 2, -1);
+  for (int i = 1; i <= kCount; ++i) {
+    a[i] = i * i;
+    sums[i] = 2 * a[i];
+  }
+  const Rect all = Rect::Flat(0, 4 * a.size());
+  for (const bool brief : {false, true}) {
+    std::vector<std::shared_ptr<Allocation>> outputs;
+    std::vector<std::future<absl::Status>> endings;
+    for (size_t unit = 0; unit < array_add().units.size(); ++unit) {
+      Launch launch{array_add_, unit, {}, brief};
+      for (size_t i = 0; i < 3; ++i) {
+        launch.arguments.push_back({Allocate(all.size(), i, unit), 4, {}});
+        Write(*launch.arguments[i].allocation, all,
+              BytesOf(i < 2 ? a : std::vector<int>(a.size(), -1)));
+      }
+      launch.arguments.push_back({nullptr, 0, BytesOf({kCount})});
+      outputs.push_back(launch.arguments[2].allocation);
+      std::promise<absl::Status> ended;
+      endings.push_back(ended.get_future());
+      device_->Start(std::move(launch),
+                     [ended = std::move(ended)](const absl::Status& status) mutable {
+                       ended.set_value(status);
+                     });
+    }
+    for (size_t unit = 0; unit < outputs.size(); ++unit) {
+      ASSERT_THAT(endings[unit].get(), IsOk());
+      EXPECT_EQ(outputs[unit].use_count(), 1);
+      EXPECT_EQ(Read(*outputs[unit], all), BytesOf(sums));
+    }
+  }
+}
+
+TEST_P(DeviceConformance, ThreadsCanShareAnAllocation) {
+  constexpr uint64_t kShare = 1001;
+  const auto allocation = Allocate(kSize);
+  std::vector<std::jthread> threads;
+  for (uint64_t thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&, thread] {
+      Random random(thread);
+      for (int i = 0; i < 200; ++i) {
+        const std::string bytes = random.Bytes(kShare);
+        Write(*allocation, Rect::Flat(thread * kShare, kShare), bytes);
+        ASSERT_EQ(Read(*allocation, Rect::Flat(thread * kShare, kShare)), bytes);
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace polaris::test

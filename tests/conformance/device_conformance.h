@@ -1,0 +1,39 @@
+// What every Device must do. A back end links //tests/conformance and says:
+//
+//   INSTANTIATE_TEST_SUITE_P(Name, DeviceConformance, testing::Values(Open));
+#ifndef TESTS_CONFORMANCE_DEVICE_CONFORMANCE_H_
+#define TESTS_CONFORMANCE_DEVICE_CONFORMANCE_H_
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+
+#include "server/device/device.h"
+
+namespace polaris::test {
+
+// Opens an idle device with krnl_arrayAdd loaded, and banks of 32 MiB or more.
+using OpenDevice = std::unique_ptr<Device> (*)();
+
+class DeviceConformance : public testing::TestWithParam<OpenDevice> {
+ protected:
+  void SetUp() override;
+
+  // In a bank that this argument of this unit of krnl_arrayAdd reaches.
+  std::shared_ptr<Allocation> Allocate(uint64_t size, size_t argument = 0,
+                                       size_t unit = 0);
+  const xclbin::Kernel& array_add() const {
+    return device_->loaded().kernels[array_add_];
+  }
+
+  std::unique_ptr<Device> device_;
+  size_t array_add_ = 0;
+};
+
+void Write(Allocation& allocation, const Rect& to, const std::string& bytes);
+std::string Read(Allocation& allocation, const Rect& from);
+
+}  // namespace polaris::test
+
+#endif  // TESTS_CONFORMANCE_DEVICE_CONFORMANCE_H_

@@ -1,0 +1,105 @@
+// The promises of polaris/client.h.
+#include <sys/socket.h>
+
+#include <netinet/in.h>
+
+#include "base/bytes.h"
+#include "tests/support/daemon.h"
+#include "tests/support/testing.h"
+
+namespace polaris::test {
+namespace {
+
+static_assert(!std::is_copy_constructible_v<Buffer> &&
+              std::is_nothrow_move_constructible_v<Buffer>);
+static_assert(!std::is_copy_constructible_v<Queue> &&
+              std::is_nothrow_move_constructible_v<Queue>);
+
+class ClientTest : public testing::Test {
+ protected:
+  Daemon daemon_;
+  const Client client_;
+  const Device device_ = client_.OpenDevice();
+  Queue queue_ = device_.CreateQueue();
+};
+
+TEST_F(ClientTest, AQueueWorksOnAfterEachKindOfFailure) {
+  const Buffer buffer = device_.Malloc(4);
+  const std::string big(9 * kMiB, 'x');
+  const auto invalid = ErrorCode::kInvalidArgument;
+  const std::tuple<std::function<void()>, ErrorCode, const char*> cases[] = {
+      {[&] { queue_.Fill(buffer, 1, 5); }, invalid, "do not fit"},
+      {[&] { queue_.Fill(buffer.At(2) + UINT64_MAX, 1, 1); }, invalid, "do not fit"},
+      {[&] { queue_.Write(buffer, big.data(), big.size()); }, invalid, "do not fit"},
+      {[&] { queue_.Write(buffer, nullptr, 4); }, invalid, "null"},
+      {[&] { queue_.Write(buffer, "abcd", SIZE_MAX); }, invalid, "do not fit"},
+      {[&] { queue_.Write2D(buffer, 2, "abcd", 1, 2, 2); }, invalid, "host pitch"},
+      {[&] { queue_.Fill(Buffer(), 1, 1); }, invalid, "handle 0"},
+      {[&] { queue_.Run("\xff", {}); }, invalid, "not ASCII"},
+      {[&] { queue_.Run("absent", {}); }, ErrorCode::kNotSupported, "absent"},
+      {[&] { queue_.Run("a", {Argument::Bytes(big.data(), big.size())}); },
+       ErrorCode::kResourceExhausted, "past the limit"},
+  };
+  char mark = 'a';
+  for (const auto& [call, code, cause] : cases) {
+    for (int twice = 0; twice < 2; ++twice) {
+      EXPECT_THAT(call, ThrowsError(code, cause));
+    }
+    queue_.Fill(buffer, ++mark, 4);
+    EXPECT_EQ(ReadAll(queue_, buffer), std::string(4, mark));
+  }
+}
+
+TEST_F(ClientTest, ABufferFreesItsMemoryOnceAndOutlivesItsClient) {
+  Buffer first = Client().OpenDevice().Malloc(kMiB);
+  Buffer second = std::move(first);
+  EXPECT_EQ(daemon_.Used(), kMiB);
+  EXPECT_THAT([&] { queue_.Fill(second, 1, 1); },
+              ThrowsError(ErrorCode::kInvalidArgument, "of this session"));
+  second = device_.Malloc(2 * kMiB);
+  EXPECT_EQ(daemon_.Used(), 2 * kMiB);
+  second = {};
+  EXPECT_EQ(daemon_.Used(), 0);
+}
+
+TEST_F(ClientTest, QueuesAreLimitedButReused) {
+  std::vector<Queue> queues;
+  for (int round = 0; round < 2; ++round) {
+    queues.clear();
+    while (queues.size() < 999) {
+      queues.push_back(device_.CreateQueue());
+      queues.back().Finish();
+    }
+    EXPECT_THAT([&] { device_.CreateQueue(); },
+                ThrowsError(ErrorCode::kResourceExhausted, "limit of 1000"));
+    EXPECT_EQ(device_.Malloc(4).size(), 4);
+  }
+}
+
+TEST_F(ClientTest, AListSkipsDaemonsThatAreDown) {
+  const Client client({" unix:/no/such/socket ,, " + daemon_.address() + "\r"});
+  EXPECT_EQ(client.OpenDevice().info().server, daemon_.address());
+}
+
+TEST(Connecting, WithNoDaemonTheErrorSaysHowToStartOne) {
+  // A port of our own that accepts, and never answers.
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in name{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  auto* address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof(name);
+  ASSERT_EQ(bind(listener, address, size), 0);
+  ASSERT_EQ(getsockname(listener, address, &size), 0);
+  const auto connect = [&] {
+    Client({"127.0.0.1:" + std::to_string(ntohs(name.sin_port))}).lost();
+  };
+  const auto advice = ThrowsError(
+      ErrorCode::kUnavailable,
+      "start polarisd, set POLARIS_SERVER, or use `polarisctl run`");
+  EXPECT_THAT(connect, advice);
+  ASSERT_EQ(listen(listener, 8), 0);
+  EXPECT_THAT(connect, advice);
+  close(listener);
+}
+
+}  // namespace
+}  // namespace polaris::test

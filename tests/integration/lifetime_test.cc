@@ -1,0 +1,160 @@
+// Clients and daemons that exit, die, freeze and restart, as real processes.
+#include <fcntl.h>
+
+#include <fstream>
+#include <future>
+
+#include "base/bytes.h"
+#include "polaris.h"
+#include "tests/support/daemon.h"
+#include "tests/support/testing.h"
+
+namespace polaris::test {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr char kMemory[] = "--emulated_memory=100MiB";
+constexpr uint64_t kMost = 90 * kMiB;
+
+cli::Child StartClient(const std::string& behaviour,
+                       const std::string& stderr_file = "") {
+  const std::vector<std::string> arguments = {"tests/integration/client_program",
+                                              behaviour, std::to_string(kMost)};
+  return cli::Child::Fork([&] {
+           if (!stderr_file.empty()) dup2(creat(stderr_file.c_str(), 0600), 2);
+           return cli::Child::Exec(arguments);
+         })
+      .value();
+}
+
+TEST(ClientEnds, AnExitGivesMemoryBackAtOnceWhateverTheProgramsHabits) {
+  const Daemon daemon({kMemory, "--session_grace=1h"});
+  for (const char* habit : {"no_cleanup", "static_destructor", "fork"}) {
+    EXPECT_EQ(StartClient(habit).Wait(), 0) << habit;
+    EXPECT_EQ(daemon.Used(), 0) << habit;
+  }
+  EXPECT_EQ(StartClient("busy_thread").Wait(), 0);
+  EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; }));
+}
+
+TEST(ClientEnds, AKilledOrFrozenClientLosesItsMemoryWithItsLease) {
+  const Daemon daemon({kMemory, "--session_grace=1s"});
+  const Device device = Client().OpenDevice();
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    for (const char* behaviour : {"idle", "upload", "download"}) {
+      const cli::Child client = StartClient(behaviour);
+      ASSERT_TRUE(Eventually([&] { return daemon.Used() == kMost; }));
+      std::this_thread::sleep_for(milliseconds(300));
+      EXPECT_THAT([&] { device.Malloc(kMost); },
+                  ThrowsError(ErrorCode::kResourceExhausted, "bytes free"));
+      client.Signal(signal);
+      ASSERT_TRUE(Eventually([&] { return daemon.Used() == 0; })) << behaviour;
+      EXPECT_EQ(device.Malloc(kMost).size(), kMost);
+    }
+  }
+}
+
+TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesOneWithALongLease) {
+  const Daemon daemon({"--session_grace=1s"});
+  const cli::Child idle = StartClient("idle");
+  setenv("POLARIS_LEASE", "1H", /*replace=*/1);
+  const cli::Child debugged = StartClient("idle");
+  unsetenv("POLARIS_LEASE");
+  ASSERT_TRUE(Eventually([&] { return daemon.Used() == 2 * kMost; }));
+  debugged.Signal(SIGSTOP);
+  std::this_thread::sleep_for(milliseconds(2500));
+  EXPECT_EQ(daemon.Used(), 2 * kMost);
+}
+
+TEST(ClientEnds, TheNextClientSeesZerosDirectlyAndThroughAKernel) {
+  for (int restart = 0; restart < 2; ++restart) {
+    Daemon daemon({"--emulated_memory=8MiB"});
+    for (const uint64_t size : {8 * kMiB, 8 * kMiB, 4 * kKiB, 4 * kKiB}) {
+      const Device device = Client().OpenDevice();
+      Queue queue = device.CreateQueue();
+      const Buffer buffer = device.Malloc(size);
+      const std::string zeros(size, '\0');
+      EXPECT_TRUE(ReadAll(queue, buffer) == zeros);
+      queue.Run("krnl_arrayAdd", {buffer, buffer, buffer, size / 4});
+      EXPECT_TRUE(ReadAll(queue, buffer) == zeros);
+      queue.Fill(buffer, 0x11, size);
+    }
+    daemon.Kill();
+  }
+}
+
+TEST(ClientFails, ItReachesStderrWithoutFloodingIt) {
+  const Daemon daemon;
+  const std::string path = testing::TempDir() + "/stderr";
+  ASSERT_EQ(StartClient("failures", path).Wait(), 0);
+  std::vector<std::string> lines;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  EXPECT_THAT(lines, testing::Each(testing::StartsWith("polaris_memset: ptr is null")));
+  EXPECT_THAT(lines.size(), testing::AllOf(testing::Ge(1), testing::Le(20)));
+}
+
+class DaemonEnds : public testing::TestWithParam<int> {};
+
+TEST_P(DaemonEnds, EveryCallInFlightGetsAnError) {
+  Daemon daemon;
+  const Client client;
+  const Device device = client.OpenDevice();
+  const Buffer buffer = device.Malloc(64 * kMiB);
+  const std::function<void(Queue&, std::string&)> calls[] = {
+      [&](Queue& queue, std::string& host) {
+        queue.Read(host.data(), buffer, host.size());
+      },
+      [&](Queue& queue, std::string& host) {
+        queue.Write(buffer, host.data(), host.size());
+      },
+      [](Queue& queue, std::string& /*host*/) { queue.Finish(); }};
+  std::atomic<size_t> started = 0;
+  std::vector<std::future<void>> endings;
+  for (const auto& call : calls) {
+    endings.push_back(std::async(std::launch::async, [&] {
+      std::string host(buffer.size(), 'x');
+      Queue queue = device.CreateQueue();
+      call(queue, host);
+      for (++started;;) call(queue, host);
+    }));
+  }
+  EXPECT_TRUE(Eventually([&] { return started == std::size(calls); }));
+  daemon.process().Signal(GetParam());
+  for (std::future<void>& ending : endings) {
+    EXPECT_THAT([shared = ending.share()] { shared.get(); },
+                ThrowsError(ErrorCode::kSessionLost, daemon.address()));
+  }
+  EXPECT_TRUE(client.lost());
+  if (GetParam() == SIGKILL) daemon.Kill();
+}
+
+INSTANTIATE_TEST_SUITE_P(BySignal, DaemonEnds,
+                         testing::Values(SIGKILL, SIGTERM, SIGSTOP));
+
+TEST(DaemonRestarts, OldContextsAreToldAndANewOneWorks) {
+  std::optional<Daemon> daemon(std::in_place);
+  const std::string listen = "--listen=" + daemon->address();
+  PolarisContext* old = polaris_create_context(0);
+  void* stale = nullptr;
+  ASSERT_EQ(polaris_malloc(old, 4, &stale), POLARIS_OK);
+  daemon->Kill();
+  daemon.emplace(std::vector{listen});
+
+  PolarisContext* fresh = polaris_create_context(0);
+  void* block = nullptr;
+  ASSERT_EQ(polaris_malloc(fresh, 4, &block), POLARIS_OK);
+  for (PolarisContext* context : {old, fresh}) {
+    EXPECT_EQ(polaris_memcpy(context, POLARIS_HOST_TO_DEVICE, stale, "evil", 4),
+              POLARIS_ERR_RUNTIME);
+    EXPECT_THAT(polaris_last_error(), testing::HasSubstr("is lost"));
+  }
+  polaris_destroy_context(old);
+  ASSERT_EQ(polaris_malloc(fresh, 4, &block), POLARIS_OK);
+  EXPECT_NE(block, stale);
+  polaris_destroy_context(fresh);
+}
+
+}  // namespace
+}  // namespace polaris::test
