@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Programs outside the checkout build against the package, and run.
+# shellcheck source=tests/package/common.sh
+source tests/package/common.sh
+examples=$prefix/share/polaris/examples
+build() { g++ -O1 -Wall -Wextra -Wpedantic -Werror ${SANITIZER_FLAGS:+"$SANITIZER_FLAGS"} "$@"; }
+
+[[ $(cd "$prefix" && echo *) == "bin include lib share" ]] || fail "the package's layout"
+
+build -std=c++17 "$examples/array_add.cc" -I "$prefix/include" -L "$prefix/lib" -lpolaris -o array_add
+expect 0 "PASS: 1000001 of 1000001" polarisctl run -- ./array_add 0 4096 1000001
+
+build -std=c++0x "$examples/two_layer_network.cc" -I "$prefix/include" -L "$prefix/lib" -lpolaris -o network
+expect 0 "PASS" polarisctl run -- ./network
+
+# A program in the style of Polaris's real callers, which includes nothing else and has its own polaris_transpose.
+cat >old_style.cc <<'END'
+#include "polaris.h"
+static int polaris_transpose(float*, int m, int n) { return m * n; }
+int main() {
+  PolarisContext* ctxt = polaris_create_context(0);
+  int32_t numbers[2] = {20, 1}, *x = NULL;
+  polaris_malloc(ctxt, sizeof(numbers), (void**)&x);
+  polaris_memcpy(ctxt, POLARIS_HOST_TO_DEVICE, x, numbers, sizeof(numbers));
+  polaris_run_kernel(ctxt, "krnl_arrayAdd", x, x + 1, x, 1);
+  memset(numbers, 0, sizeof(numbers));
+  polaris_memcpy(ctxt, POLARIS_DEVICE_TO_HOST, numbers, x, 4);
+  return polaris_transpose(NULL, numbers[0], 2);
+}
+END
+ln -s "$prefix" ../moved
+read -ra flags < <(PKG_CONFIG_PATH=$TEST_TMPDIR/moved/lib/pkgconfig pkg-config --cflags --libs polaris)
+build -std=c++0x old_style.cc "${flags[@]}" -o old_style
+expect 42 "" polarisctl run -- ./old_style
+expect 0 "start polarisd, set POLARIS_SERVER" env POLARIS_SERVER=unix:absent ./old_style
+
+cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.16)
+project(user CXX)
+find_package(polaris 0.1 REQUIRED)
+add_executable(with_cmake old_style.cc)
+target_link_libraries(with_cmake polaris::polaris)
+END
+cmake -B out -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS="${SANITIZER_FLAGS:-}" >/dev/null
+cmake --build out >/dev/null
+expect 42 "" polarisctl run -- out/with_cmake
+
+for header in client arrays allocators; do
+  echo "#include <polaris/$header.h>" | build -std=c++17 -I "$prefix/include" -x c++ -fsyntax-only -M - >included
+  if grep -E 'absl|grpc|protobuf' included; then fail "polaris/$header.h includes a private dependency"; fi
+done
+nm -DC --defined-only "$prefix/lib/libpolaris.so" >exported
+grep -q polaris_gemm exported || fail "nm listed nothing"
+if grep -E 'absl|grpc|protobuf|polaris::v1' exported; then fail "libpolaris.so exports private symbols"; fi
