@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# The Debian 12 packages that the project needs, and how to get them. For other scripts to source.
+# shellcheck disable=SC2034
+
+build_packages=(
+  bazel-bootstrap g++ grpc-proto libabsl-dev libgrpc++-dev libprotobuf-dev nlohmann-json3-dev pkgconf
+  protobuf-compiler protobuf-compiler-grpc
+)
+test_packages=(bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make python3-grpcio python3-protobuf)
+lint_packages=(clang-format clang-tidy git jq mypy shellcheck)
+
+# Installs those of the named packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian, so nothing is installed. You need the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing missing Debian packages${as_root[*]:+ with sudo}: ${missing[*]}" >&2
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "There is no sudo here. As root, run: apt-get install ${missing[*]}" >&2
+    return 1
+  fi
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
