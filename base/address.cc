@@ -24,8 +24,8 @@ bool IsHostCharacter(char c) {
 
 absl::StatusOr<Address> Address::Parse(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
-  const absl::Status malformed = Invalid(
-      Quoted(text), " is not an address; write HOST:PORT or unix:PATH");
+  const absl::Status malformed =
+      Invalid(Quoted(text), " is not an address; write HOST:PORT or unix:PATH");
   Address address;
   if (absl::StartsWithIgnoreCase(text, "unix:")) {
     address.path = std::string(absl::StripPrefix(text.substr(5), "//"));

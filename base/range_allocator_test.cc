@@ -4,7 +4,7 @@
 
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 TEST(RangeAllocator, NeverOverlapsAndFailsOnlyWhenNothingFits) {
@@ -37,4 +37,4 @@ TEST(RangeAllocator, NeverOverlapsAndFailsOnlyWhenNothingFits) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

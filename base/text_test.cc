@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 TEST(ByteSize, EverySpellingOfAUnitMeansTheSame) {
@@ -56,4 +56,4 @@ TEST(Address, ReadsWhatPeopleType) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

@@ -79,7 +79,8 @@ void Queue::Fill(Location to, uint8_t value, size_t size) {
 void Queue::Write2D(Location to, size_t to_pitch, const void* from,
                     size_t from_pitch, size_t width, size_t height) {
   Use(state_, [&](Lane& lane) {
-    return Upload(lane, RowsAt(to, to_pitch), {width, height, from, from_pitch});
+    return Upload(lane, RowsAt(to, to_pitch),
+                  {width, height, from, from_pitch});
   });
 }
 

@@ -1,5 +1,5 @@
-// Adds two arrays of integers on a device, with polaris/client.h, and checks the
-// sums. Each argument is a length to try; the default is 4096.
+// Adds two arrays of integers on a device, with polaris/client.h, and checks
+// the sums. Each argument is a length to try; the default is 4096.
 //
 //   g++ -std=c++17 array_add.cc -I PREFIX/include -L PREFIX/lib -lpolaris
 //   polarisctl run -- ./a.out
@@ -37,8 +37,8 @@ bool AddAndCheck(const polaris::Device& device, size_t count) {
 
   size_t right = 0;
   for (size_t i = 0; i < count; ++i) right += c[i] == a[i] + b[i];
-  std::printf("%s: %zu of %zu sums are right\n", right == count ? "PASS" : "FAIL",
-              right, count);
+  std::printf("%s: %zu of %zu sums are right\n",
+              right == count ? "PASS" : "FAIL", right, count);
   return right == count;
 }
 
@@ -49,8 +49,8 @@ int main(int argc, char** argv) {
   if (lengths.empty()) lengths.emplace_back("4096");
   try {
     const polaris::Device device = polaris::Client().OpenDevice();
-    std::printf("Running krnl_arrayAdd on %s at %s\n", device.info().name.c_str(),
-                device.info().server.c_str());
+    std::printf("Running krnl_arrayAdd on %s at %s\n",
+                device.info().name.c_str(), device.info().server.c_str());
     bool passed = true;
     for (const std::string& length : lengths) {
       passed &= AddAndCheck(device, std::stoul(length));

@@ -167,8 +167,8 @@ int main() {
     Gemm(1, last.error, POLARIS_NO_TRANS, last.weights.value, POLARIS_TRANS, 0,
          hidden.error);
     Check(polaris_deactivation(context, POLARIS_TANH, hidden.error.size(), 1,
-                               hidden.output.data, hidden.error.data, nullptr, 0,
-                               hidden.error.data));
+                               hidden.output.data, hidden.error.data, nullptr,
+                               0, hidden.error.data));
     last.Learn(hidden.output, ones);
     hidden.Learn(points, ones);
   }

@@ -3,7 +3,7 @@
 #include "polaris/v1/accelerator.pb.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 grpc::ByteBuffer InRandomSlices(const std::string& wire, Random& random) {
@@ -69,4 +69,4 @@ TEST(ChunkCodec, LendsBytesAsOrdinaryProtobufAndCopiesNothing) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

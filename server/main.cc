@@ -43,7 +43,7 @@ ABSL_FLAG(int, emulated_banks, 1,
 ABSL_FLAG(int, emulated_devices, 1, "How many devices to emulate.");
 ABSL_FLAG(std::string, log_level, "info", "info, warning or error.");
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 constexpr int kMaxEmulatedDevices = 16;
@@ -164,7 +164,7 @@ int Serve() {
 }
 
 }  // namespace
-}  // namespace polaris
+}  // namespace polaris::server
 
 int main(int argc, char** argv) {
   absl::FlagsUsageConfig config;
@@ -183,5 +183,5 @@ int main(int argc, char** argv) {
                  "unexpected argument " + polaris::Quoted(rest[1]));
     return 1;
   }
-  return polaris::Serve();
+  return polaris::server::Serve();
 }

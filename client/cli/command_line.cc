@@ -30,7 +30,8 @@ absl::StatusOr<CommandLine> CommandLine::Parse(
       const auto option = std::find_if(
           known.begin(), known.end(),
           [&](const Option& each) { return each.name == given.first; });
-      if (option == known.end()) return Invalid("unknown option ", Quoted(word));
+      if (option == known.end())
+        return Invalid("unknown option ", Quoted(word));
       const bool has_value = absl::StrContains(word, '=');
       if (option->value.empty() && has_value) {
         return Invalid("--", option->name, " takes no value");

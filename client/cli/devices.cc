@@ -13,7 +13,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr Option kOptions[] = {{"json", "", "Print JSON, with sizes in bytes."}};
+constexpr Option kOptions[] = {
+    {"json", "", "Print JSON, with sizes in bytes."}};
 
 const char* KindName(ParameterInfo::Kind kind) {
   switch (kind) {

@@ -59,14 +59,14 @@ absl::Status WriteTo(const std::string& path, const char* mode,
                      const Buffer& buffer) {
   File file(std::fopen(path.c_str(), mode), std::fclose);
   if (!file) return Failure("write", name);
-  RETURN_IF_ERROR(InPieces(
-      "to " + name, buffer.size(),
-      [&](char* staging, uint64_t offset, uint64_t size) {
-        queue.Read(staging, buffer.At(offset), size);
-        return std::fwrite(staging, 1, size, file.get()) == size
-                   ? absl::OkStatus()
-                   : Failure("write", name);
-      }));
+  RETURN_IF_ERROR(InPieces("to " + name, buffer.size(),
+                           [&](char* staging, uint64_t offset, uint64_t size) {
+                             queue.Read(staging, buffer.At(offset), size);
+                             return std::fwrite(staging, 1, size, file.get()) ==
+                                            size
+                                        ? absl::OkStatus()
+                                        : Failure("write", name);
+                           }));
   return std::fclose(file.release()) == 0 ? absl::OkStatus()
                                           : Failure("write", name);
 }
@@ -113,7 +113,8 @@ absl::Status CheckOutput(const std::string& path) {
     return Failure("write", path);
   }
   if (IsStream(path)) return absl::OkStatus();
-  const fs::path folder = fs::weakly_canonical(fs::absolute(path)).parent_path();
+  const fs::path folder =
+      fs::weakly_canonical(fs::absolute(path)).parent_path();
   return access(folder.c_str(), W_OK) == 0 ? absl::OkStatus()
                                            : Failure("write", path);
 }
@@ -127,7 +128,7 @@ absl::Status ReceiveFile(Queue& queue, const Buffer& buffer,
       target.parent_path() / absl::StrCat(".polarisctl-", getpid(), ".partial");
   const absl::Cleanup remove_partial = [&] { unlink(partial.c_str()); };
   RETURN_IF_ERROR(WriteTo(partial, "wbx", path, queue, buffer));
-  if (struct stat old {}; stat(target.c_str(), &old) == 0) {
+  if (struct stat old{}; stat(target.c_str(), &old) == 0) {
     chmod(partial.c_str(), old.st_mode);
   }
   return std::rename(partial.c_str(), target.c_str()) == 0

@@ -20,8 +20,8 @@ absl::Status SendFile(Queue& queue, const std::string& path,
 // Fails if ReceiveFile() is sure to. Changes nothing.
 absl::Status CheckOutput(const std::string& path);
 
-// Writes the buffer to the file. A regular file is replaced only when all of the
-// new one is there.
+// Writes the buffer to the file. A regular file is replaced only when all of
+// the new one is there.
 absl::Status ReceiveFile(Queue& queue, const Buffer& buffer,
                          const std::string& path);
 

@@ -70,7 +70,8 @@ absl::StatusOr<Operand> ParseOperand(const std::string& word) {
     if (colon == std::string::npos || colon == 0) {
       return Invalid("expected out:FILE:SIZE, as in out:c.bin:16KiB");
     }
-    ASSIGN_OR_RETURN(operand.size, ParseByteSize(operand.path.substr(colon + 1)));
+    ASSIGN_OR_RETURN(operand.size,
+                     ParseByteSize(operand.path.substr(colon + 1)));
     operand.path.resize(colon);
   } else if (kind == "hex") {
     ASSIGN_OR_RETURN(operand.value, ParseHex(parts.second));
@@ -114,7 +115,8 @@ absl::StatusOr<int> Launch(const CommandLine& line) {
   }
   int id = 0;
   if (line.Has("device") && !absl::SimpleAtoi(line.Get("device"), &id)) {
-    return Invalid("--device: ", Quoted(line.Get("device")), " is not a number");
+    return Invalid("--device: ", Quoted(line.Get("device")),
+                   " is not a number");
   }
   const std::string& kernel = line.operands[0];
   std::vector<Operand> operands;

@@ -33,7 +33,8 @@ absl::StatusOr<std::string> MakePrivateFolder() {
 std::string ReadLine(int descriptor) {
   std::string line;
   char c = 0;
-  while (TEMP_FAILURE_RETRY(read(descriptor, &c, 1)) == 1 && c != '\n') line += c;
+  while (TEMP_FAILURE_RETRY(read(descriptor, &c, 1)) == 1 && c != '\n')
+    line += c;
   return line;
 }
 

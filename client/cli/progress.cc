@@ -48,7 +48,8 @@ void Progress::Update(uint64_t done) {
       FormatByteSize(total_),
       FormatByteSize(done / absl::ToDoubleSeconds(now - start_)), label_);
   // A line that wrapped could not be drawn over.
-  absl::FPrintF(stderr, "%s%s", kEraseLine, line.substr(0, TerminalWidth() - 1));
+  absl::FPrintF(stderr, "%s%s", kEraseLine,
+                line.substr(0, TerminalWidth() - 1));
   drawn_ = true;
 }
 

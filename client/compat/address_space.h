@@ -13,7 +13,8 @@ namespace polaris::compat {
 // have the same address. Not thread-safe.
 class AddressSpace {
  public:
-  // The start of `size` addresses, with a gap after them. Throws polaris::Error.
+  // The start of `size` addresses, with a gap after them. Throws
+  // polaris::Error.
   uintptr_t Take(uint64_t size);
   void Give(uintptr_t start, uint64_t size);
 

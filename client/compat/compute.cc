@@ -16,7 +16,9 @@ using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris_internal::Value;
 
-Operation::Bytes Floats(Operation::Bytes count) { return count * sizeof(float); }
+Operation::Bytes Floats(Operation::Bytes count) {
+  return count * sizeof(float);
+}
 
 void Launch(Operation& operation, const char* kernel,
             const std::vector<Argument>& arguments) {
@@ -62,7 +64,8 @@ class Elements {
   Location output_;
 };
 
-Operation::Bytes MatrixBytes(const char* ld_name, int ld, int rows, int columns) {
+Operation::Bytes MatrixBytes(const char* ld_name, int ld, int rows,
+                             int columns) {
   if (ld < columns) {
     Refuse(ld_name, " is ", ld, ", but the matrix's rows have ", columns,
            " elements");

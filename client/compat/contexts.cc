@@ -20,7 +20,8 @@ int Query(const char* function, const void* array, int len,
   int count = 0;
   const PolarisStatus status = Guard(function, [&] {
     if (len < 0) Refuse("len is ", len, ", but cannot be negative");
-    if (len > 0 && array == nullptr) Refuse("the array is null, with len ", len);
+    if (len > 0 && array == nullptr)
+      Refuse("the array is null, with len ", len);
     count = query(*Runtime::Get().CurrentSession());
   });
   if (status == POLARIS_OK) return count;

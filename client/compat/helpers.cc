@@ -121,8 +121,9 @@ void copy2DFromDeviceToHost(const float* device, float* const* host, size_t n,
   const Location from = operation.Input("src", device, SizeOf(n, width));
   CheckHostRows(host, n);
   const std::vector<void*> rows(host, host + n);
-  operation.Run(
-      [&](Queue& queue) { queue.ReadRows(rows.data(), from, width, width, n); });
+  operation.Run([&](Queue& queue) {
+    queue.ReadRows(rows.data(), from, width, width, n);
+  });
 }
 
 float* copy1DArrayDevice(size_t n, const float* old) {

@@ -21,8 +21,9 @@ HostMemory::HostMemory(size_t size) {
     data_ = static_cast<std::byte*>(std::aligned_alloc(kPageSize, size_));
   }
   if (data_ == nullptr) {
-    throw Error(ErrorCode::kResourceExhausted,
-                absl::StrCat("cannot allocate ", size, " bytes of host memory"));
+    throw Error(
+        ErrorCode::kResourceExhausted,
+        absl::StrCat("cannot allocate ", size, " bytes of host memory"));
   }
   mlock(data_, size_);
   std::memset(data_, 0, size_);

@@ -5,8 +5,8 @@
 
 namespace polaris::compat {
 
-// Whole pages of zeros that a copy never has to fault in: prefaulted, and locked
-// where RLIMIT_MEMLOCK allows.
+// Whole pages of zeros that a copy never has to fault in: prefaulted, and
+// locked where RLIMIT_MEMLOCK allows.
 class HostMemory {
  public:
   // Throws polaris::Error.

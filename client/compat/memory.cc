@@ -107,8 +107,9 @@ PolarisStatus polaris_batch_memcpy(PolarisContext* ctxt, int count,
                      length, count);
       });
     }
-    // Source blocks that overlap, as in a broadcast or a sliding window, are not
-    // rows to Memcpy2D. The kernel takes them, from pointers to whole words.
+    // Source blocks that overlap, as in a broadcast or a sliding window, are
+    // not rows to Memcpy2D. The kernel takes them, from pointers to whole
+    // words.
     const size_t dest_skew = reinterpret_cast<uintptr_t>(dest) % 4;
     const size_t src_skew = reinterpret_cast<uintptr_t>(src) % 4;
     const Location dest_word = operation.Input(

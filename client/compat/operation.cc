@@ -74,9 +74,8 @@ Location Operation::Add(const char* name, const void* pointer, Bytes size,
   Target target = Runtime::Get().Resolve(*context_, name, pointer);
   if (size == kRest) size = target.available;
   if (size > target.available) {
-    Refuse(absl::StrFormat(
-        "%s needs %d bytes, but only %d remain in its block", name, size,
-        target.available));
+    Refuse(absl::StrFormat("%s needs %d bytes, but only %d remain in its block",
+                           name, size, target.available));
   }
   const Location location = target.buffer + target.offset;
   ranges_.push_back(

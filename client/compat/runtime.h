@@ -1,5 +1,5 @@
-// The state behind polaris.h: the process's session, its contexts, and what they
-// allocated.
+// The state behind polaris.h: the process's session, its contexts, and what
+// they allocated.
 #ifndef CLIENT_COMPAT_RUNTIME_H_
 #define CLIENT_COMPAT_RUNTIME_H_
 

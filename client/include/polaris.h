@@ -141,8 +141,8 @@ PolarisStatus polaris_batch_memcpy(PolarisContext* ctxt, int count,
 // Computation
 // -----------
 
-// C = A * transpose(B) + bias. A is m x k, B is n x k and C is m x n. `bias` has
-// n elements, or is NULL.
+// C = A * transpose(B) + bias. A is m x k, B is n x k and C is m x n. `bias`
+// has n elements, or is NULL.
 PolarisStatus polaris_gemm(PolarisContext* ctxt, int m, int n, int k,
                            const float* a, const float* b, void* c,
                            const float* bias);

@@ -165,7 +165,9 @@ void Connection::Beat() {
     {
       std::unique_lock lock(mutex_);
       if (became_lost_.wait_for(
-              lock, absl::ToChronoMilliseconds(misses > 0 ? absl::ZeroDuration() : interval),
+              lock,
+              absl::ToChronoMilliseconds(misses > 0 ? absl::ZeroDuration()
+                                                    : interval),
               [this] { return !lost_.ok(); })) {
         return;
       }

@@ -17,8 +17,8 @@
 
 namespace polaris::internal {
 
-// A session with one daemon, kept alive by a heartbeat. Thread-safe. A status of
-// NOT_FOUND means that the session is lost, which is for good.
+// A session with one daemon, kept alive by a heartbeat. Thread-safe. A status
+// of NOT_FOUND means that the session is lost, which is for good.
 class Connection {
  public:
   // Gives a lane back to its connection, which must still exist.
@@ -28,8 +28,8 @@ class Connection {
   };
   using LaneLease = std::unique_ptr<Lane, LaneReturner>;
 
-  // A `lease` of 0 asks for the daemon's default. The session ends with the last
-  // reference, or at exit.
+  // A `lease` of 0 asks for the daemon's default. The session ends with the
+  // last reference, or at exit.
   static absl::StatusOr<std::shared_ptr<Connection>> Open(
       const Address& address, absl::Duration lease, absl::Time deadline);
 

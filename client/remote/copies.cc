@@ -31,8 +31,9 @@ absl::Status Check(const HostRows& rows) {
                    rect.width);
   }
   if (rect.CheckedEnd().value_or(UINT64_MAX) > PTRDIFF_MAX) {
-    return Invalid(rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
-                   rect.width, " bytes do not fit in the host's address space");
+    return Invalid(
+        rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
+        rect.width, " bytes do not fit in the host's address space");
   }
   for (uint64_t row = 0; rows.pointers && row < rows.height; ++row) {
     if (!rows.pointers[row]) return Invalid("host row ", row, " is null");
@@ -55,11 +56,13 @@ class Cursor {
 
   // The next contiguous bytes, at most `limit`.
   std::span<std::byte> Next(uint64_t limit) {
-    const void* row = rows_.pointers ? rows_.pointers[row_]
-                                     : static_cast<const std::byte*>(rows_.first) +
-                                           row_ * rows_.pitch;
-    const std::span run(static_cast<std::byte*>(const_cast<void*>(row)) + column_,
-                        std::min(limit, rows_.width - column_));
+    const void* row =
+        rows_.pointers
+            ? rows_.pointers[row_]
+            : static_cast<const std::byte*>(rows_.first) + row_ * rows_.pitch;
+    const std::span run(
+        static_cast<std::byte*>(const_cast<void*>(row)) + column_,
+        std::min(limit, rows_.width - column_));
     remaining_ -= run.size();
     column_ += run.size();
     if (column_ == rows_.width) {
@@ -72,7 +75,8 @@ class Cursor {
   void Gather(void* packed, uint64_t size) {
     for (uint64_t done = 0; done < size;) {
       const std::span<std::byte> run = Next(size - done);
-      std::memcpy(static_cast<std::byte*>(packed) + done, run.data(), run.size());
+      std::memcpy(static_cast<std::byte*>(packed) + done, run.data(),
+                  run.size());
       done += run.size();
     }
   }
@@ -116,7 +120,8 @@ void Describe(v1::Memcpy2DRequest& request, v1::CopyKind kind,
 
 bool FitsInline(const Lane& lane, const Cursor& cursor) {
   return cursor.remaining() <=
-         std::min(kLargestInline, lane.connection().limits().max_inline_bytes());
+         std::min(kLargestInline,
+                  lane.connection().limits().max_inline_bytes());
 }
 
 SharedBytes NextChunk(Cursor& cursor, const std::shared_ptr<void>& loan) {
@@ -124,8 +129,8 @@ SharedBytes NextChunk(Cursor& cursor, const std::shared_ptr<void>& loan) {
     return {cursor.Next(kChunkBytes), loan};
   }
   const uint64_t size = std::min(kChunkBytes, cursor.remaining());
-  return MakeSharedBytes(size,
-                         [&](std::byte* packed) { cursor.Gather(packed, size); });
+  return MakeSharedBytes(
+      size, [&](std::byte* packed) { cursor.Gather(packed, size); });
 }
 
 absl::Status StreamUp(Connection& connection, const v1::Memcpy2DRequest& header,

@@ -64,10 +64,13 @@ absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
     auto connection = Connection::Open(server, lease, absl::Now() + attempt);
     if (connection.ok()) return connection;
     const absl::Status& status = connection.status();
-    if (absl::IsResourceExhausted(status) || absl::IsFailedPrecondition(status)) {
-      refusal.Update(Prefixed(status, server.ToString(), " refused a session: "));
+    if (absl::IsResourceExhausted(status) ||
+        absl::IsFailedPrecondition(status)) {
+      refusal.Update(
+          Prefixed(status, server.ToString(), " refused a session: "));
     }
-    silent.push_back(absl::StrCat(server.ToString(), " (", status.message(), ")"));
+    silent.push_back(
+        absl::StrCat(server.ToString(), " (", status.message(), ")"));
   }
   RETURN_IF_ERROR(refusal);
   return absl::UnavailableError(absl::StrCat(

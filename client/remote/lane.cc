@@ -51,15 +51,16 @@ absl::Status Lane::Exchange(const grpc::ByteBuffer& wire, uint64_t last,
   // The wait that clears an old failure reports it once more.
   const uint64_t clearing_wait = failed_ ? answered_ + 1 : 0;
   grpc::ByteBuffer reply;
-  for (bool ok = stream_->Exchange(wire, reply); ok; ok = stream_->Read(reply)) {
+  for (bool ok = stream_->Exchange(wire, reply); ok;
+       ok = stream_->Read(reply)) {
     RETURN_IF_ERROR(Decode(reply, response_));
     for (const v1::Result& result : response_.results()) {
       if (result.id().sequence() != ++answered_) {
         return absl::InternalError("the daemon answered out of order");
       }
       if (result.code() != 0 && answered_ != clearing_wait) {
-        failure.Update({static_cast<absl::StatusCode>(result.code()),
-                        result.message()});
+        failure.Update(
+            {static_cast<absl::StatusCode>(result.code()), result.message()});
       }
     }
     if (answered_ == last) return absl::OkStatus();

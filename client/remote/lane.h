@@ -8,8 +8,8 @@
 
 namespace polaris::internal {
 
-// A queue of the daemon, with the Submit stream that feeds it. For one thread at
-// a time.
+// A queue of the daemon, with the Submit stream that feeds it. For one thread
+// at a time.
 class Lane {
  public:
   explicit Lane(Connection& connection)

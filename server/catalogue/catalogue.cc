@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 
 absl::StatusOr<Catalogue> Catalogue::Create(const xclbin::Metadata& xclbin,
                                             absl::string_view size_rules) {
@@ -27,4 +27,4 @@ const Catalogue::Entry* Catalogue::Find(absl::string_view kernel) const {
   return found == index_by_name_.end() ? nullptr : &entries_[found->second];
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

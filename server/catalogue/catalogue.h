@@ -9,7 +9,7 @@
 #include "server/catalogue/size_rule.h"
 #include "xclbin/metadata.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // The kernels that clients may run on a device, with their size rules.
 // Immutable.
@@ -36,6 +36,6 @@ class Catalogue {
   absl::flat_hash_map<absl::string_view, size_t> index_by_name_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_CATALOGUE_CATALOGUE_H_

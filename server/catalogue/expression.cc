@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // These two bound the recursion of parsing and of evaluation.
@@ -240,4 +240,4 @@ Integer Expression::Evaluate(int index, std::span<const Integer> variables,
   return result;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

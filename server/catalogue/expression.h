@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Wide enough for any argument, signed or not, and for the product of two.
 using Integer = __int128;
@@ -52,6 +52,6 @@ class Expression {
   std::vector<size_t> variables_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_CATALOGUE_EXPRESSION_H_

@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 // With n = 7, minus = -2 and top = 2^64 - 1.
@@ -61,7 +61,7 @@ TEST(Expression, SaysWhatIsWrongWithItsText) {
 }
 
 TEST(Expression, AnyRunOfTokensGivesAValueOrAnError) {
-  const char* const tokens[] = {"n", "top", "0",  "minus", "(",    ")", "-",
+  const char* const tokens[] = {"n", "top", "0", "minus", "(",    ")", "-",
                                 "*", "/",   "%", "?",     "min(", ":", ","};
   Random random;
   int values = 0;
@@ -83,4 +83,4 @@ TEST(Expression, AnyRunOfTokensGivesAValueOrAnError) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "polaris/v1/size_rules.pb.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 using Kind = xclbin::Parameter::Kind;
@@ -209,4 +209,4 @@ bool SizeRule::IsReadOnly(size_t parameter) const {
   return found != buffers_.end() && found->second.read_only;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -12,7 +12,7 @@
 #include "server/catalogue/expression.h"
 #include "xclbin/metadata.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Such as "argument 2 (c)", for messages.
 std::string NameArgument(const xclbin::Kernel& kernel, size_t index);
@@ -64,6 +64,6 @@ class SizeRule {
   std::map<size_t, BufferRule> buffers_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_CATALOGUE_SIZE_RULE_H_

@@ -3,7 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 using Kind = xclbin::Parameter::Kind;
@@ -20,7 +20,8 @@ kernel {
 class SizeRuleTest : public testing::Test {
  protected:
   auto Parse(absl::string_view from = "#", absl::string_view to = "#") {
-    return SizeRule::ParseAll(absl::StrReplaceAll(kRules, {{from, to}}), xclbin_);
+    return SizeRule::ParseAll(absl::StrReplaceAll(kRules, {{from, to}}),
+                              xclbin_);
   }
 
   absl::StatusOr<uint64_t> Check(SizeRule::Pointer x, int n) {
@@ -71,4 +72,4 @@ TEST_F(SizeRuleTest, AMistakeInTheFileIsNamed) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -14,7 +14,7 @@
 #include "base/rect.h"
 #include "xclbin/metadata.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Memory in one bank of a device. It starts out dirty, and returns to the bank
 // when destroyed. Thread-safe. No range is empty, and bytes between the rows of
@@ -81,6 +81,6 @@ class Device {
   virtual void Start(Launch launch, Done done) = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_DEVICE_DEVICE_H_

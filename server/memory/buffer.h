@@ -6,7 +6,7 @@
 
 #include "server/memory/device_memory.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // What a handle names. Its memory is released when the last reference goes,
 // which takes time in proportion to its size.
@@ -17,6 +17,6 @@ struct Buffer {
   uint64_t size = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_MEMORY_BUFFER_H_

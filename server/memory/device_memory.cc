@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-namespace polaris {
+namespace polaris::server {
 
 DeviceMemory::Block::Block(DeviceMemory& owner, uint32_t bank, uint64_t size,
                            std::shared_ptr<Allocation> allocation)
@@ -78,4 +78,4 @@ void DeviceMemory::Release(uint32_t bank, uint64_t size) {
   used_[bank] -= size;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

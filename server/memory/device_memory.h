@@ -9,7 +9,7 @@
 
 #include "server/device/device.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Chooses banks and counts their use, for all sessions of one device.
 // Thread-safe. It outlives its blocks.
@@ -58,6 +58,6 @@ class DeviceMemory {
   std::vector<uint64_t> used_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_MEMORY_DEVICE_MEMORY_H_

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 constexpr uint64_t kSlabStride = 2 * Heap::kSlabSize;
 }  // namespace
@@ -58,4 +58,4 @@ void Heap::FreeInSlab(uint32_t bank, uint64_t address, uint64_t room) {
   if (free.TakeExactly(slab * kSlabStride, kSlabSize)) slabs_.erase(slab);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

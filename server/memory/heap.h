@@ -12,7 +12,7 @@
 #include "server/memory/buffer.h"
 #include "server/memory/device_memory.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // One session's buffers on one device. Small ones share slabs, so that they do
 // not each cost a page and a call to the driver. Thread-safe. Its buffers keep
@@ -44,6 +44,6 @@ class Heap : public std::enable_shared_from_this<Heap> {
   uint64_t next_slab_ = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_MEMORY_HEAP_H_

@@ -4,7 +4,7 @@
 #include "tests/support/test_device.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 class HeapTest : public testing::Test {
@@ -69,11 +69,12 @@ TEST_F(HeapTest, ANamedBankIsObeyed) {
 
 TEST_F(HeapTest, MoreThanABankIsRefusedWithTheLimit) {
   for (const uint64_t size : {8 * kMiB + 1, UINT64_MAX}) {
-    EXPECT_THAT(heap_->Allocate(size, {}),
-                IsExhausted("one bank, and the emptiest bank DDR[0] has 8388608 "
-                            "bytes free of 8388608 (8 MiB)"));
+    EXPECT_THAT(
+        heap_->Allocate(size, {}),
+        IsExhausted("one bank, and the emptiest bank DDR[0] has 8388608 "
+                    "bytes free of 8388608 (8 MiB)"));
   }
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

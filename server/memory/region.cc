@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 
 absl::StatusOr<Region> Region::Within(std::shared_ptr<const Buffer> buffer,
                                       const Rect& rect) {
@@ -61,4 +61,4 @@ Rect Region::InAllocation(Rect rect) const {
   return rect;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

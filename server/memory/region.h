@@ -7,7 +7,7 @@
 #include "base/rect.h"
 #include "server/memory/buffer.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Rows of bytes known to lie inside their buffer. Keeps the buffer alive.
 // A position counts bytes of the rows laid end to end.
@@ -56,6 +56,6 @@ class Region {
   Rect rect_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_MEMORY_REGION_H_

@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // How a piece gets from one region to the other.
@@ -124,8 +124,8 @@ Steps FillSteps(Region region, uint8_t value) {
 Steps CopySteps(const Region& to, const Region& from, uint64_t step_bytes) {
   const bool flat = to.rect().contiguous() && from.rect().contiguous();
   return [sweeps = flat ? Plan(to.Flattened(), from.Flattened(), step_bytes)
-                        : Plan(to, from, step_bytes)]() mutable
-         -> absl::StatusOr<bool> {
+                        : Plan(to, from,
+                               step_bytes)]() mutable -> absl::StatusOr<bool> {
     if (sweeps.empty()) return true;
     RETURN_IF_ERROR(sweeps.back().Step());
     if (sweeps.back().done()) sweeps.pop_back();
@@ -133,4 +133,4 @@ Steps CopySteps(const Region& to, const Region& from, uint64_t step_bytes) {
   };
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "server/memory/region.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // About how much memory one step touches.
 inline constexpr uint64_t kStepBytes = 4 * kMiB;
@@ -26,6 +26,6 @@ Steps FillSteps(Region region, uint8_t value);
 Steps CopySteps(const Region& to, const Region& from,
                 uint64_t step_bytes = kStepBytes);
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_MEMORY_STEPS_H_

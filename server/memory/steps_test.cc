@@ -4,7 +4,7 @@
 #include "tests/support/test_device.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 // Steps of a few bytes reach the cases that real ones reach only in gigabytes.
@@ -12,7 +12,8 @@ TEST(CopySteps, OverlappingRowsBehaveAsThroughATemporary) {
   constexpr uint64_t kSize = 400;
   const std::unique_ptr<Device> device = MakeDevice(4 * kMiB);
   DeviceMemory memory(*device);
-  const auto buffer = std::make_shared<Heap>(memory)->Allocate(kSize, {}).value();
+  const auto buffer =
+      std::make_shared<Heap>(memory)->Allocate(kSize, {}).value();
   const Region whole = Region::Within(buffer, Rect::Flat(0, kSize)).value();
   Random random;
   for (int i = 0; i < 20000; ++i) {
@@ -22,7 +23,8 @@ TEST(CopySteps, OverlappingRowsBehaveAsThroughATemporary) {
     const uint64_t width = random.Between(0, 12);
     const uint64_t height = random.Between(0, 12);
     const auto pick = [&] {
-      return Rect{random.Between(0, 60), width, height, width + random.Skewed(12)};
+      return Rect{random.Between(0, 60), width, height,
+                  width + random.Skewed(12)};
     };
     const Rect to = pick();
     const Rect from = pick();
@@ -44,4 +46,4 @@ TEST(CopySteps, OverlappingRowsBehaveAsThroughATemporary) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -9,7 +9,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // One RPC in progress, as a stream of raw messages each way. Thread-safe.
 // Callbacks run on a network thread, never inside the function that took them.
@@ -37,6 +37,6 @@ class Call {
   virtual void Finish(const absl::Status& status) = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_CALL_H_

@@ -6,7 +6,7 @@
 #include "server/rpc/session_call.h"
 #include "server/session/transfer.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // `kPlace` is where a Command holds the request.
@@ -103,7 +103,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   // A download goes round Send() and Pace().
   void Send() {
     transfer_->Read([self = this->shared_from_this()](SharedBytes bytes) {
-      self->call().Write(EncodeChunk(std::move(bytes)), [self] { self->Pace(); });
+      self->call().Write(EncodeChunk(std::move(bytes)),
+                         [self] { self->Pace(); });
     });
   }
 
@@ -111,9 +112,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     this->session_->Renew();
     if (window_ == 0 || ++sent_ < window_) return Send();
     // Once the client has closed its side, this no longer waits.
-    call().Read([self = this->shared_from_this()](grpc::ByteBuffer* /*answer*/) {
-      self->Send();
-    });
+    call().Read([self = this->shared_from_this()](
+                    grpc::ByteBuffer* /*answer*/) { self->Send(); });
   }
 
   uint32_t window_ = 0;
@@ -139,4 +139,4 @@ void ServeMemcpy2D(SessionTable& sessions, const std::shared_ptr<Call>& call) {
       sessions, call);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -7,7 +7,7 @@
 #include "server/rpc/call.h"
 #include "server/session/session_table.h"
 
-namespace polaris {
+namespace polaris::server {
 
 using Handler = void(SessionTable& sessions, const std::shared_ptr<Call>& call);
 
@@ -19,6 +19,6 @@ Handler ServeMemcpy, ServeMemcpy2D;
 // submit_call.cc
 Handler ServeSubmit;
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_HANDLERS_H_

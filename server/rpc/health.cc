@@ -4,7 +4,7 @@
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/session_call.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 using grpc::health::v1::HealthCheckRequest;
@@ -43,4 +43,4 @@ std::vector<Transport::Route> HealthRoutes() {
           {"/grpc.health.v1.Health/Watch", Watch}};
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

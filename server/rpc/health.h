@@ -5,15 +5,15 @@
 
 #include "server/rpc/transport.h"
 
-namespace polaris {
+namespace polaris::server {
 
-// grpc.health.v1.Health, for the whole daemon ("") and for its service. A daemon
-// that answers is serving.
+// grpc.health.v1.Health, for the whole daemon ("") and for its service. A
+// daemon that answers is serving.
 //
 // gRPC's own implementation starts threads that poll the network beside ours,
 // which makes every call wait for a hand-over.
 std::vector<Transport::Route> HealthRoutes();
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_HEALTH_H_

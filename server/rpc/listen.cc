@@ -13,7 +13,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 bool IsLoopback(const addrinfo& info) {
@@ -26,7 +26,8 @@ bool IsLoopback(const addrinfo& info) {
 }
 
 // The errno of `operation` (bind or connect) on a new socket, or 0.
-int Probe(decltype(connect)* operation, const sockaddr* address, socklen_t size) {
+int Probe(decltype(connect)* operation, const sockaddr* address,
+          socklen_t size) {
   const int probe =
       socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (probe < 0) return errno;
@@ -96,4 +97,4 @@ absl::Status CheckListenAddress(const Address& address, bool allow_insecure) {
   return Prefixed(status, "cannot listen on ", address.ToString(), ": ");
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -9,7 +9,7 @@
 #include "server/rpc/listen.h"
 #include "server/rpc/transport.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 constexpr std::pair<const char*, Handler*> kMethods[] = {
@@ -40,7 +40,8 @@ std::vector<Transport::Route> Routes(SessionTable& sessions) {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     std::vector<std::unique_ptr<Card>> cards, const Options& options) {
   RETURN_IF_ERROR(CheckListenAddress(options.listen, options.allow_insecure));
-  std::unique_ptr<Server> server(new Server(std::move(cards), options.sessions));
+  std::unique_ptr<Server> server(
+      new Server(std::move(cards), options.sessions));
   ASSIGN_OR_RETURN(server->transport_,
                    Transport::Start(options.listen, Routes(server->sessions_)));
   return server;
@@ -72,4 +73,4 @@ void Server::ExpireLeases() {
   }
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

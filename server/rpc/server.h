@@ -10,7 +10,7 @@
 #include "base/address.h"
 #include "server/session/session_table.h"
 
-namespace polaris {
+namespace polaris::server {
 
 class Transport;
 
@@ -47,6 +47,6 @@ class Server {
   std::thread reaper_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_SERVER_H_

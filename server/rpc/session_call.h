@@ -10,7 +10,7 @@
 #include "server/rpc/call.h"
 #include "server/session/session_table.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Reads the one message of a unary call, and passes it to `then`. Ends the call
 // if it is missing or malformed.
@@ -66,6 +66,6 @@ class SessionCall : public Caller,
   std::shared_ptr<Session> session_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_SESSION_CALL_H_

@@ -9,7 +9,7 @@
 #include "server/rpc/handlers.h"
 #include "server/rpc/session_call.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // With this many results unsent, the stream is not read until the client reads.
@@ -84,7 +84,8 @@ class SubmitCall final : public SessionCall<SubmitCall> {
 
   void Received(grpc::ByteBuffer* wire) {
     int64_t admitted = 0;
-    const absl::Status status = wire ? Admit(*wire, admitted) : absl::OkStatus();
+    const absl::Status status =
+        wire ? Admit(*wire, admitted) : absl::OkStatus();
     session_->Advance();
     std::unique_lock lock(mutex_);
     due_ += admitted;
@@ -149,4 +150,4 @@ void ServeSubmit(SessionTable& sessions, const std::shared_ptr<Call>& call) {
   SubmitCall::Serve(sessions, call);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -1,5 +1,6 @@
 #include "server/rpc/transport.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
@@ -18,7 +19,7 @@
 #include "base/status.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // What gRPC may buffer for all clients together before it pushes back.
@@ -30,10 +31,11 @@ constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
 
 // What the completion queue gives back. It is called once and deleted.
 using Tag = absl::AnyInvocable<void(bool ok)>;
-using Stream = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+using Stream =
+    grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-// The routes of one service. On the wire every kind of RPC is a stream each way,
-// so all are declared as that. A generic service would be simpler, but
+// The routes of one service. On the wire every kind of RPC is a stream each
+// way, so all are declared as that. A generic service would be simpler, but
 // reflection would not list it.
 class RawService final : public grpc::Service {
  public:
@@ -55,9 +57,9 @@ class GrpcCall final : public Call,
                        public std::enable_shared_from_this<GrpcCall> {
  public:
   // Waits for a call of the method. `then` learns whether one came.
-  static void Accept(
-      RawService& service, int method, grpc::ServerCompletionQueue& queue,
-      absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
+  static void Accept(RawService& service, int method,
+                     grpc::ServerCompletionQueue& queue,
+                     absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
     auto call = std::make_shared<GrpcCall>();
     Tag* ended = new Tag([call](bool) { call->Ended(); });
     call->rpc_->context.AsyncNotifyWhenDone(ended);
@@ -85,12 +87,12 @@ class GrpcCall final : public Call,
   void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) override {
     std::lock_guard lock(mutex_);
     if (closed_) return;
-    rpc_->stream.Read(
-        &received_, Track([this, then = std::move(then)](bool ok) mutable {
-          grpc::ByteBuffer message;
-          message.Swap(&received_);
-          then(ok ? &message : nullptr);
-        }));
+    rpc_->stream.Read(&received_,
+                      Track([this, then = std::move(then)](bool ok) mutable {
+                        grpc::ByteBuffer message;
+                        message.Swap(&received_);
+                        then(ok ? &message : nullptr);
+                      }));
   }
 
   void Write(const grpc::ByteBuffer& message,
@@ -98,14 +100,14 @@ class GrpcCall final : public Call,
     std::lock_guard lock(mutex_);
     if (closed_) return;
     writing_ = true;
-    rpc_->stream.Write(
-        message, Track([this, then = std::move(then)](bool ok) mutable {
-          {
-            std::lock_guard lock(mutex_);
-            writing_ = false;
-          }
-          if (ok) then();
-        }));
+    rpc_->stream.Write(message,
+                       Track([this, then = std::move(then)](bool ok) mutable {
+                         {
+                           std::lock_guard lock(mutex_);
+                           writing_ = false;
+                         }
+                         if (ok) then();
+                       }));
   }
 
   void Reply(const grpc::ByteBuffer& message) override {
@@ -192,6 +194,8 @@ class GrpcTransport final : public Transport {
   }
 
   absl::Status Start() {
+    // Never balanced: shutting gRPC down can wait 10 s for one of its pollers.
+    grpc_init();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     Configure(builder);
@@ -280,4 +284,4 @@ absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
   return transport;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -10,7 +10,7 @@
 #include "base/address.h"
 #include "server/rpc/call.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // A gRPC server on a completion queue, with reflection. Handlers run on the
 // thread that read the network, so they must not block.
@@ -32,6 +32,6 @@ class Transport {
   virtual const Address& address() const = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_RPC_TRANSPORT_H_

@@ -5,7 +5,7 @@
 #include "server/rpc/session_call.h"
 #include "server/session/device_list.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // `kPlace` is where a Command holds the request.
@@ -108,4 +108,4 @@ void ServeRunKernel(SessionTable& sessions, const std::shared_ptr<Call>& call) {
       sessions, call);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

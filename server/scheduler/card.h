@@ -9,7 +9,7 @@
 #include "server/memory/device_memory.h"
 #include "server/scheduler/scheduler.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // A device with what the daemon keeps about it. It outlives all sessions.
 class Card {
@@ -42,6 +42,6 @@ class Card {
   const std::unique_ptr<Device> device_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SCHEDULER_CARD_H_

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "server/catalogue/size_rule.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 constexpr uint64_t kBriefLaunchBytes = 64 * kKiB;
@@ -127,4 +127,4 @@ void Scheduler::Vacate(size_t kernel, size_t unit) {
   Start(std::move(job), unit, /*may_run_here=*/false);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -12,7 +12,7 @@
 #include "absl/functional/any_invocable.h"
 #include "server/memory/region.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // A launch whose arguments suit its kernel.
 struct CheckedLaunch {
@@ -70,6 +70,6 @@ class Scheduler {
   std::vector<KernelState> kernels_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SCHEDULER_SCHEDULER_H_

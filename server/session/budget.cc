@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 
 Budget::Charge& Budget::Charge::operator=(Charge&& other) noexcept {
   ShrinkTo(0);
@@ -40,4 +40,4 @@ absl::Status Budget::Add(uint64_t amount) {
   return status;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // A limit on how much of something is held at once. Thread-safe.
 class Budget : public std::enable_shared_from_this<Budget> {
@@ -46,6 +46,6 @@ class Budget : public std::enable_shared_from_this<Budget> {
   std::atomic<uint64_t> used_ = 0;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_BUDGET_H_

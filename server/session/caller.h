@@ -8,7 +8,7 @@
 #include "polaris/v1/accelerator.pb.h"
 #include "server/session/budget.h"
 
-namespace polaris {
+namespace polaris::server {
 
 class Transfer;
 
@@ -54,6 +54,6 @@ class Caller {
   virtual void BeginTransfer(const std::shared_ptr<Transfer>& /*transfer*/) {}
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_CALLER_H_

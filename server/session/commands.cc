@@ -6,7 +6,7 @@
 #include "proto/protocol.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // Parsed messages are larger than they were on the wire.
@@ -69,4 +69,4 @@ uint64_t QueuedBytes(const v1::Result& result) {
   return kBytesPerCommand + result.ByteSizeLong();
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -6,7 +6,7 @@
 
 #include "polaris/v1/accelerator.pb.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Null if it has none.
 const v1::Order* OrderOf(const v1::Command& command);
@@ -18,6 +18,6 @@ v1::CopyKind CopyKindOf(const v1::Command& command);
 uint64_t QueuedBytes(const v1::Command& command, bool streams_data);
 uint64_t QueuedBytes(const v1::Result& result);
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_COMMANDS_H_

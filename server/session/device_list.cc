@@ -2,7 +2,7 @@
 
 #include "base/version.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 v1::Parameter::Kind ToWire(xclbin::Parameter::Kind kind) {
@@ -67,4 +67,4 @@ v1::ListDevicesResponse ListDevices(Cards cards) {
   return response;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

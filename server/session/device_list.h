@@ -4,11 +4,11 @@
 #include "polaris/v1/accelerator.pb.h"
 #include "server/session/validator.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // The answer to ListDevices.
 v1::ListDevicesResponse ListDevices(Cards cards);
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_DEVICE_LIST_H_

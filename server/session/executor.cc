@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "server/session/transfer.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 bool IsBrief(uint64_t bytes) { return bytes <= Workers::kBriefBytes; }
@@ -170,4 +170,4 @@ void Executor::RunSteps(bool brief, Steps steps, Done done) {
   });
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

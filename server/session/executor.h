@@ -13,7 +13,7 @@
 #include "server/session/validator.h"
 #include "server/session/workers.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Holds one session's buffers, and checks and runs its commands. Thread-safe.
 // Work in flight keeps it alive.
@@ -61,6 +61,6 @@ class Executor : public std::enable_shared_from_this<Executor> {
   std::atomic<bool> closed_ = false;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_EXECUTOR_H_

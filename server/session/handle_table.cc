@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 absl::Status Unknown(uint64_t handle) {
@@ -46,4 +46,4 @@ void HandleTable::Close() {
   dropped.swap(entries_);
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

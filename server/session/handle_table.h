@@ -9,7 +9,7 @@
 #include "server/memory/buffer.h"
 #include "server/session/budget.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // The buffers that a session can name. Thread-safe.
 class HandleTable {
@@ -36,6 +36,6 @@ class HandleTable {
   absl::flat_hash_map<uint64_t, Entry> entries_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_HANDLE_TABLE_H_

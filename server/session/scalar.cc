@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 using Kind = xclbin::Parameter::Kind;
@@ -96,4 +96,4 @@ Integer DecodeInteger(const std::string& bytes,
   return negative ? value - Span(parameter) : value;
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

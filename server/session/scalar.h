@@ -9,7 +9,7 @@
 #include "server/catalogue/expression.h"
 #include "xclbin/metadata.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // The value's bytes, for a parameter that is no buffer. A failure's message
 // reads on from the argument's name.
@@ -20,6 +20,6 @@ absl::StatusOr<std::string> EncodeScalar(const v1::Argument& argument,
 Integer DecodeInteger(const std::string& bytes,
                       const xclbin::Parameter& parameter);
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_SCALAR_H_

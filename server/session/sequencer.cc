@@ -8,7 +8,7 @@
 #include "server/session/commands.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 // The longest that a run of brief commands keeps a thread.
@@ -23,8 +23,9 @@ absl::Status Replaced() {
 }
 
 absl::Status AwaitedFailed(uint64_t queue, uint64_t sequence) {
-  return absl::AbortedError(absl::StrCat(
-      "skipped, because it waits for ", Name(queue, sequence), ", which failed"));
+  return absl::AbortedError(absl::StrCat("skipped, because it waits for ",
+                                         Name(queue, sequence),
+                                         ", which failed"));
 }
 
 }  // namespace
@@ -302,4 +303,4 @@ void Sequencer::Post(const std::shared_ptr<Caller>& caller,
   }
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -14,7 +14,7 @@
 #include "server/session/caller.h"
 #include "server/session/workers.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // The queues of one session. It keeps the promises of the Order message in
 // accelerator.proto: order, waits, results kept until acknowledged, and no
@@ -22,9 +22,9 @@ namespace polaris {
 class Sequencer : public std::enable_shared_from_this<Sequencer> {
  public:
   // As Executor::Start().
-  using Starter = std::function<void(std::shared_ptr<const v1::Command>,
-                                     Caller&,
-                                     absl::AnyInvocable<void(v1::Result)>)>;
+  using Starter =
+      std::function<void(std::shared_ptr<const v1::Command>, Caller&,
+                         absl::AnyInvocable<void(v1::Result)>)>;
 
   Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
             Workers& workers);
@@ -117,6 +117,6 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   std::vector<std::shared_ptr<Caller>> replaced_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_SEQUENCER_H_

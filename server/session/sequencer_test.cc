@@ -1,7 +1,7 @@
 #include "server/session/limits.h"
 #include "server/session/session_fixture.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 class QueueTest : public SessionFixture {
@@ -66,9 +66,10 @@ TEST_F(QueueTest, AFailureSkipsCommandsUntilAWaitReportsIt) {
 }
 
 TEST_F(QueueTest, ACommandWaitsForAnotherQueue) {
-  ASSERT_THAT(Send(Increment(
-                  x_, "queue: 1 sequence: 1 wait_for { queue: 2 sequence: 1 }")),
-              IsOk());
+  ASSERT_THAT(
+      Send(Increment(x_,
+                     "queue: 1 sequence: 1 wait_for { queue: 2 sequence: 1 }")),
+      IsOk());
   ASSERT_THAT(Do(Set(5, "queue: 2 sequence: 1")), IsOk());
   ASSERT_THAT(Next(), IsOk());
   EXPECT_EQ(Read<int>(x_), 6);
@@ -76,8 +77,9 @@ TEST_F(QueueTest, ACommandWaitsForAnotherQueue) {
 
 TEST_F(QueueTest, AFailureReachesThoseThatWaitForItUntilAcknowledged) {
   const auto dependent = [&](int queue) {
-    return Set(1, absl::StrCat("queue: ", queue,
-                               " sequence: 1 wait_for { queue: 9 sequence: 1 }"));
+    return Set(1,
+               absl::StrCat("queue: ", queue,
+                            " sequence: 1 wait_for { queue: 9 sequence: 1 }"));
   };
   ASSERT_THAT(Send(dependent(1)), IsOk());
   ASSERT_THAT(Do(Set(256, "queue: 9 sequence: 1")), IsInvalid("not a byte"));
@@ -143,4 +145,4 @@ TEST_F(QueueTest, ALongBacklogDrainsWithoutRecursion) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

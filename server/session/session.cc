@@ -6,7 +6,7 @@
 #include "server/session/commands.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 // About what gRPC and we keep for an open call.
 constexpr uint64_t kBytesPerCall = 32 * kKiB;
@@ -116,4 +116,4 @@ void Session::ReleaseLease(const Caller& caller) {
   if (holding_lease_.erase(&caller) > 0) Renew();
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -14,7 +14,7 @@
 #include "server/session/executor.h"
 #include "server/session/sequencer.h"
 
-namespace polaris {
+namespace polaris::server {
 
 using Instant = std::chrono::steady_clock::time_point;
 using Clock = std::function<Instant()>;
@@ -84,6 +84,6 @@ class Session : public std::enable_shared_from_this<Session> {
   absl::flat_hash_set<const Caller*> holding_lease_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_SESSION_H_

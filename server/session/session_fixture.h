@@ -11,7 +11,7 @@
 #include "tests/support/testing.h"
 #include "tests/support/text_proto.h"
 
-namespace polaris::test {
+namespace polaris::server {
 
 class FakeCaller final : public Caller {
  public:
@@ -97,6 +97,6 @@ class SessionFixture : public testing::Test {
   std::shared_ptr<Session> session_;
 };
 
-}  // namespace polaris::test
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_SESSION_FIXTURE_H_

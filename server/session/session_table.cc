@@ -11,7 +11,7 @@
 #include "proto/protocol.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 absl::Status Lost(absl::string_view reason) {
@@ -21,9 +21,10 @@ absl::Status Lost(absl::string_view reason) {
 
 absl::Status UnknownToken(absl::string_view token) {
   if (token.empty()) {
-    return Invalid("the call names no session; call OpenSession, and send its "
-                   "token as the metadata entry `",
-                   kSessionKey, "`");
+    return Invalid(
+        "the call names no session; call OpenSession, and send its "
+        "token as the metadata entry `",
+        kSessionKey, "`");
   }
   return Lost("it was closed, its lease ran out, or the daemon restarted");
 }
@@ -35,9 +36,10 @@ absl::Status CheckVersion(const v1::OpenSessionRequest& request) {
   if (oldest <= kProtocolVersion && kProtocolVersion <= newest) {
     return absl::OkStatus();
   }
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the client speaks protocol versions ", oldest, " to ", newest,
-      ", but this daemon only version ", kProtocolVersion, "; update polarisd"));
+  return absl::FailedPreconditionError(
+      absl::StrCat("the client speaks protocol versions ", oldest, " to ",
+                   newest, ", but this daemon only version ", kProtocolVersion,
+                   "; update polarisd"));
 }
 
 void DescribeLimits(v1::Limits& out) {
@@ -152,12 +154,12 @@ void SessionTable::Stop() {
 void SessionTable::Retire(std::shared_ptr<Session> session,
                           absl::string_view reason,
                           absl::AnyInvocable<void(absl::Status)> done) {
-  workers_.Post([session = std::move(session), reason,
-                 done = std::move(done)]() mutable {
-    session->Close(Lost(reason));
-    Log(LogLevel::kInfo, absl::StrCat(session->name(), " ended: ", reason));
-    if (done) done(absl::OkStatus());
-  });
+  workers_.Post(
+      [session = std::move(session), reason, done = std::move(done)]() mutable {
+        session->Close(Lost(reason));
+        Log(LogLevel::kInfo, absl::StrCat(session->name(), " ended: ", reason));
+        if (done) done(absl::OkStatus());
+      });
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

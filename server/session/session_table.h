@@ -11,7 +11,7 @@
 #include "absl/functional/any_invocable.h"
 #include "server/session/session.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // All sessions of the daemon. Thread-safe.
 class SessionTable {
@@ -62,6 +62,6 @@ class SessionTable {
   absl::flat_hash_map<std::string, std::shared_ptr<Session>> by_token_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_SESSION_TABLE_H_

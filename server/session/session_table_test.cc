@@ -3,7 +3,7 @@
 #include "server/session/limits.h"
 #include "server/session/session_fixture.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 using std::chrono::seconds;
@@ -38,10 +38,9 @@ TEST_F(LeaseTest, AnyCallRenewsItAndSilenceEndsIt) {
 }
 
 TEST_F(LeaseTest, ItsLengthStaysWithinTheOperatorsBounds) {
-  for (const auto& [asked, granted] :
-       {std::pair<uint64_t, uint64_t>{1, 10'000},
-        {60'000, 60'000},
-        {UINT64_MAX, 3'600'000}}) {
+  for (const auto& [asked, granted] : {std::pair<uint64_t, uint64_t>{1, 10'000},
+                                       {60'000, 60'000},
+                                       {UINT64_MAX, 3'600'000}}) {
     EXPECT_EQ(table_.Open(Text("lease_ms: $0", asked), "").value().lease_ms(),
               granted);
   }
@@ -100,4 +99,4 @@ TEST_F(LeaseTest, TheNumberOfSessionsIsLimited) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

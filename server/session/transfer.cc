@@ -6,7 +6,7 @@
 #include "proto/protocol.h"
 #include "server/session/limits.h"
 
-namespace polaris {
+namespace polaris::server {
 
 Transfer::Transfer(Direction direction, const Region& region, Workers& workers,
                    Done done)
@@ -41,7 +41,8 @@ void Transfer::Write(ByteReader& bytes, absl::AnyInvocable<void()> next) {
   const uint64_t position = std::exchange(position_, position_ + size);
   workers_.Run(IsBrief(size), [self = shared_from_this(), position, &bytes,
                                next = std::move(next)]() mutable {
-    if (self->Use([&](const Region& to) { return to.Write(position, bytes); })) {
+    if (self->Use(
+            [&](const Region& to) { return to.Write(position, bytes); })) {
       next();
     }
   });
@@ -105,4 +106,4 @@ void Transfer::FinishIfIdle(std::unique_lock<std::mutex>& lock) {
                });
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

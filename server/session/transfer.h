@@ -10,10 +10,10 @@
 #include "server/memory/region.h"
 #include "server/session/workers.h"
 
-namespace polaris {
+namespace polaris::server {
 
-// A streamed copy to or from the host, whose turn has come. Its caller moves one
-// chunk at a time. Once it has ended, no callback is called. Thread-safe.
+// A streamed copy to or from the host, whose turn has come. Its caller moves
+// one chunk at a time. Once it has ended, no callback is called. Thread-safe.
 class Transfer : public std::enable_shared_from_this<Transfer> {
  public:
   enum class Direction { kUpload, kDownload };
@@ -63,6 +63,6 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   Done done_;
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_TRANSFER_H_

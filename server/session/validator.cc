@@ -9,7 +9,7 @@
 #include "server/session/limits.h"
 #include "server/session/scalar.h"
 
-namespace polaris {
+namespace polaris::server {
 namespace {
 
 using Checked = absl::StatusOr<checked::Operation>;
@@ -232,4 +232,4 @@ Checked Validate(const v1::Command& command, bool streams_data, Cards cards,
   }
 }
 
-}  // namespace polaris
+}  // namespace polaris::server

@@ -13,7 +13,7 @@
 #include "server/scheduler/card.h"
 #include "server/session/handle_table.h"
 
-namespace polaris {
+namespace polaris::server {
 
 using Cards = std::span<const std::unique_ptr<Card>>;
 
@@ -58,6 +58,6 @@ absl::StatusOr<checked::Operation> Validate(const v1::Command& command,
                                             bool streams_data, Cards cards,
                                             const HandleTable& handles);
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_VALIDATOR_H_

@@ -1,7 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "server/session/session_fixture.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 class LaunchTest : public SessionFixture {
@@ -27,12 +27,12 @@ class LaunchTest : public SessionFixture {
 };
 
 TEST_F(LaunchTest, NumbersBecomeTheDeclaredType) {
-  ASSERT_THAT(Launch("record", {At(out_), "int_value: -128", "float_value: 65535",
-                                "int_value: -9223372036854775808",
-                                "uint_value: 18446744073709551615",
-                                "float_value: 0.1", "int_value: -3",
-                                R"(raw: '\1\0\0\0\2\0\0\0')"}),
-              IsOk());
+  ASSERT_THAT(
+      Launch("record", {At(out_), "int_value: -128", "float_value: 65535",
+                        "int_value: -9223372036854775808",
+                        "uint_value: 18446744073709551615", "float_value: 0.1",
+                        "int_value: -3", R"(raw: '\1\0\0\0\2\0\0\0')"}),
+      IsOk());
   const auto seen = Read<Recorded>(out_);
   EXPECT_EQ(seen.i8, -128);
   EXPECT_EQ(seen.u16, 65535);
@@ -103,4 +103,4 @@ TEST_F(LaunchTest, ABufferOutOfTheKernelsReachIsAnErrorNamingBothPlaces) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/thread_pool.h"
 
-namespace polaris {
+namespace polaris::server {
 
 // Threads for work that would hold up the network thread. Thread-safe.
 class Workers {
@@ -32,6 +32,6 @@ class Workers {
   ThreadPool pool_{8};
 };
 
-}  // namespace polaris
+}  // namespace polaris::server
 
 #endif  // SERVER_SESSION_WORKERS_H_

@@ -5,7 +5,7 @@
 
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 
 void DeviceConformance::SetUp() {
   device_ = GetParam()();
@@ -80,8 +80,8 @@ TEST_P(DeviceConformance, DescribesItself) {
     for (const xclbin::ComputeUnit& unit : kernel.units) {
       ASSERT_EQ(unit.banks.size(), kernel.parameters.size());
       for (size_t i = 0; i < unit.banks.size(); ++i) {
-        EXPECT_EQ(unit.banks[i].empty(),
-                  kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer);
+        EXPECT_EQ(unit.banks[i].empty(), kernel.parameters[i].kind !=
+                                             xclbin::Parameter::Kind::kBuffer);
         EXPECT_THAT(unit.banks[i],
                     testing::Each(testing::Lt(loaded.banks.size())));
       }
@@ -95,8 +95,8 @@ TEST_P(DeviceConformance, RowsAtAnyOffsetLeaveTheirNeighboursAlone) {
   std::string model = random.Bytes(kSize);
   Write(*allocation, kWhole, model);
   for (int i = 0; i < 200; ++i) {
-    const Rect rect = Place(random, 1 + random.Skewed(5000),
-                            1 + random.Skewed(20), 0, kSize);
+    const Rect rect =
+        Place(random, 1 + random.Skewed(5000), 1 + random.Skewed(20), 0, kSize);
     ASSERT_EQ(Read(*allocation, rect), Gather(model, rect));
     const std::string bytes = random.Bytes(rect.size());
     Write(*allocation, rect, bytes);
@@ -114,7 +114,8 @@ TEST_P(DeviceConformance, FillsExactlyItsRange) {
     const Rect rect = Place(random, 1 + random.Skewed(kSize - 1), 1, 0, kSize);
     const uint8_t value = random.OneIn(2) ? 0 : random.Between(1, 255);
     ASSERT_THAT(allocation->Fill(rect.offset, rect.width, value), IsOk());
-    model.replace(rect.offset, rect.width, rect.width, static_cast<char>(value));
+    model.replace(rect.offset, rect.width, rect.width,
+                  static_cast<char>(value));
     ASSERT_TRUE(Read(*allocation, kWhole) == model);
   }
 }
@@ -183,10 +184,11 @@ TEST_P(DeviceConformance, AllUnitsRunAtOnceOnPointersIntoAllocations) {
       outputs.push_back(launch.arguments[2].allocation);
       std::promise<absl::Status> ended;
       endings.push_back(ended.get_future());
-      device_->Start(std::move(launch),
-                     [ended = std::move(ended)](const absl::Status& status) mutable {
-                       ended.set_value(status);
-                     });
+      device_->Start(
+          std::move(launch),
+          [ended = std::move(ended)](const absl::Status& status) mutable {
+            ended.set_value(status);
+          });
     }
     for (size_t unit = 0; unit < outputs.size(); ++unit) {
       ASSERT_THAT(endings[unit].get(), IsOk());
@@ -206,11 +208,12 @@ TEST_P(DeviceConformance, ThreadsCanShareAnAllocation) {
       for (int i = 0; i < 200; ++i) {
         const std::string bytes = random.Bytes(kShare);
         Write(*allocation, Rect::Flat(thread * kShare, kShare), bytes);
-        ASSERT_EQ(Read(*allocation, Rect::Flat(thread * kShare, kShare)), bytes);
+        ASSERT_EQ(Read(*allocation, Rect::Flat(thread * kShare, kShare)),
+                  bytes);
       }
     });
   }
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -11,7 +11,7 @@
 
 #include "server/device/device.h"
 
-namespace polaris::test {
+namespace polaris::server {
 
 // Opens an idle device with krnl_arrayAdd loaded, and banks of 32 MiB or more.
 using OpenDevice = std::unique_ptr<Device> (*)();
@@ -34,6 +34,6 @@ class DeviceConformance : public testing::TestWithParam<OpenDevice> {
 void Write(Allocation& allocation, const Rect& to, const std::string& bytes);
 std::string Read(Allocation& allocation, const Rect& from);
 
-}  // namespace polaris::test
+}  // namespace polaris::server
 
 #endif  // TESTS_CONFORMANCE_DEVICE_CONFORMANCE_H_

@@ -16,7 +16,8 @@ void Require(bool condition) {
   if (!condition) std::_Exit(1);
 }
 
-// Made before the library is first used, so destroyed after anything of its own.
+// Made before the library is first used, so destroyed after anything of its
+// own.
 struct Global {
   ~Global() {
     if (!in_use) return;

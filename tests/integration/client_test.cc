@@ -1,13 +1,12 @@
 // The promises of polaris/client.h.
-#include <sys/socket.h>
-
 #include <netinet/in.h>
+#include <sys/socket.h>
 
 #include "base/bytes.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 static_assert(!std::is_copy_constructible_v<Buffer> &&
@@ -29,11 +28,14 @@ TEST_F(ClientTest, AQueueWorksOnAfterEachKindOfFailure) {
   const auto invalid = ErrorCode::kInvalidArgument;
   const std::tuple<std::function<void()>, ErrorCode, const char*> cases[] = {
       {[&] { queue_.Fill(buffer, 1, 5); }, invalid, "do not fit"},
-      {[&] { queue_.Fill(buffer.At(2) + UINT64_MAX, 1, 1); }, invalid, "do not fit"},
-      {[&] { queue_.Write(buffer, big.data(), big.size()); }, invalid, "do not fit"},
+      {[&] { queue_.Fill(buffer.At(2) + UINT64_MAX, 1, 1); }, invalid,
+       "do not fit"},
+      {[&] { queue_.Write(buffer, big.data(), big.size()); }, invalid,
+       "do not fit"},
       {[&] { queue_.Write(buffer, nullptr, 4); }, invalid, "null"},
       {[&] { queue_.Write(buffer, "abcd", SIZE_MAX); }, invalid, "do not fit"},
-      {[&] { queue_.Write2D(buffer, 2, "abcd", 1, 2, 2); }, invalid, "host pitch"},
+      {[&] { queue_.Write2D(buffer, 2, "abcd", 1, 2, 2); }, invalid,
+       "host pitch"},
       {[&] { queue_.Fill(Buffer(), 1, 1); }, invalid, "handle 0"},
       {[&] { queue_.Run("\xff", {}); }, invalid, "not ASCII"},
       {[&] { queue_.Run("absent", {}); }, ErrorCode::kNotSupported, "absent"},
@@ -102,4 +104,4 @@ TEST(Connecting, WithNoDaemonTheErrorSaysHowToStartOne) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

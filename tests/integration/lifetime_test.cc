@@ -9,7 +9,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 using std::chrono::milliseconds;
@@ -19,8 +19,8 @@ constexpr uint64_t kMost = 90 * kMiB;
 
 cli::Child StartClient(const std::string& behaviour,
                        const std::string& stderr_file = "") {
-  const std::vector<std::string> arguments = {"tests/integration/client_program",
-                                              behaviour, std::to_string(kMost)};
+  const std::vector<std::string> arguments = {
+      "tests/integration/client_program", behaviour, std::to_string(kMost)};
   return cli::Child::Fork([&] {
            if (!stderr_file.empty()) dup2(creat(stderr_file.c_str(), 0600), 2);
            return cli::Child::Exec(arguments);
@@ -91,7 +91,8 @@ TEST(ClientFails, ItReachesStderrWithoutFloodingIt) {
   std::vector<std::string> lines;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) lines.push_back(line);
-  EXPECT_THAT(lines, testing::Each(testing::StartsWith("polaris_memset: ptr is null")));
+  EXPECT_THAT(
+      lines, testing::Each(testing::StartsWith("polaris_memset: ptr is null")));
   EXPECT_THAT(lines.size(), testing::AllOf(testing::Ge(1), testing::Le(20)));
 }
 
@@ -157,4 +158,4 @@ TEST(DaemonRestarts, OldContextsAreToldAndANewOneWorks) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

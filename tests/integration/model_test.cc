@@ -5,7 +5,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 // Above the sizes of a slab buffer, an inline copy, a chunk and a step.
@@ -14,7 +14,9 @@ constexpr uint64_t kLargest = 5 * kMiB;
 class Model {
  public:
   Model(const Client& client, uint64_t seed)
-      : client_(client), random_(seed), queue_(client.OpenDevice().CreateQueue()) {
+      : client_(client),
+        random_(seed),
+        queue_(client.OpenDevice().CreateQueue()) {
     for (Slot& slot : slots_) Reallocate(slot);
   }
 
@@ -49,10 +51,13 @@ class Model {
 
   Slot& Pick() { return slots_[random_.Between(0, slots_.size() - 1)]; }
 
-  void Compare(Slot& slot) { ASSERT_TRUE(ReadAll(queue_, slot.buffer) == slot.bytes); }
+  void Compare(Slot& slot) {
+    ASSERT_TRUE(ReadAll(queue_, slot.buffer) == slot.bytes);
+  }
 
   void Reallocate(Slot& slot) {
-    slot.bytes.assign(random_.OneIn(4) ? kLargest : random_.Skewed(kLargest), '\0');
+    slot.bytes.assign(random_.OneIn(4) ? kLargest : random_.Skewed(kLargest),
+                      '\0');
     slot.buffer = client_.OpenDevice(static_cast<int>(random_.Between(0, 1)))
                       .Malloc(slot.bytes.size());
   }
@@ -61,7 +66,8 @@ class Model {
   Rect Shape(uint64_t room) {
     const uint64_t size =
         random_.OneIn(2) ? random_.Between(0, room) : random_.Skewed(room);
-    const uint64_t height = random_.OneIn(2) ? 1 : 1 + random_.Skewed(size / 64);
+    const uint64_t height =
+        random_.OneIn(2) ? 1 : 1 + random_.Skewed(size / 64);
     return {0, size / height, height, size / height};
   }
 
@@ -105,8 +111,9 @@ class Model {
     const uint64_t room = slot.bytes.size();
     const Rect to = Place(Rect::Flat(0, Shape(room).size()), room);
     const uint8_t value = random_.OneIn(2) ? 0 : random_.Between(1, 255);
-    if (Expect(to.end() <= room,
-               [&] { queue_.Fill(slot.buffer.At(to.offset), value, to.width); })) {
+    if (Expect(to.end() <= room, [&] {
+          queue_.Fill(slot.buffer.At(to.offset), value, to.width);
+        })) {
       std::fill_n(slot.bytes.begin() + to.offset, to.width, value);
     }
   }
@@ -117,8 +124,8 @@ class Model {
     const Rect from = OnHost(to);
     const std::string host = random_.Bytes(from.end());
     if (Expect(to.end() <= room, [&] {
-          queue_.Write2D(slot.buffer.At(to.offset), to.pitch, &host[from.offset],
-                         from.pitch, to.width, to.height);
+          queue_.Write2D(slot.buffer.At(to.offset), to.pitch,
+                         &host[from.offset], from.pitch, to.width, to.height);
         })) {
       CopyRows(slot.bytes, to, host, from);
     }
@@ -140,14 +147,16 @@ class Model {
   }
 
   void Copy(Slot& target, Slot& source) {
-    const Rect shape = Shape(std::min(target.bytes.size(), source.bytes.size()));
+    const Rect shape =
+        Shape(std::min(target.bytes.size(), source.bytes.size()));
     const Rect to = Place(shape, target.bytes.size());
     const Rect from = Place(shape, source.bytes.size());
-    if (Expect(to.end() <= target.bytes.size() && from.end() <= source.bytes.size(),
+    if (Expect(to.end() <= target.bytes.size() &&
+                   from.end() <= source.bytes.size(),
                [&] {
                  queue_.Copy2D(target.buffer.At(to.offset), to.pitch,
-                               source.buffer.At(from.offset), from.pitch, to.width,
-                               to.height);
+                               source.buffer.At(from.offset), from.pitch,
+                               to.width, to.height);
                })) {
       CopyRows(target.bytes, to, source.bytes, from);
     }
@@ -167,8 +176,10 @@ TEST(MemoryModel, ConcurrentQueuesOnTwoDevicesAgreeWithArraysOfBytes) {
     for (uint64_t seed = 1; seed <= 3; ++seed) {
       threads.emplace_back([&client, seed] {
         Model model(client, seed);
-        for (int step = 0; step < 1000 && !testing::Test::HasFailure(); ++step) {
-          SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
+        for (int step = 0; step < 1000 && !testing::Test::HasFailure();
+             ++step) {
+          SCOPED_TRACE(testing::Message()
+                       << "seed " << seed << ", step " << step);
           model.Step();
         }
         model.CompareAll();
@@ -179,4 +190,4 @@ TEST(MemoryModel, ConcurrentQueuesOnTwoDevicesAgreeWithArraysOfBytes) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

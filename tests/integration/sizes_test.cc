@@ -6,7 +6,7 @@
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris {
 namespace {
 
 class SizesTest : public testing::Test {
@@ -18,14 +18,15 @@ class SizesTest : public testing::Test {
 
 TEST_F(SizesTest, UnalignedCopiesMoveExactlyTheirBytes) {
   Random random;
-  for (const uint64_t size : std::initializer_list<uint64_t>{
-           1, 63, 4097, 128 * kKiB, 128 * kKiB + 1, 4 * kMiB - 1, 4 * kMiB,
-           4 * kMiB + 1}) {
+  for (const uint64_t size :
+       std::initializer_list<uint64_t>{1, 63, 4097, 128 * kKiB, 128 * kKiB + 1,
+                                       4 * kMiB - 1, 4 * kMiB, 4 * kMiB + 1}) {
     const std::string host = random.Bytes(size + 1);
     const Buffer buffer = device_.Malloc(size + 6);
     queue_.Fill(buffer, '.', buffer.size());
     queue_.Write(buffer.At(3), &host[1], size);
-    EXPECT_TRUE(ReadAll(queue_, buffer) == "..." + host.substr(1) + "...") << size;
+    EXPECT_TRUE(ReadAll(queue_, buffer) == "..." + host.substr(1) + "...")
+        << size;
     std::string back(size + 2, '#');
     queue_.Read(&back[1], buffer.At(3), size);
     EXPECT_TRUE(back == "#" + host.substr(1) + "#") << size;
@@ -37,7 +38,8 @@ TEST_F(SizesTest, ACopyPast2GiBComesBackWithBoundedStaging) {
   // Each page begins with its own offset.
   const std::unique_ptr<uint64_t[]> host(new uint64_t[kSize / 8 + 1]);
   const auto each_page = [&](const auto& visit) {
-    for (uint64_t at = 0; at + 1 < kSize; at += kPageSize) visit(host[at / 8], at);
+    for (uint64_t at = 0; at + 1 < kSize; at += kPageSize)
+      visit(host[at / 8], at);
   };
   std::memset(host.get(), 0x5a, kSize);
   each_page([](uint64_t& word, uint64_t at) { word = at; });
@@ -54,7 +56,8 @@ TEST_F(SizesTest, ACopyPast2GiBComesBackWithBoundedStaging) {
   const std::string rest(kPageSize - 8, 0x5a);
   uint64_t wrong = 0;
   each_page([&](uint64_t& word, uint64_t at) {
-    wrong += word != at || std::memcmp(&word + 1, rest.data(), rest.size()) != 0;
+    wrong +=
+        word != at || std::memcmp(&word + 1, rest.data(), rest.size()) != 0;
   });
   EXPECT_EQ(wrong, 0);
   EXPECT_EQ(reinterpret_cast<char*>(host.get())[kSize - 1], 0x5a);
@@ -67,9 +70,10 @@ TEST_F(SizesTest, ABufferPast4GiBIsUsableToItsLastByte) {
   std::string ends(4, '?');
   queue_.Read2D(ends.data(), 2, buffer, 4 * kGiB - 1, 2, 2);
   EXPECT_EQ(ends, std::string("\0zyz", 4));
-  EXPECT_THAT([&] { device_.Malloc(8 * kGiB + 1); },
-              ThrowsError(ErrorCode::kResourceExhausted, "of 8589934592 (8 GiB)"));
+  EXPECT_THAT(
+      [&] { device_.Malloc(8 * kGiB + 1); },
+      ThrowsError(ErrorCode::kResourceExhausted, "of 8589934592 (8 GiB)"));
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris

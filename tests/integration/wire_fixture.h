@@ -14,7 +14,7 @@
 #include "tests/support/testing.h"
 #include "tests/support/text_proto.h"
 
-namespace polaris::test {
+namespace polaris::server {
 
 using Stub = v1::Accelerator::Stub;
 inline constexpr char kUp[] = "kind: COPY_KIND_HOST_TO_DEVICE";
@@ -66,7 +66,8 @@ class WireFixture : public testing::Test {
     } while ((sent += chunk) < data.size());
     stream->WritesDone();
     std::string received;
-    for (Response response; stream->Read(&response);) received += response.data();
+    for (Response response; stream->Read(&response);)
+      received += response.data();
     const grpc::Status status = stream->Finish();
     if (!status.ok()) return FromGrpc(status);
     return received;
@@ -86,18 +87,23 @@ class WireFixture : public testing::Test {
   uint64_t Make(const std::string& bytes) {
     const uint64_t handle =
         Call(&Stub::Malloc, Text("size: $0", bytes.size())).value().handle();
-    EXPECT_THAT(Memcpy(Text("$0 destination { handle: $1 } size: $2", kUp, handle,
-                            bytes.size()),
+    EXPECT_THAT(Memcpy(Text("$0 destination { handle: $1 } size: $2", kUp,
+                            handle, bytes.size()),
                        bytes),
                 IsOk());
     return handle;
   }
   std::string Read(uint64_t handle, size_t size) {
-    return Memcpy(Text("$0 source { handle: $1 } size: $2", kDown, handle, size))
+    return Memcpy(
+               Text("$0 source { handle: $1 } size: $2", kDown, handle, size))
         .value_or("the read failed");
   }
   uint64_t Used() {
-    return Call(&Stub::ListDevices, Text("")).value().devices(0).banks(0).used();
+    return Call(&Stub::ListDevices, Text(""))
+        .value()
+        .devices(0)
+        .banks(0)
+        .used();
   }
 
   static std::unique_ptr<Server> StartServer() {
@@ -115,6 +121,6 @@ class WireFixture : public testing::Test {
   std::string token_;
 };
 
-}  // namespace polaris::test
+}  // namespace polaris::server
 
 #endif  // TESTS_INTEGRATION_WIRE_FIXTURE_H_

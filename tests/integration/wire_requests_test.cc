@@ -5,7 +5,7 @@
 #include "proto/chunk_codec.h"
 #include "tests/integration/wire_fixture.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 class WireTest : public WireFixture {
@@ -44,12 +44,13 @@ TEST_F(WireTest, EveryRpcRefusesAHandleThatIsNotLiveInItsSession) {
     EXPECT_THAT(
         Call(&Stub::Memset, Text("destination { handle: $0 } size: 4", bad)),
         refused);
-    EXPECT_THAT(Call(&Stub::RunKernel,
-                     Text("kernel: 'krnl_arrayAdd' arguments: [{buffer {handle: "
-                          "$0}}, {buffer {handle: $1}}, {buffer {handle: $1}}, "
-                          "{int_value: 1}]",
-                          bad, own)),
-                refused);
+    EXPECT_THAT(
+        Call(&Stub::RunKernel,
+             Text("kernel: 'krnl_arrayAdd' arguments: [{buffer {handle: "
+                  "$0}}, {buffer {handle: $1}}, {buffer {handle: $1}}, "
+                  "{int_value: 1}]",
+                  bad, own)),
+        refused);
     for (const auto& [kind, places] :
          {std::pair{kUp, "destination { handle: $0 }"},
           {kDown, "source { handle: $0 }"},
@@ -88,7 +89,8 @@ TEST_F(WireTest, AMalformedCopyIsRefusedAndTheNextCallWorks) {
   EXPECT_THAT(Memcpy(Text("kind: 99 $0 size: 4", to)), IsInvalid("kind 99"));
   EXPECT_THAT(Memcpy2D(Text("kind: 99 $0", to)), IsInvalid("kind 99"));
   EXPECT_THAT(Memcpy(Text("$0 size: 4", to)), IsInvalid("set `kind`"));
-  EXPECT_THAT(Memcpy(Text("$0 size: 4", kUp), "evil"), IsInvalid("destination"));
+  EXPECT_THAT(Memcpy(Text("$0 size: 4", kUp), "evil"),
+              IsInvalid("destination"));
   EXPECT_THAT(Memcpy(Text("$0 $1", kWithin, to), "evil"), IsInvalid("`data`"));
   EXPECT_THAT(Memcpy(Text("$0 $1 size: 3", kUp, to), "evil"),
               IsInvalid("at least 4 bytes"));
@@ -103,7 +105,8 @@ TEST_F(WireTest, AMalformedCopyIsRefusedAndTheNextCallWorks) {
   EXPECT_THAT(FromGrpc(empty->Finish()), IsInvalid("before a request"));
 
   const auto two_headers = stub_.Memcpy(Context());
-  for (int i = 0; i < 2; ++i) two_headers->Write(Text("$0 $1 size: 4", kUp, to));
+  for (int i = 0; i < 2; ++i)
+    two_headers->Write(Text("$0 $1 size: 4", kUp, to));
   EXPECT_THAT(FromGrpc(two_headers->Finish()), IsInvalid("only `data`"));
   EXPECT_EQ(Read(handle, 8), "original");
 }
@@ -132,7 +135,8 @@ TEST_F(WireTest, NoRangeEscapesItsBufferByOverflow) {
         Case{UINT64_MAX, 2, 1, 2}, Case{2, UINT64_MAX, 1, UINT64_MAX},
         Case{0, 1ULL << 32, 1ULL << 32, 1ULL << 32}, Case{0, 65, 1, 65},
         Case{64, 1, 1, 1}, Case{65, 0, 1, 0}}) {
-    const std::string bad = absl::Substitute("{ handle: $0 offset: $1 }", handle, offset);
+    const std::string bad =
+        absl::Substitute("{ handle: $0 offset: $1 }", handle, offset);
     for (const std::string& places :
          {absl::StrCat(kUp, " destination ", bad),
           absl::StrCat(kDown, " source ", bad),
@@ -144,8 +148,9 @@ TEST_F(WireTest, NoRangeEscapesItsBufferByOverflow) {
                   refused);
       if (height > 1) continue;
       EXPECT_THAT(Memcpy(Text("$0 size: $1", places, width)), refused);
-      EXPECT_THAT(Call(&Stub::Memset, Text("destination $0 size: $1", bad, width)),
-                  refused);
+      EXPECT_THAT(
+          Call(&Stub::Memset, Text("destination $0 size: $1", bad, width)),
+          refused);
     }
   }
   EXPECT_EQ(Read(handle, 64), original);
@@ -172,10 +177,10 @@ TEST_F(WireTest, CopiesAroundTheDefaultMessageLimitComeBackWhole) {
   for (const uint64_t size : {4 * kMiB - 1, 4 * kMiB, 4 * kMiB + 1}) {
     const std::string bytes = random.Bytes(size);
     const uint64_t handle = Make(std::string(size, '.'));
-    ASSERT_THAT(
-        Memcpy(Text("$0 destination { handle: $1 } size: $2", kUp, handle, size),
-               bytes, size),
-        IsOk());
+    ASSERT_THAT(Memcpy(Text("$0 destination { handle: $1 } size: $2", kUp,
+                            handle, size),
+                       bytes, size),
+                IsOk());
     EXPECT_TRUE(Read(handle, size) == bytes);
   }
   const std::string rows = random.Bytes(10 * kMiB);
@@ -185,8 +190,9 @@ TEST_F(WireTest, CopiesAroundTheDefaultMessageLimitComeBackWhole) {
       6 * kMiB);
   const Text up("$0 destination { handle: $1 } $2", kUp, handle, shape);
   ASSERT_THAT(Memcpy2D(up, rows, 3 * kMiB), IsOk());
-  EXPECT_TRUE(Memcpy2D(Text("$0 source { handle: $1 } $2", kDown, handle, shape))
-                  .value() == rows);
+  EXPECT_TRUE(
+      Memcpy2D(Text("$0 source { handle: $1 } $2", kDown, handle, shape))
+          .value() == rows);
   EXPECT_THAT(Memcpy2D(up, rows, rows.size()), IsExhausted("8388608"));
 }
 
@@ -207,4 +213,4 @@ TEST_F(WireTest, HealthAnswersForTheDaemonAndItsService) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -1,17 +1,20 @@
 // Streams that stay open, break, or are replaced.
 #include "tests/integration/wire_fixture.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 class StreamTest : public WireFixture {
  protected:
-  using Submit = grpc::ClientReaderWriter<v1::SubmitRequest, v1::SubmitResponse>;
+  using Submit =
+      grpc::ClientReaderWriter<v1::SubmitRequest, v1::SubmitResponse>;
 
   static std::vector<v1::Result> Results(Submit& stream, size_t count) {
     std::vector<v1::Result> results;
-    for (v1::SubmitResponse batch; results.size() < count && stream.Read(&batch);) {
-      results.insert(results.end(), batch.results().begin(), batch.results().end());
+    for (v1::SubmitResponse batch;
+         results.size() < count && stream.Read(&batch);) {
+      results.insert(results.end(), batch.results().begin(),
+                     batch.results().end());
     }
     EXPECT_EQ(results.size(), count);
     results.resize(count);
@@ -26,7 +29,8 @@ class StreamTest : public WireFixture {
 
   static Text Increment(uint64_t handle, int sequence) {
     return Text(
-        "commands { run_kernel { kernel: 'gated' arguments { buffer { handle: $0 "
+        "commands { run_kernel { kernel: 'gated' arguments { buffer { handle: "
+        "$0 "
         "} } order { queue: 1 sequence: $1 } } }",
         handle, sequence);
   }
@@ -34,9 +38,10 @@ class StreamTest : public WireFixture {
   // Leaves an upload of 8 bytes open after its first 4.
   auto HalfAnUpload(uint64_t handle, const char* order = "") {
     auto stream = stub_.Memcpy(Context());
-    stream->Write(Text("$0 destination { handle: $1 } size: 8 data: 'half' "
-                       "window: 1 $2",
-                       kUp, handle, order));
+    stream->Write(
+        Text("$0 destination { handle: $1 } size: 8 data: 'half' "
+             "window: 1 $2",
+             kUp, handle, order));
     v1::MemcpyResponse stored;
     EXPECT_TRUE(stream->Read(&stored));
     return stream;
@@ -73,9 +78,10 @@ TEST_F(StreamTest, SubmitKeepsItsLimitsAndNeedsOrders) {
     EXPECT_THAT(Ending(*stream), IsInvalid("`order`"));
   }
   const auto stream = stub_.Submit(Context());
-  stream->Write(Text("commands { memcpy { $0 source { handle: $1 } size: 262145 "
-                     "order { queue: 1 sequence: 1 } } }",
-                     kDown, Make(std::string(262145, '.'))));
+  stream->Write(
+      Text("commands { memcpy { $0 source { handle: $1 } size: 262145 "
+           "order { queue: 1 sequence: 1 } } }",
+           kDown, Make(std::string(262145, '.'))));
   EXPECT_THAT(StatusOf(Results(*stream, 1)[0]), IsExhausted("limit of 262144"));
   v1::SubmitRequest huge;
   while (huge.commands_size() <= 4096) huge.add_commands();
@@ -111,7 +117,8 @@ TEST_F(StreamTest, AfterABrokenStreamNothingRunsTwiceAndNoReplyIsLost) {
   gate.Open();
 
   const auto stream = stub_.Submit(Context());
-  for (const int sequence : {1, 2, 3}) stream->Write(Increment(handle, sequence));
+  for (const int sequence : {1, 2, 3})
+    stream->Write(Increment(handle, sequence));
   const std::vector<v1::Result> results = Results(*stream, 3);
   for (int i = 0; i < 3; ++i) EXPECT_EQ(results[i].id().sequence(), i + 1);
   EXPECT_EQ(Read(handle, 4), "3...");
@@ -140,8 +147,8 @@ TEST_F(StreamTest, AnUnfinishedUploadKeepsItsPlaceAndStartsOver) {
   ended_early->WritesDone();
   EXPECT_THAT(FromGrpc(ended_early->Finish()), IsInvalid("after 4 of"));
   const auto stalled = HalfAnUpload(handle, kOrder);
-  ASSERT_THAT(Memcpy(Text("$0 destination { handle: $1 } size: 8 $2", kUp, handle,
-                          kOrder),
+  ASSERT_THAT(Memcpy(Text("$0 destination { handle: $1 } size: 8 $2", kUp,
+                          handle, kOrder),
                      "0 whole!"),
               IsOk());
   EXPECT_THAT(FromGrpc(stalled->Finish()), IsAborted("newer call"));
@@ -182,7 +189,8 @@ TEST_F(StreamTest, ClosingEndsStalledCopiesAndFreesTheirBuffers) {
       Call(&Stub::Malloc, Text("size: $0", 200 * kMiB)).value().handle();
   const auto upload = HalfAnUpload(handle);
   const auto download = stub_.Memcpy(Context());
-  download->Write(Text("$0 source { handle: $1 } size: $2", kDown, handle, 200 * kMiB));
+  download->Write(
+      Text("$0 source { handle: $1 } size: $2", kDown, handle, 200 * kMiB));
   v1::MemcpyResponse chunk;
   ASSERT_TRUE(download->Read(&chunk));
 
@@ -196,4 +204,4 @@ TEST_F(StreamTest, ClosingEndsStalledCopiesAndFreesTheirBuffers) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -12,7 +12,7 @@
 #include "client/cli/private_daemon.h"
 #include "polaris/client.h"
 
-namespace polaris::test {
+namespace polaris {
 
 // A real polarisd on loopback TCP, which POLARIS_SERVER names. Unless it was
 // killed, it must stop cleanly at the end, so a sanitizer's report in it fails
@@ -57,9 +57,9 @@ class Daemon {
 
 // Matches a function that throws a polaris::Error with this code and text.
 inline auto ThrowsError(ErrorCode code, const std::string& text) {
-  return testing::Throws<Error>(
-      testing::AllOf(testing::Property(&Error::code, code),
-                     testing::Property(&Error::what, testing::HasSubstr(text))));
+  return testing::Throws<Error>(testing::AllOf(
+      testing::Property(&Error::code, code),
+      testing::Property(&Error::what, testing::HasSubstr(text))));
 }
 
 inline std::string ReadAll(Queue& queue, const Buffer& buffer) {
@@ -68,6 +68,6 @@ inline std::string ReadAll(Queue& queue, const Buffer& buffer) {
   return bytes;
 }
 
-}  // namespace polaris::test
+}  // namespace polaris
 
 #endif  // TESTS_SUPPORT_DAEMON_H_

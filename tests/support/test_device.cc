@@ -5,7 +5,7 @@
 #include "server/device/emulated/builtin_kernels.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
 std::atomic<bool> gate_closed = false;
@@ -56,4 +56,4 @@ std::vector<std::unique_ptr<Card>> MakeCards(uint64_t memory, int banks,
   return cards;
 }
 
-}  // namespace polaris::test
+}  // namespace polaris::server

@@ -15,7 +15,7 @@
 #include "server/device/emulated/emulated_device.h"
 #include "server/scheduler/card.h"
 
-namespace polaris::test {
+namespace polaris::server {
 
 struct Pair {
   int32_t first, second;
@@ -46,6 +46,6 @@ std::unique_ptr<Device> MakeDevice(uint64_t memory, int banks = 1);
 std::vector<std::unique_ptr<Card>> MakeCards(uint64_t memory, int banks = 1,
                                              int count = 1);
 
-}  // namespace polaris::test
+}  // namespace polaris::server
 
 #endif  // TESTS_SUPPORT_TEST_DEVICE_H_

@@ -6,15 +6,15 @@
 
 #include <bit>
 #include <chrono>
-#include <cstring>
 #include <cstdint>
+#include <cstring>
 #include <random>
 #include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
 
-namespace polaris::test {
+namespace polaris {
 
 inline const absl::Status& StatusIn(const absl::Status& status) {
   return status;
@@ -82,6 +82,6 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-}  // namespace polaris::test
+}  // namespace polaris
 
 #endif  // TESTS_SUPPORT_TESTING_H_

@@ -9,7 +9,7 @@
 
 #include "absl/strings/substitute.h"
 
-namespace polaris::test {
+namespace polaris {
 
 // A message in text format, with $0, $1 and so on replaced. It converts to
 // whichever message type is wanted.
@@ -20,7 +20,7 @@ class Text {
       : text_(absl::Substitute(format, values...)) {}
 
   template <typename Message>
-    requires std::derived_from<Message, google::protobuf::Message>
+  requires std::derived_from<Message, google::protobuf::Message>
   operator Message() const {  // NOLINT(google-explicit-constructor)
     Message message;
     EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text_, &message))
@@ -32,6 +32,6 @@ class Text {
   std::string text_;
 };
 
-}  // namespace polaris::test
+}  // namespace polaris
 
 #endif  // TESTS_SUPPORT_TEXT_PROTO_H_

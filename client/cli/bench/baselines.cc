@@ -120,8 +120,8 @@ class LoopbackBaselines final : public Baselines {
 
   absl::Status OpenEcho() {
     Address address{"", "127.0.0.1", 0};
-    RETURN_IF_ERROR(Checked(
-        ReceiveAll(socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
+    RETURN_IF_ERROR(Checked(ReceiveAll(
+        socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
     ASSIGN_OR_RETURN(
         internal::Socket socket,
         internal::Socket::Connect(address, absl::Now() + absl::Seconds(5)));
@@ -133,8 +133,8 @@ class LoopbackBaselines final : public Baselines {
 
   absl::Status TcpSend(std::span<std::byte> bytes) override {
     std::byte done{};
-    return Checked(SendAll(socket_, {&kToServer, 1}) && SendAll(socket_, bytes) &&
-                   ReceiveAll(socket_, {&done, 1}));
+    return Checked(SendAll(socket_, {&kToServer, 1}) &&
+                   SendAll(socket_, bytes) && ReceiveAll(socket_, {&done, 1}));
   }
 
   absl::Status TcpReceive(std::span<std::byte> bytes) override {

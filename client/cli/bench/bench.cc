@@ -82,7 +82,9 @@ void PrintRow(const std::string& work, const std::string& ours,
   std::fflush(stdout);
 }
 
-std::byte Pattern(uint64_t index) { return static_cast<std::byte>(index % 251); }
+std::byte Pattern(uint64_t index) {
+  return static_cast<std::byte>(index % 251);
+}
 
 // Comes first, while neither end has memory left over from other copies.
 absl::Status MeasureMemory(const Device& device, pid_t daemon, uint64_t size) {

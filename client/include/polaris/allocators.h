@@ -34,7 +34,8 @@ void Copy(Memory from, Memory to, const void* begin, const void* end,
 
 template <typename T, Memory kKind>
 struct Allocator {
-  static_assert(std::is_trivially_copyable_v<T>, "elements are copied as bytes");
+  static_assert(std::is_trivially_copyable_v<T>,
+                "elements are copied as bytes");
   static constexpr Memory kMemory = kKind;
 
   static T* create(size_t n) {
@@ -68,7 +69,8 @@ struct DefaultAllocator {
 // Device memory, as from polaris_malloc. The caller cannot read it.
 template <typename T>
 struct DeviceAllocator
-    : allocators_internal::Allocator<T, allocators_internal::Memory::kDevice> {};
+    : allocators_internal::Allocator<T, allocators_internal::Memory::kDevice> {
+};
 
 // Host memory, as from polaris_malloc_host.
 template <typename T>
@@ -77,11 +79,12 @@ struct HostAllocator
 
 // Memory that the caller reads and writes, and that every function of polaris.h
 // also takes as a device pointer. It starts as zeros. Before such a call, what
-// the caller changed goes to the device; after it, what the device changed comes
-// back. Calls that use the same block run one at a time.
+// the caller changed goes to the device; after it, what the device changed
+// comes back. Calls that use the same block run one at a time.
 template <typename T>
 struct MappedHostAllocator
-    : allocators_internal::Allocator<T, allocators_internal::Memory::kMapped> {};
+    : allocators_internal::Allocator<T, allocators_internal::Memory::kMapped> {
+};
 
 // Copies between any two kinds of memory, as in
 //   alloc_copy(HostAllocator<float>(), DeviceAllocator<float>(), a, a + n, b);

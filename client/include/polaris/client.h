@@ -7,9 +7,9 @@
 //   queue.Run("krnl_arrayAdd", {a, a, a, count});
 //   queue.Read(host, a, bytes);
 //
-// Failures throw polaris::Error; destructors never throw. Any thread may use any
-// object, and objects may be destroyed in any order. Sizes, offsets and pitches
-// are in bytes.
+// Failures throw polaris::Error; destructors never throw. Any thread may use
+// any object, and objects may be destroyed in any order. Sizes, offsets and
+// pitches are in bytes.
 #ifndef POLARIS_CLIENT_H_
 #define POLARIS_CLIENT_H_
 
@@ -107,7 +107,8 @@ struct DeviceInfo {
 class Location {
  public:
   Location operator+(uint64_t bytes) const {
-    return {handle_, bytes > UINT64_MAX - offset_ ? UINT64_MAX : offset_ + bytes};
+    return {handle_,
+            bytes > UINT64_MAX - offset_ ? UINT64_MAX : offset_ + bytes};
   }
 
  private:
@@ -241,11 +242,11 @@ class Device {
 };
 
 struct ClientOptions {
-  // HOST:PORT or unix:PATH. Of several, separated by commas, one that answers is
-  // used. If empty: $POLARIS_SERVER, or else localhost:7410.
+  // HOST:PORT or unix:PATH. Of several, separated by commas, one that answers
+  // is used. If empty: $POLARIS_SERVER, or else localhost:7410.
   std::string server;
-  // How long the daemon keeps the session while this process is silent, as it is
-  // under a debugger. If 0: $POLARIS_LEASE, or else the daemon's default.
+  // How long the daemon keeps the session while this process is silent, as it
+  // is under a debugger. If 0: $POLARIS_LEASE, or else the daemon's default.
   std::chrono::milliseconds lease{0};
 };
 

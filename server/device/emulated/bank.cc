@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 namespace {
 
 // The file is this many times the capacity, so that ranges which a stalled
@@ -132,4 +132,4 @@ absl::Status Bank::Memory::Copy(const Rect& to, Allocation& source,
   return absl::OkStatus();
 }
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated

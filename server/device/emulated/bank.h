@@ -8,7 +8,7 @@
 #include "base/range_allocator.h"
 #include "server/device/device.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 
 // A bank of emulated memory: a sparse memfd, so that it costs nothing until it
 // is used and another process can map it. Thread-safe.
@@ -57,6 +57,6 @@ class Bank::Memory final : public Allocation {
   std::shared_ptr<std::byte> range_;
 };
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated
 
 #endif  // SERVER_DEVICE_EMULATED_BANK_H_

@@ -3,7 +3,7 @@
 #include "kernels/kernels.h"
 #include "kernels/size_rules.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 
 std::vector<Kernel> BuiltinKernels() {
   std::vector<Kernel> all = {
@@ -28,4 +28,4 @@ std::vector<Kernel> BuiltinKernels() {
 
 absl::string_view BuiltinSizeRules() { return kernels::kSizeRules; }
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated

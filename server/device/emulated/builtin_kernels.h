@@ -7,13 +7,13 @@
 #include "absl/strings/string_view.h"
 #include "server/device/emulated/kernel.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 
 std::vector<Kernel> BuiltinKernels();
 
 // Their size rules, in text format.
 absl::string_view BuiltinSizeRules();
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated
 
 #endif  // SERVER_DEVICE_EMULATED_BUILTIN_KERNELS_H_

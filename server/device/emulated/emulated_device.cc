@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "server/device/emulated/bank.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 namespace {
 
 constexpr uint64_t kMaxMemory = 4096 * kGiB;
@@ -116,10 +116,11 @@ absl::StatusOr<std::unique_ptr<Device>> CreateDevice(Options options) {
   const uint64_t bank_size =
       options.memory / options.banks / kPageSize * kPageSize;
   if (bank_size == 0 || options.memory > kMaxMemory) {
-    return Invalid("an emulated device needs at least 4 KiB of memory for each "
-                   "bank and at most ",
-                   FormatByteSize(kMaxMemory), " in all, not ",
-                   FormatByteSize(options.memory));
+    return Invalid(
+        "an emulated device needs at least 4 KiB of memory for each "
+        "bank and at most ",
+        FormatByteSize(kMaxMemory), " in all, not ",
+        FormatByteSize(options.memory));
   }
   std::vector<std::shared_ptr<Bank>> banks(options.banks);
   for (int i = 0; i < options.banks; ++i) {
@@ -129,4 +130,4 @@ absl::StatusOr<std::unique_ptr<Device>> CreateDevice(Options options) {
                                           bank_size);
 }
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated

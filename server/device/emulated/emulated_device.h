@@ -10,7 +10,7 @@
 #include "server/device/device.h"
 #include "server/device/emulated/kernel.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 
 struct Options {
   std::string name = "emulated:0";
@@ -22,6 +22,6 @@ struct Options {
 
 absl::StatusOr<std::unique_ptr<Device>> CreateDevice(Options options);
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated
 
 #endif  // SERVER_DEVICE_EMULATED_EMULATED_DEVICE_H_

@@ -7,18 +7,19 @@
 #include "tests/support/test_device.h"
 #include "tests/support/testing.h"
 
-namespace polaris::test {
+namespace polaris::server {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(
-    Emulated, DeviceConformance,
-    testing::Values(+[] { return MakeDevice(64 * kMiB, 1); },
-                    +[] { return MakeDevice(128 * kMiB, 4); }));
+INSTANTIATE_TEST_SUITE_P(Emulated, DeviceConformance,
+                         testing::Values(
+                             +[] { return MakeDevice(64 * kMiB, 1); },
+                             +[] { return MakeDevice(128 * kMiB, 4); }));
 
 // The host memory that this process's banks really take.
 uint64_t BankFileBytes() {
   uint64_t bytes = 0;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/self/fd")) {
     struct stat facts {};
     if (read_symlink(entry).string().starts_with("/memfd:polaris-bank") &&
         stat(entry.path().c_str(), &facts) == 0) {
@@ -59,4 +60,4 @@ TEST(EmulatedDevice, AKernelCannotReachABankThatItIsNotWiredTo) {
 }
 
 }  // namespace
-}  // namespace polaris::test
+}  // namespace polaris::server

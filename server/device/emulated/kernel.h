@@ -15,7 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "xclbin/metadata.h"
 
-namespace polaris::emulated {
+namespace polaris::server::emulated {
 
 struct Kernel {
   std::string name;
@@ -67,7 +67,8 @@ xclbin::Parameter Describe(const char* name) {
 template <typename T>
 T Load(const void* address) {
   T value;
-  std::memcpy(&value, address, sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+  std::memcpy(&value, address,
+              sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   return value;
 }
 
@@ -95,6 +96,6 @@ Kernel MakeKernel(std::string name, void (*function)(Types...),
                               std::index_sequence_for<Types...>());
 }
 
-}  // namespace polaris::emulated
+}  // namespace polaris::server::emulated
 
 #endif  // SERVER_DEVICE_EMULATED_KERNEL_H_
