@@ -1,8 +1,10 @@
 #include "base/address.h"
 
+#include <netdb.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -18,6 +20,14 @@ constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
 
 bool IsHostCharacter(char c) {
   return absl::ascii_isalnum(c) || absl::StrContains(".-_:", c);
+}
+
+void AddOnce(std::vector<SocketName>& names, const void* name, socklen_t size) {
+  for (const SocketName& known : names) {
+    if (known.size == size && std::memcmp(known.get(), name, size) == 0) return;
+  }
+  names.push_back({{}, size});
+  std::memcpy(&names.back().storage, name, size);
 }
 
 }  // namespace
@@ -61,6 +71,28 @@ std::string Address::ToString() const {
   if (is_unix()) return "unix:" + path;
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
                                       : absl::StrCat(host, ":", port);
+}
+
+absl::StatusOr<std::vector<SocketName>> Address::Resolve() const {
+  std::vector<SocketName> names;
+  if (is_unix()) {
+    sockaddr_un name{AF_UNIX, {}};
+    path.copy(name.sun_path, kMaxPath);
+    AddOnce(names, &name, sizeof(name));
+    return names;
+  }
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(),
+                                    &hints, &found)) {
+    return absl::UnavailableError(gai_strerror(error));
+  }
+  for (const addrinfo* each = found; each; each = each->ai_next) {
+    AddOnce(names, each->ai_addr, each->ai_addrlen);
+  }
+  freeaddrinfo(found);
+  return names;
 }
 
 }  // namespace polaris

@@ -1,7 +1,10 @@
 #ifndef BASE_ADDRESS_H_
 #define BASE_ADDRESS_H_
 
+#include <sys/socket.h>
+
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -10,6 +13,17 @@ namespace polaris {
 
 inline constexpr int kDefaultPort = 7410;
 inline constexpr char kDefaultAddress[] = "localhost:7410";
+
+// What bind() and connect() take.
+struct SocketName {
+  const sockaddr* get() const {
+    return reinterpret_cast<const sockaddr*>(&storage);
+  }
+  int family() const { return storage.ss_family; }
+
+  sockaddr_storage storage;
+  socklen_t size;
+};
 
 // Where a daemon listens: a Unix socket, or a host and port.
 struct Address {
@@ -20,6 +34,8 @@ struct Address {
   bool is_unix() const { return !path.empty(); }
   // As Parse() reads it.
   std::string ToString() const;
+  // At least one, and each only once. A look-up in DNS can take long.
+  absl::StatusOr<std::vector<SocketName>> Resolve() const;
 
   std::string path;
   std::string host;

@@ -52,6 +52,11 @@ struct Rect {
     return height * std::max(width, std::min(pitch, kPageSize));
   }
 
+  // How many of its bytes have about this footprint. It is not empty.
+  uint64_t BytesWithin(uint64_t footprint) const {
+    return std::max<uint64_t>(footprint / (Footprint() / size()), 1);
+  }
+
   // With the rows laid end to end, the longest run that begins at `position`,
   // has at most `limit` bytes and is itself a Rect: a part of one row, or some
   // whole rows. `position` is below size(), and `limit` is not 0.

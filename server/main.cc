@@ -6,16 +6,18 @@
 #include <csignal>
 #include <cstdio>
 #include <future>
+#include <map>
+#include <span>
 #include <utility>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/reflection.h"
-#include "absl/flags/usage.h"
-#include "absl/flags/usage_config.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -121,7 +123,21 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer() {
   return Server::Start(std::move(cards), options);
 }
 
+// Abseil's own help exits with 1, and speaks of source files.
+void PrintHelp() {
+  std::printf("Usage: polarisd --device=emulated [FLAGS]\n\n");
+  std::map<absl::string_view, const absl::CommandLineFlag*> ours;
+  for (const auto& [name, flag] : absl::GetAllFlags()) {
+    if (absl::EndsWith(flag->Filename(), __FILE__)) ours[name] = flag;
+  }
+  for (const auto& [name, flag] : ours) {
+    absl::PrintF("  --%s=%s\n      %s\n", name, flag->DefaultValue(),
+                 flag->Help());
+  }
+}
+
 void PrepareProcess() {
+  OccupyStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   // Each client takes up to two descriptors, and the usual soft limit is 1024.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -167,16 +183,16 @@ int Serve() {
 }  // namespace polaris::server
 
 int main(int argc, char** argv) {
-  absl::FlagsUsageConfig config;
-  config.version_string = [] {
-    return absl::StrCat("polarisd ", polaris::kVersion, "\n");
-  };
-  config.contains_help_flags = [](absl::string_view file) {
-    return absl::EndsWith(file, "server/main.cc");
-  };
-  absl::SetFlagsUsageConfig(config);
-  absl::SetProgramUsageMessage(
-      "serves devices over gRPC, as in: polarisd --device=emulated");
+  for (const absl::string_view word : std::span(argv, argc)) {
+    if (word == "--help" || word == "-h") {
+      polaris::server::PrintHelp();
+      return 0;
+    }
+    if (word == "--version") {
+      std::printf("polarisd %s\n", polaris::kVersion);
+      return 0;
+    }
+  }
   if (const std::vector<char*> rest = absl::ParseCommandLine(argc, argv);
       rest.size() > 1) {
     polaris::Log(polaris::LogLevel::kError,

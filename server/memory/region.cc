@@ -29,14 +29,8 @@ Region Region::Rows(uint64_t first, uint64_t count) const {
   return {buffer_, {rect_.RowOffset(first), rect_.width, count, rect_.pitch}};
 }
 
-absl::Status Region::Write(uint64_t position, ByteReader& bytes) const {
-  const Rect all = InAllocation(rect_.Flattened());
-  while (bytes.remaining() > 0) {
-    const Rect piece = all.Piece(position, bytes.remaining());
-    RETURN_IF_ERROR(allocation().Write(piece, bytes));
-    position += piece.size();
-  }
-  return absl::OkStatus();
+absl::Status Region::Write(ByteReader& bytes) const {
+  return allocation().Write(InAllocation(rect_), bytes);
 }
 
 absl::StatusOr<SharedBytes> Region::Read() const {

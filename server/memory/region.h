@@ -34,9 +34,8 @@ class Region {
     return {buffer_, rect_.Piece(position, limit)};
   }
 
-  // Consumes all of `bytes`, which must fit after `position`.
-  absl::Status Write(uint64_t position, ByteReader& bytes) const;
-  // These three need a region that is not empty. See Allocation.
+  // These need a region that is not empty. See Allocation.
+  absl::Status Write(ByteReader& bytes) const;
   absl::StatusOr<SharedBytes> Read() const;
   absl::Status CopyFrom(const Region& source) const;
   // Needs a single row.

@@ -22,9 +22,8 @@ class Sweep {
         route_(route),
         backward_(backward) {
     const Rect& rect = to_.rect();
-    const uint64_t footprint =
-        std::max(rect.Footprint(), from_.rect().Footprint());
-    limit_ = std::max<uint64_t>(step_bytes / (footprint / rect.size()), 1);
+    limit_ = std::min(rect.BytesWithin(step_bytes),
+                      from_.rect().BytesWithin(step_bytes));
     pieces_per_row_ = RoundUp(rect.width, limit_) / limit_;
     rows_per_piece_ = std::max<uint64_t>(limit_ / rect.width, 1);
     pieces_ = RoundUp(rect.height, rows_per_piece_) / rows_per_piece_ *
@@ -49,7 +48,7 @@ class Sweep {
       });
     }
     ByteReader reader(read.bytes);
-    return to.Write(0, reader);
+    return to.Write(reader);
   }
 
  private:
@@ -108,17 +107,41 @@ std::vector<Sweep> Plan(const Region& to, const Region& from,
                 /*backward=*/false, step_bytes)};
 }
 
-}  // namespace
-
-Steps FillSteps(Region region, uint8_t value) {
-  return [region = std::move(region), value,
-          position = uint64_t{0}]() mutable -> absl::StatusOr<bool> {
+// Steps that each pass `work` the next piece of the region.
+template <typename Work>
+Steps EachPiece(const Region& region, Work work) {
+  return [region = region.Flattened(), position = uint64_t{0},
+          work = std::move(work)]() mutable -> absl::StatusOr<bool> {
     if (region.size() == 0) return true;
-    const Region piece = region.Piece(position, kStepBytes);
-    RETURN_IF_ERROR(piece.Fill(value));
+    const Region piece =
+        region.Piece(position, region.rect().BytesWithin(kStepBytes));
+    RETURN_IF_ERROR(work(piece));
     position += piece.size();
     return position == region.size();
   };
+}
+
+}  // namespace
+
+Steps FillSteps(const Region& region, uint8_t value) {
+  return EachPiece(region,
+                   [value](const Region& piece) { return piece.Fill(value); });
+}
+
+Steps WriteSteps(const Region& region, ByteSpan bytes) {
+  return EachPiece(region,
+                   [reader = ByteReader(bytes)](const Region& piece) mutable {
+                     return piece.Write(reader);
+                   });
+}
+
+Steps ReadSteps(const Region& region, std::string& out) {
+  return EachPiece(region, [&out](const Region& piece) -> absl::Status {
+    ASSIGN_OR_RETURN(const SharedBytes read, piece.Read());
+    out.append(reinterpret_cast<const char*>(read.bytes.data()),
+               read.bytes.size());
+    return absl::OkStatus();
+  });
 }
 
 Steps CopySteps(const Region& to, const Region& from, uint64_t step_bytes) {

@@ -4,6 +4,7 @@
 #define SERVER_MEMORY_STEPS_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
@@ -18,7 +19,13 @@ inline constexpr uint64_t kStepBytes = 4 * kMiB;
 using Steps = absl::AnyInvocable<absl::StatusOr<bool>()>;
 
 // `region` is a single row.
-Steps FillSteps(Region region, uint8_t value);
+Steps FillSteps(const Region& region, uint8_t value);
+
+// `bytes` has the region's size, and must outlive the steps.
+Steps WriteSteps(const Region& region, ByteSpan bytes);
+
+// Appends the rows to `out`, which must outlive the steps.
+Steps ReadSteps(const Region& region, std::string& out);
 
 // The regions have the same width and height. They may be on different devices.
 // If they overlap, the result is as if copied through a temporary, yet no more

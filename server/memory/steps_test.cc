@@ -19,7 +19,7 @@ TEST(CopySteps, OverlappingRowsBehaveAsThroughATemporary) {
   for (int i = 0; i < 20000; ++i) {
     const std::string before = random.Bytes(kSize);
     ByteReader reader(AsBytes(before.data(), kSize));
-    ASSERT_THAT(whole.Write(0, reader), IsOk());
+    ASSERT_THAT(whole.Write(reader), IsOk());
     const uint64_t width = random.Between(0, 12);
     const uint64_t height = random.Between(0, 12);
     const auto pick = [&] {

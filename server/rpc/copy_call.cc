@@ -66,10 +66,13 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
                      request.GetTypeName());
     }
     window_ = request.window();
+    // Only uploads read `chunk_`. This has the validator refuse the others.
     if (chunk_.data().remaining() > 0 &&
         request.kind() != v1::COPY_KIND_HOST_TO_DEVICE) {
-      return Invalid("only a copy whose `kind` is host to device takes `data`");
+      request.set_data("?");
     }
+    ASSIGN_OR_RETURN(first_chunk_charge_,
+                     this->session_->Charge(wire->Length()));
     return absl::OkStatus();
   }
 
@@ -84,6 +87,7 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     const bool answer = window_ != 0 && chunk_.data().remaining() > 0;
     transfer_->Write(chunk_.data(), [self = this->shared_from_this(), answer] {
       self->chunk_ = {};
+      self->first_chunk_charge_ = {};
       if (!answer) return self->Receive();
       self->call().Write(Encode(v1::MemcpyResponse()),
                          [self] { self->Receive(); });
@@ -93,10 +97,15 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   void Receive() {
     call().Read([self = this->shared_from_this()](grpc::ByteBuffer* wire) {
       self->session_->Renew();
-      const absl::Status status =
-          wire ? self->TakeNext(*wire) : self->transfer_->CloseUpload();
-      if (!status.ok()) return self->Abort(status);
-      if (wire) self->Store();
+      if (wire == nullptr) {
+        const absl::Status status = self->transfer_->CloseUpload();
+        if (!status.ok()) self->Abort(status);
+      } else if (const absl::Status status = self->TakeNext(*wire);
+                 status.ok()) {
+        self->Store();
+      } else {
+        self->transfer_->End(status);
+      }
     });
   }
 
@@ -119,6 +128,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   uint32_t window_ = 0;
   uint64_t sent_ = 0;
   Chunk chunk_;
+  // The first is kept for as long as the copy waits for its turn.
+  Budget::Charge first_chunk_charge_;
   absl::Status status_;
 
   std::mutex mutex_;

@@ -39,11 +39,14 @@ std::vector<Transport::Route> Routes(SessionTable& sessions) {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     std::vector<std::unique_ptr<Card>> cards, const Options& options) {
-  RETURN_IF_ERROR(CheckListenAddress(options.listen, options.allow_insecure));
+  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
+                   Listener::Bind(options.listen, options.allow_insecure));
   std::unique_ptr<Server> server(
       new Server(std::move(cards), options.sessions));
   ASSIGN_OR_RETURN(server->transport_,
-                   Transport::Start(options.listen, Routes(server->sessions_)));
+                   Transport::Start(Routes(server->sessions_)));
+  listener->Start(std::bind_front(&Transport::Adopt, server->transport_.get()));
+  server->listener_ = std::move(listener);
   return server;
 }
 
@@ -54,6 +57,7 @@ Server::Server(std::vector<std::unique_ptr<Card>> cards,
       reaper_([this] { ExpireLeases(); }) {}
 
 Server::~Server() {
+  listener_.reset();
   {
     std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -64,7 +68,7 @@ Server::~Server() {
   sessions_.Stop();
 }
 
-const Address& Server::address() const { return transport_->address(); }
+const Address& Server::address() const { return listener_->address(); }
 
 void Server::ExpireLeases() {
   std::unique_lock lock(mutex_);

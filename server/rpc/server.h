@@ -12,6 +12,7 @@
 
 namespace polaris::server {
 
+class Listener;
 class Transport;
 
 // Serves cards over gRPC.
@@ -40,6 +41,7 @@ class Server {
   const std::vector<std::unique_ptr<Card>> cards_;
   SessionTable sessions_;
   std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Listener> listener_;
 
   std::mutex mutex_;
   std::condition_variable stop_;

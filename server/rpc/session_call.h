@@ -8,9 +8,19 @@
 #include "proto/chunk_codec.h"
 #include "proto/protocol.h"
 #include "server/rpc/call.h"
+#include "server/session/limits.h"
 #include "server/session/session_table.h"
 
 namespace polaris::server {
+
+// As Decode(). Parsing costs time and memory out of proportion to a message's
+// size, so a large one is refused first.
+inline absl::Status DecodeAtMost(uint64_t limit, grpc::ByteBuffer& wire,
+                                 google::protobuf::MessageLite& message) {
+  if (wire.Length() <= limit) return Decode(wire, message);
+  return Exhausted("a ", message.GetTypeName(), " of ", wire.Length(),
+                   " bytes is past the limit of ", limit);
+}
 
 // Reads the one message of a unary call, and passes it to `then`. Ends the call
 // if it is missing or malformed.
@@ -18,9 +28,9 @@ template <typename Request, typename Then>
 void ReadRequest(const std::shared_ptr<Call>& call, Then then) {
   call->Read([call, then = std::move(then)](grpc::ByteBuffer* wire) mutable {
     Request request;
-    const absl::Status status = wire == nullptr
-                                    ? Invalid("the call has no request message")
-                                    : Decode(*wire, request);
+    const absl::Status status =
+        wire == nullptr ? Invalid("the call has no request message")
+                        : DecodeAtMost(limits::kRequestBytes, *wire, request);
     if (!status.ok()) return call->Finish(status);
     then(std::move(request));
   });

@@ -15,7 +15,7 @@ namespace {
 // With this many results unsent, the stream is not read until the client reads.
 constexpr size_t kMaxUnsent = 2 * kMaxBatchCommands;
 // One more result after this still keeps a response within 2 MiB.
-constexpr size_t kBatchBytes = kMiB;
+constexpr size_t kResponseBytes = kMiB;
 
 std::atomic<uint64_t> streams_opened = 0;
 
@@ -55,7 +55,7 @@ class SubmitCall final : public SessionCall<SubmitCall> {
     }
     writing_ = true;
     Outcomes batch;
-    for (size_t bytes = 0; !unsent_.empty() && bytes < kBatchBytes;) {
+    for (size_t bytes = 0; !unsent_.empty() && bytes < kResponseBytes;) {
       bytes += unsent_.front()->result.ByteSizeLong();
       batch.push_back(std::move(unsent_.front()));
       unsent_.pop_front();
@@ -78,7 +78,10 @@ class SubmitCall final : public SessionCall<SubmitCall> {
  private:
   void Read() {
     call_->Read([self = shared_from_this()](grpc::ByteBuffer* wire) {
-      self->Received(wire);
+      if (wire == nullptr || wire->Length() <= Workers::kBriefBytes)
+        return self->Received(wire);
+      self->session_->workers().Post(
+          [self, large = *wire]() mutable { self->Received(&large); });
     });
   }
 
@@ -101,7 +104,7 @@ class SubmitCall final : public SessionCall<SubmitCall> {
   absl::Status Admit(grpc::ByteBuffer& wire, int64_t& admitted) {
     session_->Renew();
     v1::SubmitRequest request;
-    RETURN_IF_ERROR(Decode(wire, request));
+    RETURN_IF_ERROR(DecodeAtMost(limits::kBatchBytes, wire, request));
     if (request.commands_size() > kMaxBatchCommands ||
         request.acknowledged_size() > kMaxBatchCommands) {
       return Exhausted("past the limit of ", kMaxBatchCommands,

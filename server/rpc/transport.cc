@@ -26,7 +26,7 @@ namespace {
 constexpr size_t kNetworkMemory = 2 * kGiB;
 constexpr int kStreamsPerConnection = 4096;
 // Only reflection uses gRPC's own threads.
-constexpr int kReflectionThreads = 16;
+constexpr int kReflectionThreads = 256;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
 
 // What the completion queue gives back. It is called once and deleted.
@@ -178,8 +178,8 @@ class GrpcCall final : public Call,
 
 class GrpcTransport final : public Transport {
  public:
-  GrpcTransport(Address address, std::vector<Route> routes)
-      : address_(std::move(address)), routes_(std::move(routes)) {}
+  explicit GrpcTransport(std::vector<Route> routes)
+      : routes_(std::move(routes)) {}
 
   ~GrpcTransport() override {
     if (server_) {
@@ -199,9 +199,9 @@ class GrpcTransport final : public Transport {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     Configure(builder);
-    int port = 0;
-    builder.AddListeningPort(address_.ToString(),
-                             grpc::InsecureServerCredentials(), &port);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        grpc::InsecureServerCredentials());
     std::vector<std::pair<RawService*, int>> methods;
     for (const Route& route : routes_) {
       RawService& service =
@@ -212,17 +212,18 @@ class GrpcTransport final : public Transport {
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     thread_ = std::thread([this] { Poll(); });
-    if (!server_) {
-      return absl::UnavailableError("cannot listen on " + address_.ToString());
-    }
-    if (!address_.is_unix()) address_.port = port;
+    if (!server_) return absl::InternalError("gRPC did not start");
     for (size_t i = 0; i < routes_.size(); ++i) {
       Accept(*methods[i].first, methods[i].second, routes_[i]);
     }
     return absl::OkStatus();
   }
 
-  const Address& address() const override { return address_; }
+  void Adopt(int listening, int connection) override {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
+        parameters{listening, connection, {}};
+    acceptor_->HandleNewConnection(&parameters);
+  }
 
  private:
   static void Configure(grpc::ServerBuilder& builder) {
@@ -232,8 +233,6 @@ class GrpcTransport final : public Transport {
                                  .SetMaxThreads(kReflectionThreads));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                                kStreamsPerConnection);
-    // By default a second daemon could share the port, and split sessions.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // By default a client that sends keepalive pings is thrown out.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(
@@ -265,11 +264,11 @@ class GrpcTransport final : public Transport {
     }
   }
 
-  Address address_;
   const std::vector<Route> routes_;
   std::map<std::string, RawService> services_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::thread thread_;
   std::mutex mutex_;
   bool stopping_ = false;
@@ -278,8 +277,8 @@ class GrpcTransport final : public Transport {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
-    const Address& address, std::vector<Route> routes) {
-  auto transport = std::make_unique<GrpcTransport>(address, std::move(routes));
+    std::vector<Route> routes) {
+  auto transport = std::make_unique<GrpcTransport>(std::move(routes));
   RETURN_IF_ERROR(transport->Start());
   return transport;
 }

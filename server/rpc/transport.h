@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/address.h"
 #include "server/rpc/call.h"
 
 namespace polaris::server {
@@ -23,13 +22,13 @@ class Transport {
   };
 
   static absl::StatusOr<std::unique_ptr<Transport>> Start(
-      const Address& address, std::vector<Route> routes);
+      std::vector<Route> routes);
 
   // Cuts off the calls that are still open.
   virtual ~Transport() = default;
 
-  // With the real port, if port 0 was asked for.
-  virtual const Address& address() const = 0;
+  // Serves a connection that was accepted on `listening`. Thread-safe.
+  virtual void Adopt(int listening, int connection) = 0;
 };
 
 }  // namespace polaris::server

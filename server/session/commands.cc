@@ -9,9 +9,10 @@
 namespace polaris::server {
 namespace {
 
-// Parsed messages are larger than they were on the wire.
-constexpr uint64_t kBytesPerCommand = kKiB;
-constexpr uint64_t kBytesPerListItem = 128;
+// Its place in a queue, and its result.
+constexpr uint64_t kBytesPerCommand = 512;
+// The link from each command that it waits for.
+constexpr uint64_t kBytesPerWait = 64;
 
 template <typename Request>
 const v1::Order* OrderIn(const Request& request) {
@@ -59,9 +60,10 @@ v1::CopyKind CopyKindOf(const v1::Command& command) {
 
 uint64_t QueuedBytes(const v1::Command& command, bool streams_data) {
   const v1::Order* order = OrderOf(command);
-  const uint64_t items = command.run_kernel().arguments_size() +
-                         (order ? order->wait_for_size() : 0);
-  return kBytesPerCommand + command.ByteSizeLong() + items * kBytesPerListItem +
+  // Not its size on the wire, which a parsed message can exceed many times
+  // over.
+  return kBytesPerCommand + command.SpaceUsedLong() +
+         (order ? order->wait_for_size() : 0) * kBytesPerWait +
          (streams_data ? kChunkBytes : InlineDownloadBytes(command));
 }
 

@@ -13,28 +13,18 @@ bool IsBrief(const Region& region) {
   return IsBrief(region.rect().Footprint());
 }
 
-// Takes the region, so that the transfer alone holds its buffer.
+// Moves a region into a temporary. Work must be the only holder of its buffer
+// by the time it starts, so that a freed buffer is gone when the work ends.
+Region Take(Region& region) { return std::move(region); }
+
 std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
-                                       Region&& region, Workers& workers,
+                                       Region& region, Workers& workers,
                                        Executor::Done done) {
-  const Region taken = std::move(region);
   return std::make_shared<Transfer>(
-      direction, taken, workers,
+      direction, Take(region), workers,
       [done = std::move(done)](const absl::Status& status) mutable {
         done(ResultOf(status));
       });
-}
-
-v1::Result ReadInline(const Region& from, bool rows) {
-  v1::Result result;
-  std::string* data = rows ? result.mutable_memcpy_2d()->mutable_data()
-                           : result.mutable_memcpy()->mutable_data();
-  if (from.size() == 0) return result;
-  const absl::StatusOr<SharedBytes> read = from.Read();
-  if (!read.ok()) return ResultOf(read.status());
-  data->assign(reinterpret_cast<const char*>(read->bytes.data()),
-               read->bytes.size());
-  return result;
 }
 
 }  // namespace
@@ -98,50 +88,47 @@ void Executor::Run(const checked::Free& operation, Job& job) {
 
 void Executor::Run(checked::Fill operation, Job& job) {
   const bool brief = IsBrief(operation.to);
-  RunSteps(brief, FillSteps(std::move(operation.to), operation.value),
-           std::move(job.done));
+  Steps steps = FillSteps(Take(operation.to), operation.value);
+  RunSteps(brief, std::move(steps), std::move(job.done));
 }
 
 void Executor::Run(checked::Copy operation, Job& job) {
   const bool brief = IsBrief(operation.to) && IsBrief(operation.from);
-  Steps steps = CopySteps(Region(std::move(operation.to)),
-                          Region(std::move(operation.from)));
+  Steps steps = CopySteps(Take(operation.to), Take(operation.from));
   RunSteps(brief, std::move(steps), std::move(job.done));
 }
 
 void Executor::Run(checked::Upload operation, Job& job) {
   if (job.caller.streams_data()) {
-    const auto transfer =
-        MakeTransfer(Transfer::Direction::kUpload, std::move(operation.to),
-                     workers_, std::move(job.done));
-    return job.caller.BeginTransfer(transfer);
+    return job.caller.BeginTransfer(MakeTransfer(Transfer::Direction::kUpload,
+                                                 operation.to, workers_,
+                                                 std::move(job.done)));
   }
   const bool brief = IsBrief(operation.to);
-  RunSteps(
-      brief,
-      [operation = std::move(operation),
-       owner_of_data = std::move(job.command)]() -> absl::StatusOr<bool> {
-        ByteReader reader(operation.data);
-        RETURN_IF_ERROR(operation.to.Write(0, reader));
-        return true;
-      },
-      std::move(job.done));
+  Steps steps = WriteSteps(Take(operation.to), operation.data);
+  RunSteps(brief, std::move(steps),
+           [owner_of_data = std::move(job.command), done = std::move(job.done)](
+               v1::Result result) mutable { done(std::move(result)); });
 }
 
 void Executor::Run(checked::Download operation, Job& job) {
   if (job.caller.streams_data()) {
-    const auto transfer =
-        MakeTransfer(Transfer::Direction::kDownload, std::move(operation.from),
-                     workers_, std::move(job.done));
-    return job.caller.BeginTransfer(transfer);
+    return job.caller.BeginTransfer(MakeTransfer(Transfer::Direction::kDownload,
+                                                 operation.from, workers_,
+                                                 std::move(job.done)));
   }
   const bool brief = IsBrief(operation.from);
-  workers_.Run(brief, [from = std::move(operation.from),
-                       rows = job.command->has_memcpy_2d(),
-                       done = std::move(job.done)]() mutable {
-    v1::Result result = ReadInline(Region(std::move(from)), rows);
-    done(std::move(result));
-  });
+  auto success = std::make_unique<v1::Result>();
+  std::string& data = job.command->has_memcpy()
+                          ? *success->mutable_memcpy()->mutable_data()
+                          : *success->mutable_memcpy_2d()->mutable_data();
+  data.reserve(operation.from.size());
+  Steps steps = ReadSteps(Take(operation.from), data);
+  RunSteps(brief, std::move(steps),
+           [success = std::move(success),
+            done = std::move(job.done)](v1::Result result) mutable {
+             done(std::move(result.code() == 0 ? *success : result));
+           });
 }
 
 void Executor::Run(checked::Run operation, Job& job) {

@@ -14,7 +14,10 @@ inline constexpr uint64_t kBuffers = 1 << 22;
 inline constexpr uint64_t kQueuesPerSession = 1024;
 inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
 inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
+// A message of a copy stream, a batch, and any other request.
 inline constexpr uint64_t kMessageBytes = 8 * kMiB;
+inline constexpr uint64_t kBatchBytes = 2 * kMiB;
+inline constexpr uint64_t kRequestBytes = 64 * kKiB;
 inline constexpr uint64_t kInlineBytes = 256 * kKiB;
 inline constexpr int kWaitFor = 64;
 

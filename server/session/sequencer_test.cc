@@ -132,6 +132,17 @@ TEST_F(QueueTest, ResultsCountAgainstTheSessionUntilAcknowledged) {
   EXPECT_THAT(Do(read), IsOk());
 }
 
+TEST_F(QueueTest, ACommandCountsAsTheMemoryItHoldsNotItsSizeOnTheWire) {
+  absl::Status status;
+  for (int sequence = 2; status.ok() && sequence < 500; ++sequence) {
+    v1::Command padded =
+        Text("memcpy { order { queue: 1 sequence: $0 } }", sequence);
+    padded.mutable_memcpy()->mutable_data()->reserve(kMiB);
+    status = session_->Submit(std::move(padded), caller_).status();
+  }
+  EXPECT_THAT(status, IsExhausted("limit of 268435456 bytes"));
+}
+
 TEST_F(QueueTest, ALongBacklogDrainsWithoutRecursion) {
   constexpr uint64_t kCount = 50000;
   v1::Command set = Set(7, "queue: 1");

@@ -44,7 +44,7 @@ Instant Session::Expiry() const {
 }
 
 absl::Status Session::Attach(const std::shared_ptr<Caller>& caller) {
-  ASSIGN_OR_RETURN(Budget::Charge charge, queued_bytes_->Take(kBytesPerCall));
+  ASSIGN_OR_RETURN(Budget::Charge charge, Charge(kBytesPerCall));
   std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(closed_);
   attached_[caller.get()] = {caller, std::move(charge)};

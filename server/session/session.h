@@ -38,6 +38,13 @@ class Session : public std::enable_shared_from_this<Session> {
 
   const std::string& name() const { return name_; }
 
+  Workers& workers() const { return environment_->workers; }
+
+  // Counts memory that a call holds against the session.
+  absl::StatusOr<Budget::Charge> Charge(uint64_t bytes) {
+    return queued_bytes_->Take(bytes);
+  }
+
   void Renew() { renewed_ = environment_->now(); }
   // When the lease runs out, unless it is renewed.
   Instant Expiry() const;

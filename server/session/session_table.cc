@@ -44,6 +44,7 @@ absl::Status CheckVersion(const v1::OpenSessionRequest& request) {
 
 void DescribeLimits(v1::Limits& out) {
   out.set_max_message_bytes(limits::kMessageBytes);
+  out.set_max_batch_bytes(limits::kBatchBytes);
   out.set_max_inline_bytes(limits::kInlineBytes);
   out.set_max_buffers(limits::kBuffersPerSession);
   out.set_max_queues(limits::kQueuesPerSession);

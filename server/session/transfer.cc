@@ -1,10 +1,11 @@
 #include "server/session/transfer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/status.h"
 #include "proto/protocol.h"
-#include "server/session/limits.h"
+#include "server/memory/steps.h"
 
 namespace polaris::server {
 
@@ -31,20 +32,35 @@ bool Transfer::Use(Work work) {
   return false;
 }
 
-void Transfer::Write(ByteReader& bytes, absl::AnyInvocable<void()> next) {
+void Transfer::Write(const ByteReader& bytes, absl::AnyInvocable<void()> next) {
   const uint64_t size = bytes.remaining();
   if (size > rect_.size() - position_) {
     return End(Invalid("a copy of ", rect_.size(), " bytes came with at least ",
                        position_ + size, " bytes of data"));
   }
   if (size == 0) return next();
-  const uint64_t position = std::exchange(position_, position_ + size);
-  workers_.Run(IsBrief(size), [self = shared_from_this(), position, &bytes,
-                               next = std::move(next)]() mutable {
-    if (self->Use(
-            [&](const Region& to) { return to.Write(position, bytes); })) {
-      next();
+  Store(std::exchange(position_, position_ + size), bytes, std::move(next));
+}
+
+// The first step runs where the chunk was received, which has it in its cache.
+// Only narrow rows that lie far apart need more.
+void Transfer::Store(uint64_t position, ByteReader bytes,
+                     absl::AnyInvocable<void()> next) {
+  const uint64_t end =
+      position + std::min(bytes.remaining(), rect_.BytesWithin(kStepBytes));
+  const bool goes_on = Use([&](const Region& to) -> absl::Status {
+    while (position < end) {
+      const Region piece = to.Piece(position, end - position);
+      RETURN_IF_ERROR(piece.Write(bytes));
+      position += piece.size();
     }
+    return absl::OkStatus();
+  });
+  if (!goes_on) return;
+  if (bytes.remaining() == 0) return next();
+  workers_.Post([self = shared_from_this(), end, bytes = std::move(bytes),
+                 next = std::move(next)]() mutable {
+    self->Store(end, std::move(bytes), std::move(next));
   });
 }
 
@@ -57,7 +73,7 @@ absl::Status Transfer::CloseUpload() {
   return absl::OkStatus();
 }
 
-void Transfer::Read(absl::AnyInvocable<void(SharedBytes)> next) {
+void Transfer::Read(absl::FunctionRef<void(SharedBytes)> next) {
   if (loans_ == nullptr) {
     loans_.reset(this, [weak = weak_from_this()](void*) {
       // gRPC gives bytes back deep inside its own code, so leave that first.
@@ -67,26 +83,16 @@ void Transfer::Read(absl::AnyInvocable<void(SharedBytes)> next) {
     });
   }
   if (position_ == rect_.size()) return loans_.reset();
-  const uint64_t position = position_;
-  const uint64_t size = rect_.Piece(position, kChunkBytes).size();
-  position_ += size;
-  workers_.Run(IsBrief(size), [self = shared_from_this(), position,
-                               next = std::move(next)]() mutable {
-    SharedBytes read;
-    if (self->Use([&](const Region& from) -> absl::Status {
-          ASSIGN_OR_RETURN(read, from.Piece(position, kChunkBytes).Read());
-          return absl::OkStatus();
-        })) {
-      using Owners = std::pair<decltype(read.owner), decltype(loans_)>;
-      next({read.bytes, std::make_shared<Owners>(read.owner, self->loans_)});
-    }
+  SharedBytes read;
+  const bool goes_on = Use([&](const Region& from) -> absl::Status {
+    const uint64_t limit = std::min(kChunkBytes, rect_.BytesWithin(kStepBytes));
+    ASSIGN_OR_RETURN(read, from.Piece(position_, limit).Read());
+    return absl::OkStatus();
   });
-}
-
-bool Transfer::IsBrief(uint64_t bytes) const {
-  // Copying a chunk where it was received keeps it in that core's cache. Only
-  // narrow rows that lie far apart can make it slow.
-  return bytes * (rect_.Footprint() / rect_.size()) <= limits::kMessageBytes;
+  if (!goes_on) return;
+  position_ += read.bytes.size();
+  using Owners = std::pair<decltype(read.owner), decltype(loans_)>;
+  next({read.bytes, std::make_shared<Owners>(read.owner, loans_)});
 }
 
 void Transfer::End(const absl::Status& status) {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "server/memory/region.h"
 #include "server/session/workers.h"
 
@@ -27,15 +28,17 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
 
   // Stores the next bytes of an upload, then calls `next`, which must keep
   // `bytes` alive.
-  void Write(ByteReader& bytes, absl::AnyInvocable<void()> next);
+  void Write(const ByteReader& bytes, absl::AnyInvocable<void()> next);
   // There are no more bytes. Fails, and ends nothing, if some are missing.
   absl::Status CloseUpload();
 
   // Passes the next bytes of a download to `next`. If none are left, the
   // transfer instead ends when all bytes lent have been given back, since they
   // may be views that the next command would change.
-  void Read(absl::AnyInvocable<void(SharedBytes)> next);
+  void Read(absl::FunctionRef<void(SharedBytes)> next);
 
+  // Ends it, once no chunk is being moved.
+  void End(const absl::Status& status);
   // The caller is gone.
   void Abandon() { End(absl::CancelledError()); }
 
@@ -44,8 +47,8 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   // it goes on.
   template <typename Work>
   bool Use(Work work);
-  bool IsBrief(uint64_t bytes) const;
-  void End(const absl::Status& status);
+  void Store(uint64_t position, ByteReader bytes,
+             absl::AnyInvocable<void()> next);
   void FinishIfIdle(std::unique_lock<std::mutex>& lock);
 
   const Direction direction_;

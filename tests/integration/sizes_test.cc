@@ -33,6 +33,25 @@ TEST_F(SizesTest, UnalignedCopiesMoveExactlyTheirBytes) {
   }
 }
 
+TEST_F(SizesTest, NarrowRowsFarApartMoveInSeveralSteps) {
+  constexpr uint64_t kRows = 5000;
+  constexpr uint64_t kPitch = 4099;
+  Random random;
+  // Inline, and streamed.
+  for (const uint64_t width : {3, 41}) {
+    const Buffer buffer = device_.Malloc(kRows * kPitch);
+    const std::string rows = random.Bytes(kRows * width);
+    queue_.Write2D(buffer, kPitch, rows.data(), width, width, kRows);
+    std::string expected(buffer.size(), '\0');
+    for (uint64_t row = 0; row < kRows; ++row)
+      rows.copy(&expected[row * kPitch], width, row * width);
+    EXPECT_TRUE(ReadAll(queue_, buffer) == expected);
+    std::string back(rows.size(), '?');
+    queue_.Read2D(back.data(), width, buffer, kPitch, width, kRows);
+    EXPECT_TRUE(back == rows);
+  }
+}
+
 TEST_F(SizesTest, ACopyPast2GiBComesBackWithBoundedStaging) {
   constexpr uint64_t kSize = 2 * kGiB + 1;
   // Each page begins with its own offset.

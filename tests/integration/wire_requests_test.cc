@@ -122,6 +122,15 @@ TEST_F(WireTest, BytesThatAreNoMessageAreRefusedByEveryRpc) {
   EXPECT_THAT(Call(&Stub::RenewSession, Text("")), IsOk());
 }
 
+TEST_F(WireTest, AnOversizedRequestIsRefusedUnread) {
+  EXPECT_THAT(Raw("/polaris.v1.Accelerator/ListDevices",
+                  std::string(64 * kKiB + 1, 'x')),
+              IsExhausted("limit of 65536"));
+  EXPECT_THAT(
+      Raw("/polaris.v1.Accelerator/Submit", std::string(2 * kMiB + 1, 'x')),
+      IsExhausted("limit of 2097152"));
+}
+
 TEST_F(WireTest, NoRangeEscapesItsBufferByOverflow) {
   const std::string original(64, 'o');
   const uint64_t handle = Make(original);

@@ -156,6 +156,20 @@ TEST_F(StreamTest, AnUnfinishedUploadKeepsItsPlaceAndStartsOver) {
   EXPECT_EQ(Read(handle, 8), "1 whole!");
 }
 
+TEST_F(StreamTest, AMalformedCopyTakesItsPlaceAndFails) {
+  const uint64_t handle = Make("0.......");
+  EXPECT_THAT(Memcpy(Text("order { queue: 1 sequence: 1 }"), "x"),
+              IsInvalid("`kind`"));
+  const auto submit = stub_.Submit(Context());
+  submit->Write(Text("commands { wait { order { queue: 1 sequence: 2 } } }"));
+  EXPECT_THAT(StatusOf(Results(*submit, 1)[0]), IsInvalid("`kind`"));
+
+  const auto upload = HalfAnUpload(handle, "order { queue: 1 sequence: 3 }");
+  upload->Write(Text("size: 4"));
+  submit->Write(Increment(handle, 4));
+  EXPECT_THAT(StatusOf(Results(*submit, 1)[0]), IsAborted("only `data`"));
+}
+
 TEST_F(StreamTest, ADownloadKeepsItsPlaceUntilAcknowledged) {
   const uint64_t handle = Make("0...");
   const auto submit = stub_.Submit(Context());

@@ -5,7 +5,7 @@ source tests/package/common.sh
 refuses() { expect 1 "$1" timeout 20 polarisd --device=emulated --listen=unix:refused "${@:2}"; }
 
 expect 0 "polarisd 0." polarisd --version
-expect 1 '"localhost:7410"' polarisd --help
+expect 0 "--listen=localhost:7410" polarisd --help
 expect 1 "--device=emulated" polarisd
 refuses "drives no cards" --device=xrt
 refuses '--emulated_memory: "8X" is not a size' --emulated_memory=8X
@@ -17,7 +17,7 @@ for address in 0.0.0.0:0 "[::]:0"; do
   refuses "pass --allow_insecure" --listen="$address"
 done
 echo precious >file
-refuses "File exists" --listen=unix:file
+refuses "Address already in use" --listen=unix:file
 [[ $(cat file) == precious ]] || fail "a file was replaced by a socket"
 
 for listen in localhost:0 unix:socket; do
@@ -33,4 +33,14 @@ start_daemon --listen=unix:socket
 kill -KILL "$daemon"
 wait "$daemon" || true
 start_daemon --listen=unix:socket
+expect 0 "krnl_arrayAdd" env POLARIS_SERVER=unix:socket polarisctl devices
+
+# Connections that use up all descriptors stop nobody for good.
+prlimit --pid "$daemon" --nofile=40
+/usr/bin/python3 -c '
+import socket, time
+held = [socket.socket(socket.AF_UNIX) for _ in range(60)]
+for each in held:
+    each.connect("socket")
+time.sleep(0.5)'
 expect 0 "krnl_arrayAdd" env POLARIS_SERVER=unix:socket polarisctl devices

@@ -45,7 +45,9 @@ inline auto IsOk() { return Fails(absl::StatusCode::kOk, ""); }
 // Waits for another thread or process. The limit only ends a failing test.
 template <typename Condition>
 bool Eventually(Condition condition) {
-  for (int i = 0; i < 6000; ++i) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto limit = Clock::now() + std::chrono::seconds(30);
+       Clock::now() < limit;) {
     if (condition()) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
@@ -64,7 +66,8 @@ class Random {
   bool OneIn(uint64_t n) { return Between(1, n) == 1; }
   // From 0 to `high`, with small values as likely as large ones.
   uint64_t Skewed(uint64_t high) {
-    return Between(0, high >> Between(0, std::bit_width(high)));
+    return Between(
+        0, high >> Between(0, std::min<uint64_t>(std::bit_width(high), 63)));
   }
   float Real() { return static_cast<float>(Between(0, 4000)) / 1000 - 2; }
 

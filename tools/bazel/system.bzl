@@ -11,7 +11,7 @@ _LIBRARIES = {
         "absl_synchronization",
         "absl_time",
     ],
-    "absl_flags": ["absl_flags", "absl_flags_parse", "absl_flags_usage"],
+    "absl_flags": ["absl_flags", "absl_flags_parse", "absl_flags_reflection"],
     "grpc": ["grpc++"],
     "gtest_main": ["gtest_main", "gmock"],
     "json": ["nlohmann_json"],

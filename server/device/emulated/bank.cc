@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -19,6 +20,8 @@ namespace {
 constexpr uint64_t kFileToCapacity = 8;
 // Zeroing this much gives the pages back to the host instead.
 constexpr uint64_t kMinHole = 64 * kKiB;
+// Punching a hole locks the whole file, and other sessions wait for it.
+constexpr uint64_t kMaxHole = 8 * kMiB;
 constexpr int kDirt = 0xa5;
 
 }  // namespace
@@ -113,11 +116,14 @@ absl::Status Bank::Memory::Fill(uint64_t offset, uint64_t size, uint8_t value) {
     return absl::OkStatus();
   }
   // The kernel zeroes the parts of pages at either end.
-  if (fallocate(bank_->file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                data() + offset - bank_->mapping_,
-                static_cast<off_t>(size)) != 0) {
-    return absl::InternalError(
-        absl::StrCat("cannot zero emulated memory: ", std::strerror(errno)));
+  const uint64_t start = data() + offset - bank_->mapping_;
+  for (uint64_t done = 0; done < size; done += kMaxHole) {
+    if (fallocate(bank_->file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  static_cast<off_t>(start + done),
+                  static_cast<off_t>(std::min(size - done, kMaxHole))) != 0) {
+      return absl::InternalError(
+          absl::StrCat("cannot zero emulated memory: ", std::strerror(errno)));
+    }
   }
   return absl::OkStatus();
 }
