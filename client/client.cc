@@ -3,21 +3,25 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/access.h"
 #include "client/remote/dial.h"
 #include "client/remote/lane.h"
+#include "client/remote/process.h"
 
 namespace polaris {
 namespace {
 
 using internal::Access;
+using internal::Entry;
 using internal::ThrowIfFailed;
 using internal::ValueOrThrow;
 
 // Queues leave these lanes to Malloc and to ~Buffer.
 constexpr uint64_t kSpareLanes = 24;
+constexpr absl::Duration kExitTime = absl::Seconds(10);
 
 ErrorCode CodeOf(const absl::Status& status) {
   switch (status.code()) {
@@ -45,7 +49,11 @@ internal::Connection& Use(const std::shared_ptr<internal::Connection>& shared) {
 }  // namespace
 
 void internal::ThrowIfFailed(const absl::Status& status) {
-  if (!status.ok()) throw Error(CodeOf(status), Printable(status.message()));
+  if (status.ok()) return;
+  // Exit has closed the session under this thread. An exception that nobody
+  // catches would turn that exit into an abort, so let the exit win.
+  if (LeftBehindByExit()) absl::SleepFor(kExitTime);
+  throw Error(CodeOf(status), Printable(status.message()));
 }
 
 Buffer::Buffer(Buffer&& other) noexcept
@@ -63,6 +71,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 
 Buffer::~Buffer() {
   if (!connection_) return;
+  const Entry entry;
   // If this fails, the memory is freed when the session ends.
   try {
     const auto lane = ValueOrThrow(connection_->TakeLane(0));
@@ -73,6 +82,7 @@ Buffer::~Buffer() {
 }
 
 Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
+  const Entry entry;
   if (bank && *bank < 0) ThrowIfFailed(Invalid("there is no bank ", *bank));
   const auto lane = ValueOrThrow(Use(connection_).TakeLane(0));
   v1::MallocRequest& request = lane->Add(&v1::Command::mutable_malloc);
@@ -84,14 +94,18 @@ Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
 }
 
 Queue Device::CreateQueue() const {
+  const Entry entry;
   auto lane = ValueOrThrow(Use(connection_).TakeLane(kSpareLanes));
   return Access::MakeQueue(connection_, std::move(lane), info_->id);
 }
 
-Client::Client(const ClientOptions& options)
-    : connection_(ValueOrThrow(internal::Dial(options))) {}
+Client::Client(const ClientOptions& options) {
+  const Entry entry;
+  connection_ = ValueOrThrow(internal::Dial(options));
+}
 
 std::vector<DeviceInfo> Client::ListDevices() const {
+  const Entry entry;
   return ValueOrThrow(Use(connection_).ListDevices(absl::InfiniteFuture()));
 }
 
@@ -110,6 +124,9 @@ Device Client::OpenDevice(int id) const {
   return device;
 }
 
-bool Client::lost() const { return !Use(connection_).Probe().ok(); }
+bool Client::lost() const {
+  const Entry entry;
+  return !Use(connection_).Probe().ok();
+}
 
 }  // namespace polaris

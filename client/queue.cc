@@ -40,7 +40,8 @@ struct ArgumentWriter {
 // Gives `work` the queue's lane to itself, and throws its failure.
 template <typename State, typename Work>
 void Use(const std::unique_ptr<State>& state, Work work) {
-  internal::ThrowIfFailed(state ? internal::RefuseInForkedChild()
+  const internal::Entry entry;
+  internal::ThrowIfFailed(state ? internal::RefuseIfUnusable()
                                 : Invalid("this queue was moved from"));
   std::lock_guard lock(state->mutex);
   state->lane->Discard();  // An exception may have left half a batch.

@@ -5,12 +5,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "base/bytes.h"
 #include "base/status.h"
@@ -71,6 +72,32 @@ absl::Status WriteTo(const std::string& path, const char* mode,
                                           : Failure("write", name);
 }
 
+// A file that is removed unless it has been renamed, also when a signal ends
+// the program. There is one at a time.
+class PartialFile {
+ public:
+  explicit PartialFile(const fs::path& folder) {
+    std::snprintf(path_, sizeof(path_), "%s/.polarisctl-%d.partial",
+                  folder.c_str(), getpid());
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+      if (std::signal(signal, RemoveAndDie) == SIG_IGN)
+        std::signal(signal, SIG_IGN);
+    }
+  }
+  ~PartialFile() { unlink(path_); }
+
+  const char* path() const { return path_; }
+
+ private:
+  static void RemoveAndDie(int signal) {
+    unlink(path_);
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+
+  static inline char path_[PATH_MAX];
+};
+
 // A pipe or a device, such as /dev/stdout, is written in place.
 bool IsStream(const std::string& path) {
   std::error_code ignored;
@@ -124,14 +151,12 @@ absl::Status ReceiveFile(Queue& queue, const Buffer& buffer,
   if (IsStream(path)) return WriteTo(path, "ab", path, queue, buffer);
   // Through a link, it is the file that is replaced.
   const fs::path target = fs::weakly_canonical(fs::absolute(path));
-  const std::string partial =
-      target.parent_path() / absl::StrCat(".polarisctl-", getpid(), ".partial");
-  const absl::Cleanup remove_partial = [&] { unlink(partial.c_str()); };
-  RETURN_IF_ERROR(WriteTo(partial, "wbx", path, queue, buffer));
+  const PartialFile partial(target.parent_path());
+  RETURN_IF_ERROR(WriteTo(partial.path(), "wbx", path, queue, buffer));
   if (struct stat old{}; stat(target.c_str(), &old) == 0) {
-    chmod(partial.c_str(), old.st_mode);
+    chmod(partial.path(), old.st_mode);
   }
-  return std::rename(partial.c_str(), target.c_str()) == 0
+  return std::rename(partial.path(), target.c_str()) == 0
              ? absl::OkStatus()
              : Failure("write", path);
 }

@@ -67,9 +67,19 @@ absl::StatusOr<int> Run(const CommandLine& line) {
     return Invalid(flags[0],
                    " is for a private daemon, but POLARIS_SERVER is set");
   }
-  ASSIGN_OR_RETURN(const auto daemon, PrivateDaemon::Start(flags));
+  ASSIGN_OR_RETURN(auto daemon, PrivateDaemon::Start(flags));
   setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
-  return Supervise(line.operands);
+  ASSIGN_OR_RETURN(const int status, Supervise(line.operands));
+  daemon.reset();
+  // A shell stops its script at Ctrl-C only if the command dies of it.
+  if (status == 128 + SIGINT) {
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
+    std::raise(SIGINT);
+  }
+  return status;
 }
 
 }  // namespace

@@ -61,8 +61,8 @@ PolarisContext* polaris_create_context(int devid) {
 }
 
 void polaris_destroy_context(PolarisContext* ctxt) {
-  // A child runs its parent's static destructors, which is no mistake.
-  if (ctxt == nullptr || polaris::internal::InForkedChild()) return;
+  // Static destructors still run then, which is no mistake.
+  if (ctxt == nullptr || polaris::internal::Unusable()) return;
   Guard(__func__, [&] { Runtime::Get().DestroyContext(ctxt); });
 }
 

@@ -17,6 +17,7 @@ using polaris::compat::BlockKind;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
+using polaris::internal::Entry;
 
 size_t SizeOf(size_t count, size_t element_size = sizeof(float)) {
   size_t size = 0;
@@ -33,6 +34,7 @@ BlockKind KindOf(Memory memory) {
 
 void CopyBytes(PolarisMemcpyKind kind, void* dest, const void* src,
                size_t size) {
+  const Entry entry;
   Operation operation(Runtime::Get().DefaultContext());
   Copy(operation, kind, dest, src, size);
 }
@@ -49,20 +51,22 @@ void CheckHostRows(const float* const* rows, size_t count) {
 namespace polaris::allocators_internal {
 
 void* Create(Memory memory, size_t count, size_t element_size) {
+  const Entry entry;
   Runtime& runtime = Runtime::Get();
   return runtime.Allocate(*runtime.DefaultContext(), nullptr, KindOf(memory),
                           SizeOf(count, element_size));
 }
 
 void Free(Memory memory, void* block) noexcept {
-  // A child runs its parent's static destructors, which is no mistake.
-  if (internal::InForkedChild()) return;
+  // Static destructors still run then, which is no mistake.
+  if (internal::Unusable()) return;
   compat::Guard("polaris: free",
                 [&] { Runtime::Get().Free(nullptr, KindOf(memory), block); });
 }
 
 void Copy(Memory from, Memory to, const void* begin, const void* end,
           void* dst) {
+  const Entry entry;
   if (std::less()(end, begin)) Refuse("the range ends before it begins");
   const size_t size =
       static_cast<const char*>(end) - static_cast<const char*>(begin);
@@ -103,6 +107,7 @@ void copy1DFromDeviceToDevice(const float* old, float* fresh, size_t n) {
 
 void copy2DFromHostToDevice(const float* const* host, float* device, size_t n,
                             size_t m) {
+  const Entry entry;
   Operation operation(Runtime::Get().DefaultContext());
   if (n == 0 || m == 0) return;
   const size_t width = SizeOf(m);
@@ -115,6 +120,7 @@ void copy2DFromHostToDevice(const float* const* host, float* device, size_t n,
 
 void copy2DFromDeviceToHost(const float* device, float* const* host, size_t n,
                             size_t m) {
+  const Entry entry;
   Operation operation(Runtime::Get().DefaultContext());
   if (n == 0 || m == 0) return;
   const size_t width = SizeOf(m);

@@ -25,8 +25,7 @@ const char* KindName(BlockKind kind) {
 }  // namespace
 
 Runtime& Runtime::Get() {
-  if (const absl::Status status = internal::RefuseInForkedChild();
-      !status.ok()) {
+  if (const absl::Status status = internal::RefuseIfUnusable(); !status.ok()) {
     throw Error(ErrorCode::kUnavailable, std::string(status.message()));
   }
   static auto* const runtime = new Runtime;
@@ -34,11 +33,22 @@ Runtime& Runtime::Get() {
 }
 
 Session Runtime::CurrentSession() {
+  const uint64_t failures_before = connection_failures_;
   std::lock_guard lock(session_mutex_);
   // A session that was opened after the last ones were closed would linger.
   if (!session_ || (session_->lost() && !internal::Exiting())) {
     session_ = nullptr;
-    session_ = std::make_shared<Client>();
+    // Threads that waited for an attempt share its failure, not queue up for
+    // their own.
+    if (connection_failures_ != failures_before)
+      std::rethrow_exception(connection_failure_);
+    try {
+      session_ = std::make_shared<Client>();
+    } catch (const Error&) {
+      connection_failure_ = std::current_exception();
+      ++connection_failures_;
+      throw;
+    }
   }
   return session_;
 }

@@ -3,7 +3,9 @@
 #ifndef CLIENT_COMPAT_RUNTIME_H_
 #define CLIENT_COMPAT_RUNTIME_H_
 
+#include <atomic>
 #include <cstdint>
+#include <exception>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -91,6 +93,8 @@ class Runtime {
   // Held while connecting, so that other calls go on meanwhile.
   std::mutex session_mutex_;
   Session session_;
+  std::exception_ptr connection_failure_;
+  std::atomic<uint64_t> connection_failures_ = 0;
 
   std::mutex mutex_;
   absl::flat_hash_map<const PolarisContext*, Registration> contexts_;

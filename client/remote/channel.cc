@@ -116,9 +116,12 @@ absl::StatusOr<std::unique_ptr<Channel>> Channel::Create(
   ASSIGN_OR_RETURN(const int descriptor, socket.Duplicate());
   grpc::ChannelArguments arguments;
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority);
-  return std::make_unique<GrpcChannel>(std::move(socket),
-                                       grpc::CreateCustomInsecureChannelFromFd(
-                                           authority, descriptor, arguments));
+  std::shared_ptr<grpc::Channel> channel;
+  WithSignalsBlocked([&] {
+    channel = grpc::CreateCustomInsecureChannelFromFd(authority, descriptor,
+                                                      arguments);
+  });
+  return std::make_unique<GrpcChannel>(std::move(socket), std::move(channel));
 }
 
 absl::Status Channel::Call(absl::string_view method, const std::string& session,

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -37,10 +38,11 @@ struct Registry {
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const Address& address, absl::Duration lease, absl::Time deadline) {
-  RETURN_IF_ERROR(RefuseInForkedChild());
+  RETURN_IF_ERROR(RefuseIfUnusable());
   const std::shared_ptr<Connection> connection(
       new Connection(address.ToString()), [](Connection* ending) {
-        if (!InForkedChild()) delete ending;
+        const Entry entry;
+        if (!Unusable()) delete ending;
       });
   RETURN_IF_ERROR(connection->Start(address, lease, deadline));
   SetLastAction(CloseAll);
@@ -86,7 +88,7 @@ absl::StatusOr<std::vector<DeviceInfo>> Connection::ListDevices(
 }
 
 absl::Status Connection::Check() {
-  RETURN_IF_ERROR(RefuseInForkedChild());
+  RETURN_IF_ERROR(RefuseIfUnusable());
   std::lock_guard lock(mutex_);
   return lost_;
 }
@@ -102,7 +104,10 @@ absl::Status Connection::Explain(const absl::Status& status) {
   if (absl::IsNotFound(status)) {
     // The daemon's own message ends with the reason.
     const absl::string_view message = status.message();
-    return Lose(message.substr(message.rfind(':') + 1));
+    return Lose(absl::StrCat(message.substr(message.rfind(':') + 1),
+                             absl::StrContains(message, "lease")
+                                 ? "; under a debugger, set POLARIS_LEASE=1h"
+                                 : ""));
   }
   if (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
       control_->socket().PeerHasClosed() || bulk_->socket().PeerHasClosed()) {
@@ -112,7 +117,7 @@ absl::Status Connection::Explain(const absl::Status& status) {
 }
 
 absl::StatusOr<Connection::LaneLease> Connection::TakeLane(uint64_t spare) {
-  RETURN_IF_ERROR(RefuseInForkedChild());
+  RETURN_IF_ERROR(RefuseIfUnusable());
   std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(lost_);
   if (lanes_ - idle_lanes_.size() + spare >= limits().max_queues()) {
@@ -131,7 +136,8 @@ absl::StatusOr<Connection::LaneLease> Connection::TakeLane(uint64_t spare) {
 }
 
 void Connection::LaneReturner::operator()(Lane* lane) const {
-  if (InForkedChild()) return;
+  const Entry entry;
+  if (Unusable()) return;
   lane->Discard();
   std::lock_guard lock(connection->mutex_);
   connection->idle_lanes_.emplace_back(lane);

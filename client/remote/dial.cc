@@ -53,7 +53,7 @@ absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
-  RETURN_IF_ERROR(RefuseInForkedChild());
+  RETURN_IF_ERROR(RefuseIfUnusable());
   ASSIGN_OR_RETURN(const std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
   const absl::Duration attempt =

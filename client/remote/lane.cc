@@ -31,10 +31,10 @@ absl::StatusOr<const v1::Result*> Lane::Run() {
   const uint64_t last = answered_ + batch_.commands_size();
   Discard();
   RETURN_IF_ERROR(connection_.Check());
-  if (wire.Length() > connection_.limits().max_message_bytes()) {
+  if (wire.Length() > connection_.limits().max_batch_bytes()) {
     return Exhausted("a command of ", wire.Length(),
                      " bytes is past the limit of ",
-                     connection_.limits().max_message_bytes());
+                     connection_.limits().max_batch_bytes());
   }
   absl::Status failure;
   in_doubt_ = true;

@@ -4,38 +4,64 @@
 
 #include <atomic>
 #include <csignal>
-#include <memory>
 #include <mutex>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace polaris::internal {
 namespace {
 
-std::atomic<bool> forked = false;
+std::atomic<const char*> why_unusable = nullptr;
 std::atomic<bool> exiting = false;
 std::atomic<void (*)()> last_action = nullptr;
+thread_local bool this_thread_exits = false;
+thread_local int open_entries = 0;
+
+// exit() destroys its own thread's objects before anything else.
+struct ExitWatch {
+  ~ExitWatch() {
+    if (open_entries == 0) return;
+    why_unusable = "the process is exiting from inside a call of the library";
+  }
+};
 
 // atexit() would be too early: objects made before the first connection are
 // destroyed after its handlers have run, and may still use the device.
 __attribute__((destructor)) void RunLastAction() {
+  this_thread_exits = true;
   exiting = true;
-  if (const auto action = last_action.load(); action && !forked) action();
+  if (const auto action = last_action.load(); action && !Unusable()) action();
 }
 
 }  // namespace
 
-void WatchForFork() {
-  static std::once_flag once;
-  std::call_once(
-      once, [] { pthread_atfork(nullptr, nullptr, [] { forked = true; }); });
+Entry::Entry() {
+  thread_local const ExitWatch watch;
+  ++open_entries;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
 }
 
-bool InForkedChild() { return forked; }
+Entry::~Entry() {
+  pthread_setcancelstate(cancel_state_, nullptr);
+  --open_entries;
+}
 
-absl::Status RefuseInForkedChild() {
-  if (!forked) return absl::OkStatus();
-  return absl::UnavailableError(
-      "this process was forked from one that had connected to polarisd, and "
-      "cannot use the library; fork before the first call, or exec");
+void WatchForFork() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    pthread_atfork(nullptr, nullptr, [] {
+      why_unusable =
+          "this process was forked from one that had connected to polarisd, "
+          "and cannot use the library; fork before the first call, or exec";
+    });
+  });
+}
+
+bool Unusable() { return why_unusable != nullptr; }
+
+absl::Status RefuseIfUnusable() {
+  const char* why = why_unusable;
+  return why == nullptr ? absl::OkStatus() : absl::UnavailableError(why);
 }
 
 void WithSignalsBlocked(const std::function<void()>& start) {
@@ -43,14 +69,16 @@ void WithSignalsBlocked(const std::function<void()>& start) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &before,
-      [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  const absl::Cleanup restore = [&] {
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  };
   start();
 }
 
 void SetLastAction(void (*action)()) { last_action = action; }
 
 bool Exiting() { return exiting; }
+
+bool LeftBehindByExit() { return exiting && !this_thread_exits; }
 
 }  // namespace polaris::internal

@@ -1,4 +1,4 @@
-// What fork and exit mean for the library.
+// What fork, exit, signals and thread cancellation mean for the library.
 #ifndef CLIENT_REMOTE_PROCESS_H_
 #define CLIENT_REMOTE_PROCESS_H_
 
@@ -8,13 +8,29 @@
 
 namespace polaris::internal {
 
+// Marks its thread as inside the library; each way in has one. gRPC cannot be
+// unwound, so pthread_cancel takes effect only afterwards.
+class Entry {
+ public:
+  Entry();
+  ~Entry();
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+
+ private:
+  int cancel_state_ = 0;
+};
+
 // Call this before gRPC is first used.
 void WatchForFork();
 
+// Whether the library must touch nothing. Check before taking any lock.
+//
 // A forked child shares its parent's sockets and gRPC's poller, and has none of
-// their threads, so it must touch nothing. Check before taking any lock.
-bool InForkedChild();
-absl::Status RefuseInForkedChild();
+// their threads. And when a signal handler calls exit() in the middle of a
+// call, that call holds its locks for good.
+bool Unusable();
+absl::Status RefuseIfUnusable();
 
 // Runs `start` with all signals blocked, so that the threads which it starts
 // never take a signal that the program meant for its own.
@@ -24,6 +40,8 @@ void WithSignalsBlocked(const std::function<void()>& start);
 // destructors. There is one such action.
 void SetLastAction(void (*action)());
 bool Exiting();
+// Whether another thread has got that far, so that this one is about to vanish.
+bool LeftBehindByExit();
 
 }  // namespace polaris::internal
 

@@ -1,11 +1,9 @@
 #include "client/remote/socket.h"
 
 #include <fcntl.h>
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,49 +14,22 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/descriptors.h"
 #include "base/status.h"
 #include "client/remote/process.h"
 
 namespace polaris::internal {
 namespace {
 
-using Peers = std::vector<Socket::Peer>;
+using Peers = std::vector<SocketName>;
 
 absl::Status Failure(int error) {
   return absl::UnavailableError(std::strerror(error));
 }
 
-Socket::Peer MakePeer(const void* name, socklen_t size) {
-  Socket::Peer peer{{}, size};
-  std::memcpy(&peer.name, name, size);
-  return peer;
-}
-
-absl::StatusOr<Peers> LookUp(const Address& address) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int error =
-          getaddrinfo(address.host.c_str(),
-                      std::to_string(address.port).c_str(), &hints, &found)) {
-    return absl::UnavailableError(gai_strerror(error));
-  }
-  Peers peers;
-  for (const addrinfo* each = found; each; each = each->ai_next) {
-    peers.push_back(MakePeer(each->ai_addr, each->ai_addrlen));
-  }
-  freeaddrinfo(found);
-  return peers;
-}
-
 absl::StatusOr<Peers> Resolve(const Address& address, absl::Time deadline) {
-  if (address.is_unix()) {
-    sockaddr_un name{AF_UNIX, {}};
-    address.path.copy(name.sun_path, sizeof(name.sun_path) - 1);
-    return Peers{MakePeer(&name, sizeof(name))};
-  }
   // getaddrinfo has no deadline, so it gets a thread that can be left behind.
-  std::packaged_task task([address] { return LookUp(address); });
+  std::packaged_task task([address] { return address.Resolve(); });
   auto peers = task.get_future();
   WithSignalsBlocked([&] { std::thread(std::move(task)).detach(); });
   if (peers.wait_until(absl::ToChronoTime(deadline)) !=
@@ -86,6 +57,7 @@ int AwaitConnection(int descriptor, absl::Time deadline) {
 
 absl::StatusOr<Socket> Socket::Connect(const Address& address,
                                        absl::Time deadline) {
+  OccupyStandardDescriptors();
   ASSIGN_OR_RETURN(const Peers peers, Resolve(address, deadline));
   absl::Status failure;
   for (size_t i = 0; i < peers.size(); ++i) {
@@ -98,18 +70,18 @@ absl::StatusOr<Socket> Socket::Connect(const Address& address,
   return failure;
 }
 
-absl::StatusOr<Socket> Socket::Connect(const Peer& peer, absl::Time deadline) {
-  const int descriptor = socket(peer.name.ss_family,
-                                SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+absl::StatusOr<Socket> Socket::Connect(const SocketName& peer,
+                                       absl::Time deadline) {
+  const int descriptor =
+      socket(peer.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (descriptor < 0) return Failure(errno);
   Socket result(descriptor, peer);
-  if (connect(descriptor, reinterpret_cast<const sockaddr*>(&peer.name),
-              peer.size) != 0) {
+  if (connect(descriptor, peer.get(), peer.size) != 0) {
     const int error =
         errno == EINPROGRESS ? AwaitConnection(descriptor, deadline) : errno;
     if (error != 0) return Failure(error);
   }
-  if (peer.name.ss_family != AF_UNIX) {
+  if (peer.family() != AF_UNIX) {
     const int yes = 1;
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
   }

@@ -1,8 +1,6 @@
 #ifndef CLIENT_REMOTE_SOCKET_H_
 #define CLIENT_REMOTE_SOCKET_H_
 
-#include <sys/socket.h>
-
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -39,18 +37,14 @@ class Socket {
   // Makes all reads and writes fail, through every duplicate.
   void Cut() const;
 
-  struct Peer {
-    sockaddr_storage name;
-    socklen_t size;
-  };
-
  private:
-  static absl::StatusOr<Socket> Connect(const Peer& peer, absl::Time deadline);
-  Socket(int descriptor, const Peer& peer)
+  static absl::StatusOr<Socket> Connect(const SocketName& peer,
+                                        absl::Time deadline);
+  Socket(int descriptor, const SocketName& peer)
       : descriptor_(descriptor), peer_(peer) {}
 
   int descriptor_;
-  Peer peer_;
+  SocketName peer_;
 };
 
 }  // namespace polaris::internal

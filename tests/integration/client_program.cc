@@ -3,12 +3,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "polaris.h"
+#include "polaris/arrays.h"
 
 namespace {
 
@@ -37,7 +39,30 @@ struct Global {
   while (true) {
     polaris_memcpy(global.context, kind, up ? global.block : host.data(),
                    up ? host.data() : global.block, size);
+    pthread_testcancel();
   }
+}
+
+// It throws, where polaris.h would return a status.
+[[noreturn]] void CopyArraysForEver() {
+  float* array = allocate1DArrayDevice(1);
+  for (const float value = 1;;) copy1DFromHostToDevice(&value, array, 1);
+}
+
+void ExitFromSignalHandler(size_t size) {
+  static PolarisContext* const context = global.context;
+  std::atexit([] { polaris_destroy_context(context); });
+  std::signal(SIGALRM, [](int) { std::exit(0); });  // NOLINT(*-signal-handler)
+  ualarm(100'000, 0);
+  CopyForEver(POLARIS_DEVICE_TO_HOST, size);
+}
+
+void CancelAThread() {
+  std::thread thread(CopyForEver, POLARIS_HOST_TO_DEVICE, 4096);
+  usleep(100'000);
+  pthread_cancel(thread.native_handle());
+  thread.join();
+  Require(polaris_memset(global.context, global.block, 4) == POLARIS_OK);
 }
 
 void ForkAndGoOn() {
@@ -61,7 +86,10 @@ int main(int argc, char** argv) {
   Require(argc == 3);
   const std::string behaviour = argv[1];
   const size_t size = std::stoull(argv[2]);
+  const bool closed_output = behaviour == "closed_output";
+  if (closed_output) close(STDOUT_FILENO);
   global.context = polaris_create_context(0);
+  if (closed_output) Require(write(STDOUT_FILENO, "text", 4) == -1);
   Require(polaris_malloc(global.context, size, &global.block) == POLARIS_OK);
   if (behaviour == "idle") pause();
   if (behaviour == "upload") CopyForEver(POLARIS_HOST_TO_DEVICE, size);
@@ -70,10 +98,14 @@ int main(int argc, char** argv) {
   if (behaviour == "static_destructor") global.in_use = true;
   if (behaviour == "busy_thread") {
     std::thread(CopyForEver, POLARIS_HOST_TO_DEVICE, size).detach();
+    std::thread(CopyArraysForEver).detach();
     usleep(100'000);
   }
+  if (behaviour == "exit_in_handler") ExitFromSignalHandler(size);
+  if (behaviour == "cancel") CancelAThread();
   if (behaviour == "failures") {
     for (int i = 0; i < 10000; ++i) polaris_memset(global.context, nullptr, 4);
+    polaris_synchronize(nullptr);
   }
   return 0;
 }

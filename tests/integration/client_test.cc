@@ -2,6 +2,9 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "base/bytes.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
@@ -81,6 +84,21 @@ TEST_F(ClientTest, QueuesAreLimitedButReused) {
 TEST_F(ClientTest, AListSkipsDaemonsThatAreDown) {
   const Client client({" unix:/no/such/socket ,, " + daemon_.address() + "\r"});
   EXPECT_EQ(client.OpenDevice().info().server, daemon_.address());
+}
+
+TEST_F(ClientTest, TheLibrarysThreadsTakeNoSignals) {
+  const std::string bytes(8 * kMiB, 'x');
+  queue_.Write(device_.Malloc(bytes.size()), bytes.data(), bytes.size());
+  for (const auto& task :
+       std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream status(task.path() / "status");
+    for (std::string word; status >> word && word != "SigBlk:";) {
+    }
+    uint64_t blocked = 0;
+    if (!(status >> std::hex >> blocked)) continue;
+    const bool ours = task.path().filename() == std::to_string(getpid());
+    EXPECT_EQ(blocked >> (SIGTERM - 1) & 1, ours ? 0 : 1) << task;
+  }
 }
 
 TEST(Connecting, WithNoDaemonTheErrorSaysHowToStartOne) {

@@ -23,6 +23,8 @@ cli::Child StartClient(const std::string& behaviour,
       "tests/integration/client_program", behaviour, std::to_string(kMost)};
   return cli::Child::Fork([&] {
            if (!stderr_file.empty()) dup2(creat(stderr_file.c_str(), 0600), 2);
+           // These programs leave things behind on purpose.
+           setenv("ASAN_OPTIONS", "detect_leaks=0", /*replace=*/1);
            return cli::Child::Exec(arguments);
          })
       .value();
@@ -30,11 +32,19 @@ cli::Child StartClient(const std::string& behaviour,
 
 TEST(ClientEnds, AnExitGivesMemoryBackAtOnceWhateverTheProgramsHabits) {
   const Daemon daemon({kMemory, "--session_grace=1h"});
-  for (const char* habit : {"no_cleanup", "static_destructor", "fork"}) {
+  for (const char* habit :
+       {"no_cleanup", "static_destructor", "fork", "cancel", "closed_output"}) {
     EXPECT_EQ(StartClient(habit).Wait(), 0) << habit;
     EXPECT_EQ(daemon.Used(), 0) << habit;
   }
   EXPECT_EQ(StartClient("busy_thread").Wait(), 0);
+  EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; }));
+}
+
+TEST(ClientEnds, ExitFromASignalHandlerDuringACallWorks) {
+  const Daemon daemon({"--session_grace=1s"});
+  for (int i = 0; i < 5; ++i)
+    EXPECT_EQ(StartClient("exit_in_handler").Wait(), 0);
   EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; }));
 }
 
@@ -91,9 +101,10 @@ TEST(ClientFails, ItReachesStderrWithoutFloodingIt) {
   std::vector<std::string> lines;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) lines.push_back(line);
-  EXPECT_THAT(
-      lines, testing::Each(testing::StartsWith("polaris_memset: ptr is null")));
-  EXPECT_THAT(lines.size(), testing::AllOf(testing::Ge(1), testing::Le(20)));
+
+  ASSERT_THAT(lines.size(), testing::AllOf(testing::Ge(2), testing::Le(20)));
+  EXPECT_EQ(lines.front(), "polaris_memset: ptr is null");
+  EXPECT_THAT(lines.back(), testing::StartsWith("polaris_synchronize: "));
 }
 
 class DaemonEnds : public testing::TestWithParam<int> {};

@@ -14,6 +14,7 @@ expect 1 "no daemon answers at unix:absent" env POLARIS_SERVER=unix:absent polar
 # run
 expect 7 "" polarisctl run -- sh -c 'exit 7'
 expect 137 "" polarisctl run -- sh -c 'kill -KILL $$'
+expect 0 "-2" "$python" -c 'import subprocess as s; print(s.run(["polarisctl", "run", "sh", "-c", "kill -INT $$"]).returncode)'
 expect 127 'cannot run "absent"' polarisctl run absent
 expect 0 "unix:mine --help" env POLARIS_SERVER=unix:mine polarisctl run sh -c 'echo "$POLARIS_SERVER $0"' --help
 expect 1 "not a size" polarisctl run --emulated_memory=lots -- true
@@ -59,6 +60,14 @@ expect 1 "only reads argument 1" "${add[@]}" out:c.bin:16KiB in:b.bin 1
 expect 1 'no kernel "\x1b[2J"' polarisctl launch $'\e[2J'
 cmp c.bin sums.bin
 [[ ! -e new.bin ]] || fail "a failed launch made its output file"
+
+# An interrupted download leaves the old file, and nothing else.
+polarisctl launch krnl_fill out:c.bin:4GiB 0 1 7 &
+until compgen -G '.*.partial' >/dev/null; do sleep 0.01; done
+kill -TERM $!
+wait $! && fail "the download was not interrupted"
+compgen -G '.*.partial' && fail "a partial file was left"
+cmp c.bin sums.bin
 
 # A reader that starts late makes the transfer long. The bar shows on a terminal, and only there.
 slowly='polarisctl launch krnl_fill out:/dev/stdout:8MiB 0 8388608 7 | { read -rn 1; sleep 0.5; cat >/dev/null; }'

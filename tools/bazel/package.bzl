@@ -23,8 +23,8 @@ installation = rule(
     attrs = {"contents": attr.label_keyed_string_dict(allow_files = True)},
 )
 
-def tarball(name, tree, out, **kwargs):
-    """Packs the installation `tree` reproducibly, with no folder above its contents."""
+def tarball(name, tree, links, out, **kwargs):
+    """Packs the installation `tree` reproducibly, with no folder above it. `links` maps paths to their targets."""
     native.genrule(
         name = name,
         srcs = [":" + tree],
@@ -36,8 +36,9 @@ def tarball(name, tree, out, **kwargs):
             cp -RL $(RULEDIR)/%s/. "$$stage"
             chmod -R u=rwX,go=rX "$$stage"
             find "$$stage" -type f -name '*.*' -exec chmod -x {} +
+            %s
             tar --create --directory="$$stage" --sort=name --mtime=2026-01-01 --owner=0 --group=0 --numeric-owner \\
                 $$(ls "$$stage") | gzip --no-name > $@
-        """ % tree,
+        """ % (tree, "; ".join(['ln -s %s "$$stage"/%s' % (links[path], path) for path in links])),
         **kwargs
     )
