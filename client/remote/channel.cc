@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "client/remote/process.h"
+#include "proto/await.h"
 #include "proto/protocol.h"
 
 namespace polaris::internal {
@@ -49,10 +50,11 @@ class GrpcStream final : public Stream {
     return Await(1);
   }
 
-  bool Exchange(const grpc::ByteBuffer& out, grpc::ByteBuffer& in) override {
+  bool Exchange(const grpc::ByteBuffer& out, grpc::ByteBuffer& in,
+                bool spin) override {
     call_->Write(out, this);
     call_->Read(&in, this);
-    return Await(2);
+    return Await(2, spin);
   }
 
   absl::Status Finish() override {
@@ -68,11 +70,11 @@ class GrpcStream final : public Stream {
   }
 
  private:
-  bool Await(int operations) {
+  bool Await(int operations, bool spin = false) {
     bool all_ok = true;
     void* tag = nullptr;
-    for (bool ok = false; operations > 0 && queue_.Next(&tag, &ok);
-         --operations) {
+    for (bool ok = false; operations > 0; --operations) {
+      if (!(spin ? NextSoon(queue_, &tag, &ok) : queue_.Next(&tag, &ok))) break;
       all_ok &= ok;
     }
     return all_ok;

@@ -22,8 +22,9 @@ class Stream {
   // With `last`, this also closes the client's side.
   virtual bool Write(const grpc::ByteBuffer& message, bool last) = 0;
   virtual bool Read(grpc::ByteBuffer& message) = 0;
-  // A write and a read, with no wait between them.
-  virtual bool Exchange(const grpc::ByteBuffer& out, grpc::ByteBuffer& in) = 0;
+  // A write and a read, with no wait between them. For `spin`, see NextSoon().
+  virtual bool Exchange(const grpc::ByteBuffer& out, grpc::ByteBuffer& in,
+                        bool spin) = 0;
   // Waits for the call's status.
   virtual absl::Status Finish() = 0;
 };

@@ -51,7 +51,7 @@ absl::Status Lane::Exchange(const grpc::ByteBuffer& wire, uint64_t last,
   // The wait that clears an old failure reports it once more.
   const uint64_t clearing_wait = failed_ ? answered_ + 1 : 0;
   grpc::ByteBuffer reply;
-  for (bool ok = stream_->Exchange(wire, reply); ok;
+  for (bool ok = stream_->Exchange(wire, reply, /*spin=*/true); ok;
        ok = stream_->Read(reply)) {
     RETURN_IF_ERROR(Decode(reply, response_));
     for (const v1::Result& result : response_.results()) {

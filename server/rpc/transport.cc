@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "proto/await.h"
 #include "server/session/limits.h"
 
 namespace polaris::server {
@@ -259,7 +260,7 @@ class GrpcTransport final : public Transport {
   void Poll() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_->Next(&tag, &ok)) {
+    while (NextSoon(*queue_, &tag, &ok)) {
       (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
     }
   }

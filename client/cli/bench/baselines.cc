@@ -145,7 +145,7 @@ class LoopbackBaselines final : public Baselines {
   absl::Status Echo(std::span<const std::byte> payload) override {
     const grpc::Slice slice(payload.data(), payload.size());
     grpc::ByteBuffer reply;
-    return Checked(echo_->Exchange({&slice, 1}, reply) &&
+    return Checked(echo_->Exchange({&slice, 1}, reply, /*spin=*/false) &&
                    reply.Length() == payload.size());
   }
 
