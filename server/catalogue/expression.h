@@ -43,7 +43,7 @@ class Expression {
   };
 
   // Sets `fault` on failure.
-  Integer Evaluate(int node, std::span<const Integer> variables,
+  Integer Evaluate(int index, std::span<const Integer> variables,
                    const char*& fault) const;
 
   std::string text_;

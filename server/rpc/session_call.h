@@ -63,7 +63,7 @@ class SessionCall : public Caller,
 
  protected:
   // For a call that carries one command.
-  void SubmitOnly(v1::Command command) {
+  void SubmitOnly(v1::Command&& command) {
     session_->Renew();
     const absl::Status status =
         session_->Submit(std::move(command), this->shared_from_this()).status();

@@ -52,7 +52,7 @@ class SessionFixture : public testing::Test {
   }
 
   absl::Status Send(const v1::Command& command) {
-    const absl::Status status = session_->Submit(command, caller_).status();
+    absl::Status status = session_->Submit(command, caller_).status();
     session_->Advance();
     return status;
   }
