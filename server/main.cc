@@ -1,6 +1,7 @@
 // polarisd: reads its flags, opens the devices and serves until it is told to
 // stop.
 #include <google/protobuf/stubs/logging.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -144,6 +145,12 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
+  // Several of gRPC's threads take turns at reading chunks. With an arena each,
+  // each would keep a window's worth of memory; and a heap that shrinks after
+  // every chunk is faulted in again for the next.
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   // It would log each malformed message that a client sends.
   google::protobuf::SetLogHandler(nullptr);
   // Debian's Abseil checks for deadlocks on each of gRPC's locks.

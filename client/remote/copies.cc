@@ -19,7 +19,7 @@ constexpr uint64_t kLargestInline = 128 * kKiB;
 constexpr uint64_t kNarrowestLent = 256 * kKiB;
 // Chunks in flight. This bounds the memory of a copy at both ends, and is more
 // than Linux lets TCP have in flight by default.
-constexpr uint32_t kWindow = 6;
+constexpr uint32_t kWindow = 4;
 
 absl::Status Check(const HostRows& rows) {
   const Rect rect{reinterpret_cast<uintptr_t>(rows.first), rows.width,
