@@ -29,4 +29,6 @@ install_packages() {
   fi
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+  # Bazel looks for libraries when its server starts.
+  bazel shutdown
 }
