@@ -49,12 +49,16 @@ struct Global {
   for (const float value = 1;;) copy1DFromHostToDevice(&value, array, 1);
 }
 
-void ExitFromSignalHandler(size_t size) {
+[[noreturn]] void ExitFromSignalHandler() {
   static PolarisContext* const context = global.context;
   std::atexit([] { polaris_destroy_context(context); });
   std::signal(SIGALRM, [](int) { std::exit(0); });  // NOLINT(*-signal-handler)
   ualarm(100'000, 0);
-  CopyForEver(POLARIS_DEVICE_TO_HOST, size);
+  // Nearly all of this is waiting. A signal inside malloc would make any exit()
+  // unsafe.
+  constexpr int kN = 600;
+  auto* a = static_cast<float*>(global.block);
+  while (true) polaris_gemm(context, kN, kN, kN, a, a, a + kN * kN, nullptr);
 }
 
 void CancelAThread() {
@@ -101,7 +105,7 @@ int main(int argc, char** argv) {
     std::thread(CopyArraysForEver).detach();
     usleep(100'000);
   }
-  if (behaviour == "exit_in_handler") ExitFromSignalHandler(size);
+  if (behaviour == "exit_in_handler") ExitFromSignalHandler();
   if (behaviour == "cancel") CancelAThread();
   if (behaviour == "failures") {
     for (int i = 0; i < 10000; ++i) polaris_memset(global.context, nullptr, 4);

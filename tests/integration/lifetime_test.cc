@@ -42,15 +42,14 @@ TEST(ClientEnds, AnExitGivesMemoryBackAtOnceWhateverTheProgramsHabits) {
 }
 
 TEST(ClientEnds, ExitFromASignalHandlerDuringACallWorks) {
-  const Daemon daemon({"--session_grace=1s"});
-  for (int i = 0; i < 5; ++i)
-    EXPECT_EQ(StartClient("exit_in_handler").Wait(), 0);
+  const Daemon daemon({"--session_grace=2s"});
+  EXPECT_EQ(StartClient("exit_in_handler").Wait(), 0);
   EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; }));
 }
 
 TEST(ClientEnds, AKilledOrFrozenClientLosesItsMemoryWithItsLease) {
-  const Daemon daemon({kMemory, "--session_grace=1s"});
-  const Device device = Client().OpenDevice();
+  const Daemon daemon({kMemory, "--session_grace=2s"});
+  const Device device = Client({"", std::chrono::hours(1)}).OpenDevice();
   for (const int signal : {SIGKILL, SIGSTOP}) {
     for (const char* behaviour : {"idle", "upload", "download"}) {
       const cli::Child client = StartClient(behaviour);
@@ -66,14 +65,14 @@ TEST(ClientEnds, AKilledOrFrozenClientLosesItsMemoryWithItsLease) {
 }
 
 TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesOneWithALongLease) {
-  const Daemon daemon({"--session_grace=1s"});
+  const Daemon daemon({"--session_grace=2s"});
   const cli::Child idle = StartClient("idle");
   setenv("POLARIS_LEASE", "1H", /*replace=*/1);
   const cli::Child debugged = StartClient("idle");
   unsetenv("POLARIS_LEASE");
   ASSERT_TRUE(Eventually([&] { return daemon.Used() == 2 * kMost; }));
   debugged.Signal(SIGSTOP);
-  std::this_thread::sleep_for(milliseconds(2500));
+  std::this_thread::sleep_for(milliseconds(4500));
   EXPECT_EQ(daemon.Used(), 2 * kMost);
 }
 

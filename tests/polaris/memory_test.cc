@@ -188,7 +188,7 @@ TEST_F(MemoryTest, HostMemoryIsOrdinaryMemory) {
   void* host = nullptr;
   ASSERT_DONE(polaris_malloc_host(context_, 5, &host));
   ASSERT_DONE(polaris_memcpy(context_, POLARIS_DEVICE_TO_HOST, host,
-                             Holding({"text", 5}), 5));
+                             Holding("text"), 4));
   EXPECT_STREQ(static_cast<char*>(host), "text");
   EXPECT_THAT(polaris_memset(context_, host, 1), IsRefused("not a device"));
   EXPECT_THAT(polaris_free(context_, host), IsRefused("of device memory"));
