@@ -3,10 +3,10 @@
 # shellcheck disable=SC2034
 
 build_packages=(
-  bazel-bootstrap g++ grpc-proto libabsl-dev libgrpc++-dev libprotobuf-dev nlohmann-json3-dev pkgconf
-  protobuf-compiler protobuf-compiler-grpc
+  bazel-bootstrap g++ grpc-proto libabsl-dev libboost-dev libgrpc++-dev libprotobuf-dev libpugixml-dev libssl-dev
+  libxrt-dev nlohmann-json3-dev pkgconf protobuf-compiler protobuf-compiler-grpc uuid-dev
 )
-test_packages=(bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make python3-grpcio python3-protobuf)
+test_packages=(bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make openssl python3-grpcio python3-protobuf)
 lint_packages=(clang-format clang-tidy git jq mypy shellcheck)
 
 # Installs those of the named packages that are missing.

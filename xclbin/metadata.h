@@ -2,16 +2,29 @@
 #ifndef XCLBIN_METADATA_H_
 #define XCLBIN_METADATA_H_
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 namespace polaris::xclbin {
 
-// A bank is named by its index in Metadata::banks.
+// A bank is named by its index in Metadata::banks, which is also XRT's.
 struct Bank {
+  enum class Kind { kDdr, kHbm, kPlram, kHost, kStream, kOther };
+
+  // Whether buffers can be put in it.
+  bool usable() const {
+    return used && size > 0 && kind != Kind::kHost && kind != Kind::kStream;
+  }
+
   std::string tag;
   uint64_t size = 0;
+  Kind kind = Kind::kDdr;
+  bool used = true;
+  uint64_t address = 0;
+  // For a group, such as HBM[0:3], the banks whose memory it spans.
+  std::vector<uint32_t> members = {};
 };
 
 struct Parameter {
@@ -23,24 +36,56 @@ struct Parameter {
   uint32_t size = 0;
   // As the source spells it.
   std::string type;
+  // Its place in the kernel's signature, where streams count too.
+  uint32_t id = 0;
+  // Where it lies among the compute unit's registers.
+  uint32_t offset = 0;
+};
+
+// An argument that is wired to another kernel, and that no launch passes.
+struct Stream {
+  std::string name;
+  std::string type;
+  uint32_t id = 0;
 };
 
 struct ComputeUnit {
+  // Without the kernel's name and colon, such as "vadd_1".
   std::string name;
   // For each parameter of the kernel, the banks that it is wired to.
   std::vector<std::vector<uint32_t>> banks;
+  uint64_t address = 0;
 };
 
 struct Kernel {
   std::string name;
+  // What a launch passes, in order.
   std::vector<Parameter> parameters;
   std::vector<ComputeUnit> units;
+  std::vector<Stream> streams = {};
+  // Arguments with no id, which an OpenCL runtime sets.
+  std::vector<Parameter> hidden = {};
+  // It has no start signal, and cannot be launched.
+  bool free_running = false;
 };
+
+enum class Target { kHardware, kHardwareEmulation, kSoftwareEmulation };
 
 struct Metadata {
   std::string platform;
   std::vector<Bank> banks;
   std::vector<Kernel> kernels;
+  Target target = Target::kHardware;
+  std::array<uint8_t, 16> uuid = {};
+  // The shell interface that it was linked against, as 32 lower-case hex
+  // digits. Empty if the file does not say.
+  std::string interface_uuid = {};
+};
+
+// An xclbin file, and what was read from it.
+struct Image {
+  Metadata metadata;
+  std::string bytes;
 };
 
 }  // namespace polaris::xclbin

@@ -12,11 +12,16 @@ _LIBRARIES = {
         "absl_time",
     ],
     "absl_flags": ["absl_flags", "absl_flags_parse", "absl_flags_reflection"],
+    "crypto": ["libcrypto"],
     "grpc": ["grpc++"],
     "gtest_main": ["gtest_main", "gmock"],
     "json": ["nlohmann_json"],
     "openblas": ["openblas"],
     "protobuf": ["protobuf"],
+    "pugixml": ["pugixml"],
+    "ssl": ["libssl", "libcrypto"],
+    # Debian's xrt.pc is wrong.
+    "xrt_headers": ["uuid"],
 }
 
 _PROGRAMS = ["grpc_cpp_plugin", "protoc"]
