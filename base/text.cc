@@ -19,10 +19,6 @@ namespace {
 constexpr size_t kMaxQuoted = 200;
 constexpr size_t kMaxFractionDigits = 9;
 
-std::string Normalized(absl::string_view text) {
-  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
-}
-
 // log2 of a lower-case unit, or -1.
 int UnitShift(absl::string_view unit) {
   if (unit.empty() || unit == "b") return 0;
@@ -35,6 +31,10 @@ int UnitShift(absl::string_view unit) {
 }
 
 }  // namespace
+
+std::string Normalized(absl::string_view text) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+}
 
 std::string Printable(absl::string_view text) {
   std::string result;

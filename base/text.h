@@ -11,6 +11,9 @@
 
 namespace polaris {
 
+// In lower case, with no space around it.
+std::string Normalized(absl::string_view text);
+
 // `text` with control characters escaped, so that it cannot forge a log line or
 // drive a terminal.
 std::string Printable(absl::string_view text);

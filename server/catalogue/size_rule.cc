@@ -1,8 +1,5 @@
 #include "server/catalogue/size_rule.h"
 
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -10,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "polaris/v1/size_rules.pb.h"
+#include "proto/text_format.h"
 
 namespace polaris::server {
 namespace {
@@ -19,13 +17,6 @@ using Kind = xclbin::Parameter::Kind;
 constexpr uint32_t kFormatVersion = 1;
 // Buffers begin at multiples of this, so no more can be promised.
 constexpr uint32_t kMaxAlignment = 64;
-
-struct FirstError final : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int /*column*/, const std::string& text) override {
-    status.Update(Invalid("line ", line + 1, ": ", Printable(text)));
-  }
-  absl::Status status;
-};
 
 // The index of the item with this name, or the number of items.
 template <typename Item>
@@ -108,13 +99,7 @@ class SizeRule::Builder {
 absl::StatusOr<std::map<std::string, SizeRule>> SizeRule::ParseAll(
     absl::string_view text, const xclbin::Metadata& xclbin) {
   v1::SizeRules source;
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  if (!parser.ParseFromString(std::string(text), &source)) {
-    error.status.Update(Invalid("it is not in protobuf text format"));
-    return error.status;
-  }
+  RETURN_IF_ERROR(ParseTextFormat(text, source));
   if (source.version() != kFormatVersion) {
     return Invalid("it must say `version: ", kFormatVersion, "`, not ",
                    source.version());

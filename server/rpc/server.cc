@@ -38,7 +38,7 @@ std::vector<Transport::Route> Routes(SessionTable& sessions) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
-    std::vector<std::unique_ptr<Card>> cards, const Options& options) {
+    std::shared_ptr<Cards> cards, const Options& options) {
   ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
                    Listener::Bind(options.listen, options.allow_insecure));
   std::unique_ptr<Server> server(
@@ -50,10 +50,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   return server;
 }
 
-Server::Server(std::vector<std::unique_ptr<Card>> cards,
+Server::Server(std::shared_ptr<Cards> cards,
                const SessionTable::Options& options)
     : cards_(std::move(cards)),
-      sessions_(cards_, options),
+      sessions_(*cards_, options),
       reaper_([this] { ExpireLeases(); }) {}
 
 Server::~Server() {

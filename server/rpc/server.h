@@ -25,7 +25,7 @@ class Server {
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Start(
-      std::vector<std::unique_ptr<Card>> cards, const Options& options);
+      std::shared_ptr<Cards> cards, const Options& options);
 
   // Ends all sessions and calls, and waits for running kernels.
   ~Server();
@@ -34,11 +34,10 @@ class Server {
   const Address& address() const;
 
  private:
-  Server(std::vector<std::unique_ptr<Card>> cards,
-         const SessionTable::Options& options);
+  Server(std::shared_ptr<Cards> cards, const SessionTable::Options& options);
   void ExpireLeases();
 
-  const std::vector<std::unique_ptr<Card>> cards_;
+  const std::shared_ptr<Cards> cards_;
   SessionTable sessions_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Listener> listener_;

@@ -23,6 +23,7 @@ class Card {
         new Card(std::move(device), std::move(catalogue)));
   }
 
+  bool works() const { return device_ != nullptr; }
   const Device& device() const { return *device_; }
   const Catalogue& catalogue() const { return catalogue_; }
   DeviceMemory& memory() { return memory_; }

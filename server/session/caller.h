@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/status/status.h"
+#include "base/budget.h"
 #include "polaris/v1/accelerator.pb.h"
-#include "server/session/budget.h"
 
 namespace polaris::server {
 

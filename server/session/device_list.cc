@@ -56,13 +56,13 @@ void Describe(Card& card, v1::Device& out) {
 
 }  // namespace
 
-v1::ListDevicesResponse ListDevices(Cards cards) {
+v1::ListDevicesResponse ListDevices(const Cards& cards) {
   v1::ListDevicesResponse response;
   response.set_daemon_version(kVersion);
-  for (uint32_t id = 0; id < cards.size(); ++id) {
+  for (uint32_t id = 0; id < cards.all().size(); ++id) {
     v1::Device& device = *response.add_devices();
     device.set_id(id);
-    Describe(*cards[id], device);
+    Describe(*cards.all()[id], device);
   }
   return response;
 }

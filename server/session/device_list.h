@@ -7,7 +7,7 @@
 namespace polaris::server {
 
 // The answer to ListDevices.
-v1::ListDevicesResponse ListDevices(Cards cards);
+v1::ListDevicesResponse ListDevices(const Cards& cards);
 
 }  // namespace polaris::server
 

@@ -29,13 +29,17 @@ std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
 
 }  // namespace
 
-Executor::Executor(Cards cards, Workers& workers,
-                   std::shared_ptr<Budget> buffers, uint64_t first_handle)
+Executor::Executor(const Cards& cards, Workers& workers,
+                   std::shared_ptr<const Tenant> tenant,
+                   std::string session_name, std::shared_ptr<Budget> buffers,
+                   uint64_t first_handle)
     : cards_(cards),
       workers_(workers),
+      tenant_(std::move(tenant)),
+      session_name_(std::move(session_name)),
       buffers_(std::move(buffers)),
       handles_(first_handle) {
-  for (const std::unique_ptr<Card>& card : cards) {
+  for (const std::unique_ptr<Card>& card : cards.all()) {
     heaps_.push_back(std::make_shared<Heap>(card->memory()));
   }
 }
@@ -51,7 +55,7 @@ void Executor::Start(std::shared_ptr<const v1::Command> command, Caller& caller,
 
 void Executor::Close() {
   closed_ = true;
-  for (const std::unique_ptr<Card>& card : cards_) {
+  for (const std::unique_ptr<Card>& card : cards_.all()) {
     card->scheduler().Withdraw(this, absl::CancelledError());
   }
   handles_.Close();
@@ -132,7 +136,7 @@ void Executor::Run(checked::Download operation, Job& job) {
 }
 
 void Executor::Run(checked::Run operation, Job& job) {
-  cards_[operation.device]->scheduler().Run(
+  cards_.all()[operation.device]->scheduler().Run(
       this, std::move(operation.launch),
       [done = std::move(job.done)](absl::StatusOr<std::string> unit) mutable {
         v1::Result result = ResultOf(unit.status());

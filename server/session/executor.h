@@ -10,6 +10,7 @@
 #include "server/memory/steps.h"
 #include "server/session/caller.h"
 #include "server/session/handle_table.h"
+#include "server/session/tenant.h"
 #include "server/session/validator.h"
 #include "server/session/workers.h"
 
@@ -23,8 +24,9 @@ class Executor : public std::enable_shared_from_this<Executor> {
   // holds any buffer. CANCELLED means that it was given up part way.
   using Done = absl::AnyInvocable<void(v1::Result)>;
 
-  Executor(Cards cards, Workers& workers, std::shared_ptr<Budget> buffers,
-           uint64_t first_handle);
+  Executor(const Cards& cards, Workers& workers,
+           std::shared_ptr<const Tenant> tenant, std::string session_name,
+           std::shared_ptr<Budget> buffers, uint64_t first_handle);
 
   // Returns soon: long work moves to other threads.
   void Start(std::shared_ptr<const v1::Command> command, Caller& caller,
@@ -52,8 +54,10 @@ class Executor : public std::enable_shared_from_this<Executor> {
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
   void RunSteps(bool brief, Steps steps, Done done);
 
-  const Cards cards_;
+  const Cards& cards_;
   Workers& workers_;
+  const std::shared_ptr<const Tenant> tenant_;
+  const std::string session_name_;
   const std::shared_ptr<Budget> buffers_;
   // One for each card.
   std::vector<std::shared_ptr<Heap>> heaps_;

@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/budget.h"
 #include "server/memory/buffer.h"
-#include "server/session/budget.h"
 
 namespace polaris::server {
 

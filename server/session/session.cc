@@ -13,8 +13,8 @@ constexpr uint64_t kBytesPerCall = 32 * kKiB;
 }  // namespace
 
 Session::Session(std::shared_ptr<const Environment> environment,
-                 std::string name, std::chrono::milliseconds lease,
-                 uint64_t first_handle)
+                 std::shared_ptr<const Tenant> tenant, std::string name,
+                 std::chrono::milliseconds lease, uint64_t first_handle)
     : environment_(std::move(environment)),
       name_(std::move(name)),
       lease_(lease),
@@ -23,7 +23,7 @@ Session::Session(std::shared_ptr<const Environment> environment,
           "one session",
           limits::kQueuedBytesPerSession, environment_->queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers,
+          environment_->cards, environment_->workers, std::move(tenant), name_,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
                                    environment_->buffers),

@@ -25,7 +25,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // What all sessions share. A session keeps it alive until its last command
   // has ended.
   struct Environment {
-    Cards cards;
+    const Cards& cards;
     Workers& workers;
     Clock now;
     std::shared_ptr<Budget> buffers;
@@ -33,7 +33,8 @@ class Session : public std::enable_shared_from_this<Session> {
   };
 
   // `name` is for the log, where the token must not appear.
-  Session(std::shared_ptr<const Environment> environment, std::string name,
+  Session(std::shared_ptr<const Environment> environment,
+          std::shared_ptr<const Tenant> tenant, std::string name,
           std::chrono::milliseconds lease, uint64_t first_handle);
 
   const std::string& name() const { return name_; }

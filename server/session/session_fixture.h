@@ -86,12 +86,13 @@ class SessionFixture : public testing::Test {
         handle, order.empty() ? "" : "order { " + order + " }");
   }
   uint64_t Used() {
-    return cards_[0]->memory().used(0) + cards_[0]->memory().used(1);
+    return cards_->all()[0]->memory().used(0) +
+           cards_->all()[0]->memory().used(1);
   }
 
   std::atomic<Instant> now_;
-  const std::vector<std::unique_ptr<Card>> cards_ = MakeCards(64 * kMiB, 2, 2);
-  SessionTable table_{cards_, {.now = [this] { return now_.load(); }}};
+  const std::shared_ptr<Cards> cards_ = MakeCards(64 * kMiB, 2, 2);
+  SessionTable table_{*cards_, {.now = [this] { return now_.load(); }}};
   const std::shared_ptr<FakeCaller> caller_ = std::make_shared<FakeCaller>();
   std::string token_;
   std::shared_ptr<Session> session_;

@@ -53,7 +53,7 @@ void DescribeLimits(v1::Limits& out) {
 
 }  // namespace
 
-SessionTable::SessionTable(Cards cards, Options options)
+SessionTable::SessionTable(const Cards& cards, Options options)
     : options_(std::move(options)) {
   auto released = std::make_shared<std::promise<void>>();
   environment_released_ = released->get_future();
@@ -101,8 +101,8 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
                      " sessions in this daemon");
   }
   const std::string name = absl::StrCat("session ", ++opened_);
-  by_token_[response.session()] =
-      std::make_shared<Session>(environment_, name, lease, first_handle);
+  by_token_[response.session()] = std::make_shared<Session>(
+      environment_, tenant_, name, lease, first_handle);
   lock.unlock();
   Log(LogLevel::kInfo, absl::StrCat(name, " opened by ", peer));
   return response;

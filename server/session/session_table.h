@@ -24,11 +24,11 @@ class SessionTable {
   };
 
   // The cards must outlive the table.
-  SessionTable(Cards cards, Options options);
+  SessionTable(const Cards& cards, Options options);
   // Stops, and waits until every session and its work are gone.
   ~SessionTable();
 
-  Cards cards() const { return environment_->cards; }
+  const Cards& cards() const { return environment_->cards; }
 
   absl::StatusOr<v1::OpenSessionResponse> Open(
       const v1::OpenSessionRequest& request, absl::string_view peer);
@@ -52,6 +52,8 @@ class SessionTable {
               absl::AnyInvocable<void(absl::Status)> done = nullptr);
 
   const Options options_;
+  const std::shared_ptr<Tenant> tenant_ = std::make_shared<Tenant>(
+      "default", Tenant::Settings{.administrator = true});
   Workers workers_;
   std::future<void> environment_released_;
   std::shared_ptr<const Session::Environment> environment_;

@@ -37,7 +37,7 @@ std::string Signature(const xclbin::Kernel& kernel) {
 
 struct Validator {
   bool streams_data;
-  Cards cards;
+  const Cards& cards;
   const HandleTable& handles;
 
   Checked Malloc(const v1::MallocRequest& request) const {
@@ -183,9 +183,9 @@ struct Validator {
   }
 
   absl::StatusOr<const Card*> FindCard(uint32_t device) const {
-    if (device < cards.size()) return cards[device].get();
+    if (device < cards.all().size()) return cards.all()[device].get();
     return Invalid("there is no device ", device, "; this daemon has ",
-                   cards.size());
+                   cards.all().size());
   }
 
   // `rect`, moved to `location`.
@@ -211,8 +211,8 @@ struct Validator {
 
 }  // namespace
 
-Checked Validate(const v1::Command& command, bool streams_data, Cards cards,
-                 const HandleTable& handles) {
+Checked Validate(const v1::Command& command, bool streams_data,
+                 const Cards& cards, const HandleTable& handles) {
   const Validator validator{streams_data, cards, handles};
   switch (command.request_case()) {
     case v1::Command::kMalloc:

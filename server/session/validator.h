@@ -10,12 +10,10 @@
 
 #include "polaris/v1/accelerator.pb.h"
 #include "server/memory/region.h"
-#include "server/scheduler/card.h"
+#include "server/scheduler/cards.h"
 #include "server/session/handle_table.h"
 
 namespace polaris::server {
-
-using Cards = std::span<const std::unique_ptr<Card>>;
 
 namespace checked {
 
@@ -55,7 +53,8 @@ using Operation = std::variant<Malloc, Free, Fill, Copy, Upload, Download, Run>;
 
 // Touches nothing. See Caller::streams_data().
 absl::StatusOr<checked::Operation> Validate(const v1::Command& command,
-                                            bool streams_data, Cards cards,
+                                            bool streams_data,
+                                            const Cards& cards,
                                             const HandleTable& handles);
 
 }  // namespace polaris::server

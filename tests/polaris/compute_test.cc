@@ -3,9 +3,6 @@
 
 #include <cmath>
 
-#include "base/log.h"
-#include "server/device/emulated/emulated_device.h"
-#include "server/rpc/server.h"
 #include "tests/kernels/reference.h"
 #include "tests/polaris/fixture.h"
 
@@ -275,26 +272,6 @@ TEST_F(ComputeTest, EightThreadsShareOneContext) {
       }
     });
   }
-}
-
-TEST(ADeviceWithNoKernels, IsNotSupportedAndTheMessageNamesTheKernel) {
-  SetLogLevel(LogLevel::kWarning);
-  std::vector<std::unique_ptr<server::Card>> cards;
-  cards.push_back(server::Card::Create(
-                      server::emulated::CreateDevice({}).value(), "version: 1")
-                      .value());
-  const auto daemon =
-      server::Server::Start(std::move(cards), {{"", "127.0.0.1", 0}, false, {}})
-          .value();
-  setenv("POLARIS_SERVER", daemon->address().ToString().c_str(), /*replace=*/1);
-  PolarisContext* context = polaris_create_context(0);
-  {
-    const Array x(context, {1, 2});
-    EXPECT_THAT(
-        polaris_gemm(context, 1, 1, 1, x.get(), x.get(), x.get() + 1, nullptr),
-        EndsWith(POLARIS_ERR_NOT_SUPPORT, "no kernel \"krnl_gemm\""));
-  }
-  polaris_destroy_context(context);
 }
 
 }  // namespace

@@ -46,12 +46,12 @@ std::unique_ptr<Device> MakeDevice(uint64_t memory, int banks) {
       .value();
 }
 
-std::vector<std::unique_ptr<Card>> MakeCards(uint64_t memory, int banks,
-                                             int count) {
-  std::vector<std::unique_ptr<Card>> cards(count);
-  for (std::unique_ptr<Card>& card : cards) {
-    card = Card::Create(MakeDevice(memory, banks), emulated::BuiltinSizeRules())
-               .value();
+std::shared_ptr<Cards> MakeCards(uint64_t memory, int banks, int count) {
+  auto cards = std::make_shared<Cards>();
+  for (int i = 0; i < count; ++i) {
+    cards->Add(
+        Card::Create(MakeDevice(memory, banks), emulated::BuiltinSizeRules())
+            .value());
   }
   return cards;
 }

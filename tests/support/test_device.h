@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "server/device/emulated/emulated_device.h"
-#include "server/scheduler/card.h"
+#include "server/scheduler/cards.h"
 
 namespace polaris::server {
 
@@ -43,8 +43,7 @@ class Gate {
 };
 
 std::unique_ptr<Device> MakeDevice(uint64_t memory, int banks = 1);
-std::vector<std::unique_ptr<Card>> MakeCards(uint64_t memory, int banks = 1,
-                                             int count = 1);
+std::shared_ptr<Cards> MakeCards(uint64_t memory, int banks = 1, int count = 1);
 
 }  // namespace polaris::server
 

@@ -1,13 +1,15 @@
-#ifndef SERVER_SESSION_BUDGET_H_
-#define SERVER_SESSION_BUDGET_H_
+#ifndef BASE_BUDGET_H_
+#define BASE_BUDGET_H_
 
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 
-namespace polaris::server {
+namespace polaris {
 
 // A limit on how much of something is held at once. Thread-safe.
 class Budget : public std::enable_shared_from_this<Budget> {
@@ -31,21 +33,25 @@ class Budget : public std::enable_shared_from_this<Budget> {
 
   // `what` ends the phrase "past the limit of 8 ...". Each charge also counts
   // against `parent`.
-  Budget(const char* what, uint64_t limit,
+  Budget(std::string what, uint64_t limit,
          std::shared_ptr<Budget> parent = nullptr)
-      : what_(what), limit_(limit), parent_(std::move(parent)) {}
+      : what_(std::move(what)), parent_(std::move(parent)), limit_(limit) {}
 
   absl::StatusOr<Charge> Take(uint64_t amount);
+
+  // What is held stays, even if it is now too much.
+  void SetLimit(uint64_t limit) { limit_ = limit; }
+  uint64_t used() const { return used_; }
 
  private:
   absl::Status Add(uint64_t amount);
 
-  const char* const what_;
-  const uint64_t limit_;
+  const std::string what_;
   const std::shared_ptr<Budget> parent_;
+  std::atomic<uint64_t> limit_;
   std::atomic<uint64_t> used_ = 0;
 };
 
-}  // namespace polaris::server
+}  // namespace polaris
 
-#endif  // SERVER_SESSION_BUDGET_H_
+#endif  // BASE_BUDGET_H_

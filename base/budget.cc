@@ -1,10 +1,10 @@
-#include "server/session/budget.h"
+#include "base/budget.h"
 
 #include <utility>
 
 #include "base/status.h"
 
-namespace polaris::server {
+namespace polaris {
 
 Budget::Charge& Budget::Charge::operator=(Charge&& other) noexcept {
   ShrinkTo(0);
@@ -30,14 +30,16 @@ absl::StatusOr<Budget::Charge> Budget::Take(uint64_t amount) {
 }
 
 absl::Status Budget::Add(uint64_t amount) {
-  absl::Status status;
-  if (used_.fetch_add(amount) + amount > limit_) {
-    status = Exhausted("past the limit of ", limit_, " ", what_);
-  } else if (parent_) {
-    status = parent_->Add(amount);
-  }
+  const uint64_t limit = limit_;
+  uint64_t used = used_;
+  do {
+    if (amount > limit || used > limit - amount) {
+      return Exhausted("past the limit of ", limit, " ", what_);
+    }
+  } while (!used_.compare_exchange_weak(used, used + amount));
+  absl::Status status = parent_ ? parent_->Add(amount) : absl::OkStatus();
   if (!status.ok()) used_ -= amount;
   return status;
 }
 
-}  // namespace polaris::server
+}  // namespace polaris
