@@ -20,8 +20,7 @@ _LIBRARIES = {
     "protobuf": ["protobuf"],
     "pugixml": ["pugixml"],
     "ssl": ["libssl", "libcrypto"],
-    # Debian's xrt.pc is wrong.
-    "xrt_headers": ["uuid"],
+    "uuid": ["uuid"],
 }
 
 _PROGRAMS = ["grpc_cpp_plugin", "protoc"]
@@ -31,18 +30,20 @@ _FILES = {"health.proto": "/usr/share/grpc-proto/grpc/health/v1/health.proto"}
 def _unique(items):
     return {item: None for item in items}.keys()
 
+# Only the targets that need a missing library fail: building the product needs no GoogleTest.
+def _missing(name, message):
+    return "genrule(name = '%s_missing', outs = ['%s.h'], cmd = %r)\ncc_library(name = %r, hdrs = ['%s.h'])" % (
+        name,
+        name,
+        "echo '%s' >&2; false" % message,
+        name,
+        name,
+    )
+
 def _library(ctx, name, modules):
     found = ctx.execute(["pkg-config", "--cflags", "--libs"] + modules)
     if found.return_code != 0:
-        # Only the targets that need this library fail: building the product needs no GoogleTest.
-        message = "pkg-config cannot find %s; tools/test installs it" % modules[0]
-        return "genrule(name = '%s_missing', outs = ['%s.h'], cmd = %r)\ncc_library(name = %r, hdrs = ['%s.h'])" % (
-            name,
-            name,
-            "echo '%s' >&2; false" % message,
-            name,
-            name,
-        )
+        return _missing(name, "pkg-config cannot find %s; tools/test installs it" % modules[0])
     flags = _unique([flag for flag in found.stdout.strip().split(" ") if flag])
 
     # Bazel refuses absolute include paths, so each is linked into the repository.
@@ -58,9 +59,27 @@ def _library(ctx, name, modules):
         [flag for flag in flags if flag[:2] in ["-l", "-L"] or flag == "-pthread"],
     )
 
+# XRT, from AMD's packages or else from Debian's, whose xrt.pc is wrong.
+def _xrt(ctx):
+    root = ctx.os.environ.get("XILINX_XRT") or "/opt/xilinx/xrt"
+    headers = root + "/include"
+    linkopts = ["-L%s/lib" % root, "-Wl,-rpath,%s/lib" % root]
+    if not ctx.path(headers + "/xclbin.h").exists:
+        headers = "/usr/include/xrt"
+        linkopts = []
+    if not ctx.path(headers + "/xclbin.h").exists:
+        message = "XRT is neither in %s nor in /usr; tools/demo installs it" % root
+        return [_missing(name, message) for name in ["xrt_headers", "xrt"]]
+    ctx.symlink(headers, "xrt_include")
+    return [
+        "cc_library(name = 'xrt_headers', hdrs = glob(['xrt_include/**/*.h']), includes = ['xrt_include'], deps = [':uuid'])",
+        "cc_library(name = 'xrt', linkopts = %r, deps = [':xrt_headers'])" % (linkopts + ["-lxrt_coreutil", "-ldl"]),
+    ]
+
 def _system_libraries_impl(ctx):
     build = ["package(default_visibility = ['//visibility:public'])"]
     build += [_library(ctx, name, modules) for name, modules in _LIBRARIES.items()]
+    build += _xrt(ctx)
     for program in _PROGRAMS:
         path = ctx.which(program)
         if not path:
@@ -75,7 +94,7 @@ def _system_libraries_impl(ctx):
 
 system_libraries = repository_rule(
     implementation = _system_libraries_impl,
-    environ = ["PKG_CONFIG_PATH"],
+    environ = ["PKG_CONFIG_PATH", "XILINX_XRT"],
     # Looked up again whenever the Bazel server starts, so that newly installed packages are seen.
     local = True,
 )
