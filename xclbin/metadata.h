@@ -25,6 +25,8 @@ struct Bank {
   uint64_t address = 0;
   // For a group, such as HBM[0:3], the banks whose memory it spans.
   std::vector<uint32_t> members = {};
+
+  bool operator==(const Bank&) const = default;
 };
 
 struct Parameter {
@@ -40,6 +42,8 @@ struct Parameter {
   uint32_t id = 0;
   // Where it lies among the compute unit's registers.
   uint32_t offset = 0;
+
+  bool operator==(const Parameter&) const = default;
 };
 
 // An argument that is wired to another kernel, and that no launch passes.
@@ -47,14 +51,21 @@ struct Stream {
   std::string name;
   std::string type;
   uint32_t id = 0;
+
+  bool operator==(const Stream&) const = default;
 };
 
 struct ComputeUnit {
+  // The address of a unit that has no registers.
+  static constexpr uint64_t kNoAddress = ~uint64_t{0};
+
   // Without the kernel's name and colon, such as "vadd_1".
   std::string name;
   // For each parameter of the kernel, the banks that it is wired to.
   std::vector<std::vector<uint32_t>> banks;
   uint64_t address = 0;
+
+  bool operator==(const ComputeUnit&) const = default;
 };
 
 struct Kernel {
@@ -67,6 +78,8 @@ struct Kernel {
   std::vector<Parameter> hidden = {};
   // It has no start signal, and cannot be launched.
   bool free_running = false;
+
+  bool operator==(const Kernel&) const = default;
 };
 
 enum class Target { kHardware, kHardwareEmulation, kSoftwareEmulation };
@@ -80,7 +93,17 @@ struct Metadata {
   // The shell interface that it was linked against, as 32 lower-case hex
   // digits. Empty if the file does not say.
   std::string interface_uuid = {};
+
+  bool operator==(const Metadata&) const = default;
 };
+
+// Whether any kernel is wired to another, and so may keep state between runs.
+inline bool HasStreams(const Metadata& metadata) {
+  for (const Kernel& kernel : metadata.kernels) {
+    if (!kernel.streams.empty()) return true;
+  }
+  return false;
+}
 
 // An xclbin file, and what was read from it.
 struct Image {

@@ -1,0 +1,47 @@
+// The outer layer of an xclbin file: a header, and sections of any content.
+#ifndef XCLBIN_CONTAINER_H_
+#define XCLBIN_CONTAINER_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace polaris::xclbin {
+
+struct Section {
+  // An axlf_section_kind, or a number that XRT does not know.
+  uint32_t kind = 0;
+  // Not owned.
+  absl::string_view bytes;
+  // At most 15 bytes are kept.
+  std::string name = {};
+};
+
+struct Container {
+  // The first section of a kind, which is the one that XRT uses. Empty if there
+  // is none.
+  absl::string_view Find(uint32_t kind) const;
+
+  // An XCLBIN_MODE.
+  uint16_t mode = 0;
+  // At most 63 bytes are kept.
+  std::string platform;
+  std::array<uint8_t, 16> uuid = {};
+  // Of the shell's feature ROM if `rom_time` is set, else of its interface.
+  std::array<uint8_t, 16> shell_uuid = {};
+  uint64_t rom_time = 0;
+  std::vector<Section> sections;
+};
+
+// The sections point into `bytes`.
+absl::StatusOr<Container> Unpack(absl::string_view bytes);
+
+std::string Pack(const Container& container);
+
+}  // namespace polaris::xclbin
+
+#endif  // XCLBIN_CONTAINER_H_

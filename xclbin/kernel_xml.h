@@ -1,0 +1,30 @@
+// The EMBEDDED_METADATA section, whose XML gives each kernel's signature.
+#ifndef XCLBIN_KERNEL_XML_H_
+#define XCLBIN_KERNEL_XML_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "xclbin/metadata.h"
+
+namespace polaris::xclbin {
+
+// The XML holds no wiring, so ComputeUnit::banks plays no part here.
+struct KernelXml {
+  Target target = Target::kHardware;
+  std::vector<Kernel> kernels;
+};
+
+// An empty section has no kernels.
+absl::StatusOr<KernelXml> ReadKernelXml(absl::string_view section);
+
+std::string WriteKernelXml(const KernelXml& xml);
+
+// How many bytes of registers hold the parameter.
+uint32_t RegisterSize(const Parameter& parameter);
+
+}  // namespace polaris::xclbin
+
+#endif  // XCLBIN_KERNEL_XML_H_

@@ -1,0 +1,296 @@
+#include "xclbin/reader.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "base/bytes.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "xclbin/container.h"
+#include "xclbin/device_tree.h"
+#include "xclbin/kernel_xml.h"
+#include "xclbin/limits.h"
+#include "xclbin/names.h"
+#include "xclbin/records.h"
+
+namespace polaris::xclbin {
+namespace {
+
+// Vitis gives HBM, PLRAM and host memory the type of DDR, so the tag decides.
+Bank::Kind KindOf(const mem_data& row) {
+  using enum Bank::Kind;
+  if (row.m_type == MEM_STREAMING || row.m_type == MEM_STREAMING_CONNECTION) {
+    return kStream;
+  }
+  constexpr std::pair<const char*, Bank::Kind> kPrefixes[] = {
+      {"DDR", kDdr},     {"bank", kDdr},  {"HBM", kHbm},
+      {"PLRAM", kPlram}, {"HOST", kHost},
+  };
+  for (const auto& [prefix, kind] : kPrefixes) {
+    if (absl::StartsWithIgnoreCase(FieldText(row.m_tag), prefix)) return kind;
+  }
+  switch (row.m_type) {
+    case MEM_DDR3:
+    case MEM_DDR4:
+      return kDdr;
+    case MEM_HBM:
+      return kHbm;
+    case MEM_BRAM:
+    case MEM_URAM:
+      return kPlram;
+    case MEM_HOST:
+      return kHost;
+    default:
+      return kOther;
+  }
+}
+
+absl::StatusOr<Bank> BankFrom(const mem_data& row) {
+  Bank bank{.tag = Ascii(FieldText(row.m_tag)),
+            .kind = KindOf(row),
+            .used = row.m_used != 0};
+  // A stream keeps its route in the fields for size and address.
+  if (bank.kind == Bank::Kind::kStream) return bank;
+  if (row.m_size > (UINT64_MAX - row.m_base_address) / kKiB) {
+    if (!bank.used) return bank;
+    return Invalid("bank ", Quoted(bank.tag), " has ", row.m_size,
+                   " KiB at address ", row.m_base_address,
+                   ", which runs past 64 bits");
+  }
+  bank.size = row.m_size * kKiB;
+  bank.address = row.m_base_address;
+  return bank;
+}
+
+// The group topology repeats the plain one, and then adds the groups. A group's
+// tag may be cut short, so its members are found by address.
+absl::StatusOr<std::vector<Bank>> ReadBanks(const Container& file) {
+  ASSIGN_OR_RETURN(
+      const std::vector<mem_data> plain,
+      ReadTable<mem_data>(file.Find(MEM_TOPOLOGY), kMaxBanks, "banks"));
+  ASSIGN_OR_RETURN(
+      const std::vector<mem_data> grouped,
+      ReadTable<mem_data>(file.Find(ASK_GROUP_TOPOLOGY), kMaxBanks, "banks"));
+  std::vector<Bank> banks;
+  for (const mem_data& row : grouped.empty() ? plain : grouped) {
+    ASSIGN_OR_RETURN(Bank bank, BankFrom(row));
+    for (size_t i = 0; banks.size() >= plain.size() && i < plain.size(); ++i) {
+      const Bank& member = banks[i];
+      if (member.used && member.size > 0 && member.address >= bank.address &&
+          member.address + member.size <= bank.address + bank.size) {
+        bank.members.push_back(i);
+      }
+    }
+    if (!bank.members.empty()) bank.kind = banks[bank.members.front()].kind;
+    banks.push_back(std::move(bank));
+  }
+  return banks;
+}
+
+// The compute unit that a row of the IP layout stands for, if any.
+struct Block {
+  Kernel* kernel = nullptr;
+  size_t unit = 0;
+};
+
+// XRT goes by the IP layout, so its units replace those that the XML lists.
+absl::StatusOr<std::vector<Block>> ReadUnits(const Container& file,
+                                             std::vector<Kernel>& kernels) {
+  std::map<absl::string_view, Kernel*> by_name;
+  for (Kernel& kernel : kernels) {
+    if (!by_name.emplace(kernel.name, &kernel).second) {
+      return Invalid("two kernels are named ", kernel.name);
+    }
+  }
+  ASSIGN_OR_RETURN(
+      const std::vector<ip_data> rows,
+      ReadTable<ip_data>(file.Find(IP_LAYOUT), kMaxIpBlocks, "IP blocks"));
+  std::vector<Block> blocks;
+  std::set<Kernel*> replaced;
+  for (const ip_data& row : rows) {
+    Block& block = blocks.emplace_back();
+    const absl::string_view name = FieldText(row.m_name);
+    const size_t colon = name.find(':');
+    const auto found = by_name.find(name.substr(0, colon));
+    if (row.m_type != IP_KERNEL || colon == absl::string_view::npos ||
+        found == by_name.end()) {
+      continue;
+    }
+    Kernel& kernel = *found->second;
+    if (replaced.insert(&kernel).second) kernel.units.clear();
+    block = {&kernel, kernel.units.size()};
+    ComputeUnit& unit = kernel.units.emplace_back();
+    ASSIGN_OR_RETURN(unit.name,
+                     CheckedName(name.substr(colon + 1), "a compute unit"));
+    unit.address = row.m_base_address;
+    kernel.free_running |=
+        (row.properties & IP_CONTROL_MASK) >> IP_CONTROL_SHIFT == AP_CTRL_NONE;
+  }
+  return blocks;
+}
+
+// Checks the units, and gives each an empty list of banks for each parameter.
+absl::Status PrepareUnits(std::vector<Kernel>& kernels) {
+  size_t count = 0;
+  for (const Kernel& kernel : kernels) count += kernel.units.size();
+  RETURN_IF_ERROR(AtMost(kMaxUnits, count, "compute units"));
+  for (Kernel& kernel : kernels) {
+    std::set<absl::string_view> names;
+    for (ComputeUnit& unit : kernel.units) {
+      if (!names.insert(unit.name).second) {
+        return Invalid("kernel ", kernel.name, " has two compute units named ",
+                       unit.name);
+      }
+      unit.banks.resize(kernel.parameters.size());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<connection>> ReadConnections(
+    absl::string_view section, int64_t blocks, int64_t banks) {
+  ASSIGN_OR_RETURN(
+      std::vector<connection> rows,
+      ReadTable<connection>(section, kMaxConnections, "connections"));
+  for (const connection& row : rows) {
+    const struct {
+      const char* thing;
+      int64_t index, count;
+    } ends[] = {{"IP block", row.m_ip_layout_index, blocks},
+                {"bank", row.mem_data_index, banks},
+                {"argument", row.arg_index, kMaxArguments}};
+    for (const auto& [thing, index, count] : ends) {
+      if (index < 0 || index >= count) {
+        return Invalid("a connection names ", thing, " ", index,
+                       ", which does not exist");
+      }
+    }
+  }
+  return rows;
+}
+
+absl::Status ReadWiring(const Container& file, const std::vector<Block>& blocks,
+                        size_t bank_count) {
+  ASSIGN_OR_RETURN(
+      const std::vector<connection> plain,
+      ReadConnections(file.Find(CONNECTIVITY), blocks.size(), bank_count));
+  ASSIGN_OR_RETURN(const std::vector<connection> grouped,
+                   ReadConnections(file.Find(ASK_GROUP_CONNECTIVITY),
+                                   blocks.size(), bank_count));
+  for (const connection& row : grouped.empty() ? plain : grouped) {
+    const auto [kernel, unit] = blocks[row.m_ip_layout_index];
+    if (kernel == nullptr) continue;
+    const uint32_t id = row.arg_index;
+    const uint32_t bank = row.mem_data_index;
+    const std::vector<Parameter>& parameters = kernel->parameters;
+    const auto parameter =
+        std::partition_point(parameters.begin(), parameters.end(),
+                             [id](const Parameter& p) { return p.id < id; });
+    if (parameter == parameters.end() || parameter->id != id ||
+        parameter->kind != Parameter::Kind::kBuffer) {
+      continue;
+    }
+    std::vector<uint32_t>& banks =
+        kernel->units[unit].banks[parameter - parameters.begin()];
+    // Vitis lists most connections twice.
+    if (std::find(banks.begin(), banks.end(), bank) == banks.end()) {
+      banks.push_back(bank);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Files from 2017 say that they are for emulation only in their XML.
+Target TargetOf(const Container& file, Target in_xml) {
+  switch (file.mode) {
+    case XCLBIN_HW_EMU:
+    case XCLBIN_HW_EMU_PR:
+      return Target::kHardwareEmulation;
+    case XCLBIN_SW_EMU:
+      return Target::kSoftwareEmulation;
+    default:
+      return in_xml;
+  }
+}
+
+// The driver checks the partition metadata. Newer tools copy its UUID into the
+// header, in the place where older shells have that of their feature ROM.
+std::string InterfaceUuidOf(const Container& file) {
+  std::string uuid = InterfaceUuidIn(file.Find(PARTITION_METADATA));
+  if (uuid.empty() && file.rom_time == 0 &&
+      file.shell_uuid != decltype(file.shell_uuid){}) {
+    uuid = absl::BytesToHexString(
+        std::string(file.shell_uuid.begin(), file.shell_uuid.end()));
+  }
+  return uuid;
+}
+
+absl::StatusOr<std::string> Contents(int descriptor) {
+  struct stat facts = {};
+  if (fstat(descriptor, &facts) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot read the file");
+  }
+  if (!S_ISREG(facts.st_mode)) {
+    return Invalid(S_ISDIR(facts.st_mode) ? "a folder, not an xclbin file"
+                                          : "not a regular file");
+  }
+  if (static_cast<uint64_t>(facts.st_size) > kMaxFileSize) {
+    return Invalid("the file has ", facts.st_size,
+                   " bytes, which is over the limit of ",
+                   FormatByteSize(kMaxFileSize));
+  }
+  std::string bytes(facts.st_size, '\0');
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = read(descriptor, &bytes[done], bytes.size() - done);
+    if (count > 0) {
+      done += count;
+    } else if (count == 0) {
+      bytes.resize(done);
+    } else if (errno != EINTR) {
+      return absl::ErrnoToStatus(errno, "cannot read the file");
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Metadata> Read(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(const Container file, Unpack(bytes));
+  ASSIGN_OR_RETURN(KernelXml xml, ReadKernelXml(file.Find(EMBEDDED_METADATA)));
+  Metadata metadata;
+  metadata.platform = Ascii(file.platform);
+  metadata.target = TargetOf(file, xml.target);
+  metadata.uuid = file.uuid;
+  metadata.interface_uuid = InterfaceUuidOf(file);
+  metadata.kernels = std::move(xml.kernels);
+  ASSIGN_OR_RETURN(metadata.banks, ReadBanks(file));
+  ASSIGN_OR_RETURN(const std::vector<Block> blocks,
+                   ReadUnits(file, metadata.kernels));
+  RETURN_IF_ERROR(PrepareUnits(metadata.kernels));
+  RETURN_IF_ERROR(ReadWiring(file, blocks, metadata.banks.size()));
+  return metadata;
+}
+
+absl::StatusOr<Image> ReadFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a FIFO would wait for a writer.
+  const int descriptor =
+      open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open the file");
+  absl::StatusOr<std::string> bytes = Contents(descriptor);
+  close(descriptor);
+  RETURN_IF_ERROR(bytes.status());
+  ASSIGN_OR_RETURN(Metadata metadata, Read(*bytes));
+  return Image{std::move(metadata), *std::move(bytes)};
+}
+
+}  // namespace polaris::xclbin

@@ -1,0 +1,166 @@
+#include "xclbin/writer.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "base/bytes.h"
+#include "xclbin/container.h"
+#include "xclbin/kernel_xml.h"
+#include "xclbin/limits.h"
+#include "xclbin/records.h"
+
+namespace polaris::xclbin {
+namespace {
+
+constexpr uint64_t kFirstUnitAddress = 0x1800000;
+// The control and interrupt registers come first.
+constexpr uint32_t kFirstArgumentOffset = 0x10;
+
+// In the order of enum Bank::Kind.
+constexpr uint8_t kBankTypes[] = {
+    MEM_DDR4, MEM_HBM, MEM_BRAM, MEM_HOST, MEM_STREAMING_CONNECTION, MEM_DRAM};
+// In the order of enum Target.
+constexpr uint16_t kModes[] = {XCLBIN_PR, XCLBIN_HW_EMU, XCLBIN_SW_EMU};
+
+void PlaceBanks(std::vector<Bank>& banks) {
+  uint64_t next = 0;
+  for (Bank& bank : banks) {
+    if (!bank.members.empty()) {
+      const auto [first, last] =
+          std::minmax_element(bank.members.begin(), bank.members.end());
+      bank.address = banks[*first].address;
+      bank.size = banks[*last].address + banks[*last].size - bank.address;
+    } else if (bank.kind != Bank::Kind::kStream) {
+      bank.address = next;
+      next += RoundUp(bank.size, kPageSize);
+    }
+  }
+}
+
+void NumberArguments(Kernel& kernel) {
+  uint32_t id = 0;
+  auto stream = kernel.streams.begin();
+  for (Parameter& parameter : kernel.parameters) {
+    while (stream != kernel.streams.end() && stream->id <= id) {
+      stream++->id = id++;
+    }
+    parameter.id = id++;
+  }
+  while (stream != kernel.streams.end()) stream++->id = id++;
+}
+
+void PlaceRegisters(Kernel& kernel) {
+  uint32_t next = kFirstArgumentOffset;
+  for (std::vector<Parameter>* list : {&kernel.hidden, &kernel.parameters}) {
+    for (Parameter& parameter : *list) {
+      parameter.offset = next;
+      // HLS keeps a reserved word after each argument.
+      next += RegisterSize(parameter) + 4;
+    }
+  }
+}
+
+// The rows of the binary sections.
+struct Tables {
+  std::vector<mem_data> plain_banks, all_banks;
+  std::vector<ip_data> units;
+  std::vector<connection> plain_wires, all_wires;
+};
+
+void AddBank(const Bank& bank, Tables& tables) {
+  mem_data row = {};
+  row.m_type = kBankTypes[static_cast<int>(bank.kind)];
+  row.m_used = bank.used;
+  row.m_size = bank.size / kKiB;
+  row.m_base_address = bank.address;
+  SetField(row.m_tag, bank.tag);
+  if (bank.members.empty()) tables.plain_banks.push_back(row);
+  tables.all_banks.push_back(row);
+}
+
+void AddUnit(const std::vector<Bank>& banks, const Kernel& kernel,
+             const ComputeUnit& unit, Tables& tables) {
+  const int32_t index = tables.units.size();
+  ip_data& row = tables.units.emplace_back();
+  row.m_type = IP_KERNEL;
+  row.properties = kernel.free_running
+                       ? AP_CTRL_NONE << IP_CONTROL_SHIFT
+                       : AP_CTRL_HS << IP_CONTROL_SHIFT | IP_INT_ENABLE_MASK;
+  row.m_base_address = unit.address;
+  SetField(row.m_name, absl::StrCat(kernel.name, ":", unit.name));
+
+  for (size_t i = 0; i < unit.banks.size(); ++i) {
+    const auto wire = [&](uint32_t bank) {
+      return connection{static_cast<int32_t>(kernel.parameters[i].id), index,
+                        static_cast<int32_t>(bank)};
+    };
+    std::vector<uint32_t> plain;
+    for (const uint32_t bank : unit.banks[i]) {
+      tables.all_wires.push_back(wire(bank));
+      // The plain table knows no groups, and lists their members.
+      const std::vector<uint32_t>& members = banks[bank].members;
+      for (const uint32_t part :
+           members.empty() ? std::vector{bank} : members) {
+        if (std::find(plain.begin(), plain.end(), part) != plain.end())
+          continue;
+        plain.push_back(part);
+        tables.plain_wires.push_back(wire(part));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void AssignAddresses(Metadata& metadata) {
+  PlaceBanks(metadata.banks);
+  uint64_t next = kFirstUnitAddress;
+  for (Kernel& kernel : metadata.kernels) {
+    NumberArguments(kernel);
+    PlaceRegisters(kernel);
+    const bool has_registers =
+        !kernel.free_running || !kernel.parameters.empty();
+    for (ComputeUnit& unit : kernel.units) {
+      unit.address = has_registers ? next : ComputeUnit::kNoAddress;
+      if (has_registers) next += kMaxRegisterBytes;
+    }
+  }
+}
+
+std::string Write(const Metadata& metadata) {
+  Tables tables;
+  for (const Bank& bank : metadata.banks) AddBank(bank, tables);
+  for (const Kernel& kernel : metadata.kernels) {
+    for (const ComputeUnit& unit : kernel.units) {
+      AddUnit(metadata.banks, kernel, unit, tables);
+    }
+  }
+  std::vector<std::pair<uint32_t, std::string>> sections = {
+      {EMBEDDED_METADATA, WriteKernelXml({metadata.target, metadata.kernels})}};
+  const auto add = [&sections](uint32_t kind, const auto& rows) {
+    if (!rows.empty()) sections.emplace_back(kind, WriteTable(rows));
+  };
+  add(MEM_TOPOLOGY, tables.plain_banks);
+  add(IP_LAYOUT, tables.units);
+  add(CONNECTIVITY, tables.plain_wires);
+  if (tables.all_banks.size() > tables.plain_banks.size()) {
+    add(ASK_GROUP_TOPOLOGY, tables.all_banks);
+    add(ASK_GROUP_CONNECTIVITY, tables.all_wires);
+  }
+
+  Container file;
+  file.mode = kModes[static_cast<int>(metadata.target)];
+  file.platform = metadata.platform;
+  file.uuid = metadata.uuid;
+  const std::string interface = absl::HexStringToBytes(metadata.interface_uuid);
+  std::copy_n(interface.begin(),
+              std::min(interface.size(), file.shell_uuid.size()),
+              file.shell_uuid.begin());
+  for (const auto& [kind, bytes] : sections) {
+    file.sections.push_back({kind, bytes});
+  }
+  return Pack(file);
+}
+
+}  // namespace polaris::xclbin
