@@ -29,6 +29,25 @@ T ValueOrThrow(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// Protobuf would refuse a whole message with a name that is not UTF-8.
+absl::Status CheckName(const char* what, std::string_view name);
+
+// Fills in the fields that RunKernelRequest and KernelArgument share.
+template <typename Message>
+absl::Status NameKernel(const Connection& connection, std::string_view kernel,
+                        const KernelOptions& options, Message& out) {
+  out.set_kernel(kernel.data(), kernel.size());
+  out.set_xclbin(options.xclbin.empty() ? connection.settings().xclbin
+                                        : options.xclbin);
+  absl::Status status = CheckName("kernel", kernel);
+  status.Update(CheckName("xclbin", out.xclbin()));
+  for (const std::string& unit : options.compute_units) {
+    status.Update(CheckName("compute unit", unit));
+    out.add_compute_units(unit);
+  }
+  return status;
+}
+
 struct Access {
   static uint64_t Handle(Location location) { return location.handle_; }
   static uint64_t Offset(Location location) { return location.offset_; }

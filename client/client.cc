@@ -1,8 +1,10 @@
 // Client, Device and Buffer.
 #include "polaris/client.h"
 
+#include <bit>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -35,6 +37,15 @@ ErrorCode CodeOf(const absl::Status& status) {
       return ErrorCode::kUnavailable;
     case absl::StatusCode::kNotFound:
       return ErrorCode::kSessionLost;
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
+      return ErrorCode::kPermissionDenied;
+    case absl::StatusCode::kDeadlineExceeded:
+      return ErrorCode::kDeadlineExceeded;
+    case absl::StatusCode::kDataLoss:
+      return ErrorCode::kDataLost;
+    case absl::StatusCode::kFailedPrecondition:
+      return ErrorCode::kFailedPrecondition;
     default:
       return ErrorCode::kRuntime;
   }
@@ -46,7 +57,61 @@ internal::Connection& Use(const std::shared_ptr<internal::Connection>& shared) {
   return *shared;
 }
 
+bool IsUtf8(std::string_view text) {
+  // The least code point of each length.
+  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
+  for (size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[at++]);
+    const int length = std::countl_one(lead);
+    if (length == 0) continue;
+    if (length == 1 || length > 4) return false;
+    uint32_t point = lead & (0x7f >> length);
+    for (int i = 1; i < length; ++i, ++at) {
+      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
+      point = point << 6 | (text[at] & 0x3f);
+    }
+    const bool surrogate = point >= 0xd800 && point < 0xe000;
+    if (point < kLeast[length] || point > 0x10ffff || surrogate) return false;
+  }
+  return true;
+}
+
+v1::InjectFaultRequest::Fault ToWire(Fault fault) {
+  switch (fault) {
+    case Fault::kHang:
+      return v1::InjectFaultRequest::FAULT_HANG;
+    case Fault::kReset:
+      return v1::InjectFaultRequest::FAULT_RESET;
+    case Fault::kUnplug:
+      return v1::InjectFaultRequest::FAULT_UNPLUG;
+    case Fault::kPlug:
+      return v1::InjectFaultRequest::FAULT_PLUG;
+    case Fault::kFailLoad:
+      return v1::InjectFaultRequest::FAULT_FAIL_LOAD;
+  }
+  return v1::InjectFaultRequest::FAULT_UNSPECIFIED;
+}
+
+// `describe` fills in the device and the placement.
+Buffer Allocate(const std::shared_ptr<internal::Connection>& connection,
+                uint64_t size,
+                absl::FunctionRef<void(v1::MallocRequest&)> describe) {
+  const Entry entry;
+  const auto lane = ValueOrThrow(Use(connection).TakeLane(0));
+  v1::MallocRequest& request = lane->Add(&v1::Command::mutable_malloc);
+  request.set_size(size);
+  describe(request);
+  const uint64_t handle = ValueOrThrow(lane->Run())->malloc().handle();
+  return Access::MakeBuffer(connection, handle, size);
+}
+
 }  // namespace
+
+absl::Status internal::CheckName(const char* what, std::string_view name) {
+  if (IsUtf8(name)) return absl::OkStatus();
+  return Invalid("the ", what, " name ", Quoted(std::string(name)),
+                 " is not UTF-8");
+}
 
 void internal::ThrowIfFailed(const absl::Status& status) {
   if (status.ok()) return;
@@ -82,15 +147,33 @@ Buffer::~Buffer() {
 }
 
 Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
+  return Allocate(connection_, size, [&](v1::MallocRequest& request) {
+    if (bank && *bank < 0) ThrowIfFailed(Invalid("there is no bank ", *bank));
+    request.set_device(info_->id);
+    if (bank) request.set_bank(*bank);
+  });
+}
+
+Buffer Device::MallocFor(uint64_t size, std::string_view kernel, int argument,
+                         const KernelOptions& options) const {
+  return Allocate(connection_, size, [&](v1::MallocRequest& request) {
+    if (argument < 0) ThrowIfFailed(Invalid("there is no argument ", argument));
+    request.set_device(info_->id);
+    v1::KernelArgument& place = *request.mutable_for_argument();
+    place.set_index(argument);
+    ThrowIfFailed(NameKernel(*connection_, kernel, options, place));
+  });
+}
+
+void Device::InjectFault(Fault fault, int at_launch) const {
   const Entry entry;
-  if (bank && *bank < 0) ThrowIfFailed(Invalid("there is no bank ", *bank));
-  const auto lane = ValueOrThrow(Use(connection_).TakeLane(0));
-  v1::MallocRequest& request = lane->Add(&v1::Command::mutable_malloc);
+  internal::Connection& connection = Use(connection_);
+  if (at_launch < 0) ThrowIfFailed(Invalid("there is no launch ", at_launch));
+  v1::InjectFaultRequest request;
   request.set_device(info_->id);
-  request.set_size(size);
-  if (bank) request.set_bank(*bank);
-  const uint64_t handle = ValueOrThrow(lane->Run())->malloc().handle();
-  return Access::MakeBuffer(connection_, handle, size);
+  request.set_fault(ToWire(fault));
+  request.set_at_launch(at_launch);
+  ThrowIfFailed(connection.InjectFault(request));
 }
 
 Queue Device::CreateQueue() const {
@@ -106,21 +189,27 @@ Client::Client(const ClientOptions& options) {
 
 std::vector<DeviceInfo> Client::ListDevices() const {
   const Entry entry;
-  return ValueOrThrow(Use(connection_).ListDevices(absl::InfiniteFuture()));
+  return *ValueOrThrow(Use(connection_).ListDevices(absl::InfiniteFuture()));
 }
 
 int Client::device_count() const {
-  return static_cast<int>(Use(connection_).devices().size());
+  const Entry entry;
+  return static_cast<int>(Use(connection_).devices()->size());
 }
 
 Device Client::OpenDevice(int id) const {
-  if (id < 0 || id >= device_count()) {
+  const Entry entry;
+  internal::Connection::Devices devices = Use(connection_).devices();
+  if (id >= std::ssize(*devices)) {
+    devices = ValueOrThrow(connection_->ListDevices(absl::InfiniteFuture()));
+  }
+  if (id < 0 || id >= std::ssize(*devices)) {
     ThrowIfFailed(Invalid("there is no device ", id, "; the daemon has ",
-                          device_count()));
+                          devices->size()));
   }
   Device device;
   device.connection_ = connection_;
-  device.info_ = &connection_->devices()[id];
+  device.info_ = {devices, &(*devices)[id]};
   return device;
 }
 

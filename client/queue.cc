@@ -1,10 +1,7 @@
 // Queue: each call becomes one command, or one stream.
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "client/access.h"
 #include "client/remote/copies.h"
 #include "client/remote/process.h"
@@ -124,23 +121,23 @@ void Queue::ReadRows(void* const* to, Location from, size_t from_pitch,
   });
 }
 
-void Queue::Run(std::string_view kernel,
-                const std::vector<Argument>& arguments) {
-  Use(state_, [&](Lane& lane) {
-    const std::string name(kernel);
-    // Protobuf would refuse the whole message if this were not UTF-8.
-    if (!std::all_of(name.begin(), name.end(), absl::ascii_isascii)) {
-      return Invalid("the kernel name ", Quoted(name), " is not ASCII");
-    }
+std::string Queue::Run(std::string_view kernel,
+                       const std::vector<Argument>& arguments,
+                       const KernelOptions& options) {
+  std::string compute_unit;
+  Use(state_, [&](Lane& lane) -> absl::Status {
     v1::RunKernelRequest& request = lane.Add(&v1::Command::mutable_run_kernel);
     request.set_device(state_->device);
-    request.set_kernel(name);
+    RETURN_IF_ERROR(NameKernel(lane.connection(), kernel, options, request));
     for (const Argument& argument : arguments) {
       std::visit(ArgumentWriter{*request.add_arguments()},
                  Access::Value(argument));
     }
-    return lane.Run().status();
+    ASSIGN_OR_RETURN(const v1::Result* result, lane.Run());
+    compute_unit = result->run_kernel().compute_unit();
+    return absl::OkStatus();
   });
+  return compute_unit;
 }
 
 void Queue::Free(std::vector<Buffer> buffers) {

@@ -1,6 +1,5 @@
 // polaris.h: the functions that launch a kernel. kernels/kernels.h has the
 // kernels' contracts; their size rules check again what is checked here.
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -104,13 +103,34 @@ PolarisStatus Eltwise(const char* function, PolarisContext* ctxt,
   });
 }
 
+// Several xclbins may hold the kernel, and then all must agree.
 bool IsReadOnly(const polaris::DeviceInfo& device, const char* kernel,
                 size_t index) {
-  const auto found =
-      std::find_if(device.kernels.begin(), device.kernels.end(),
-                   [kernel](const auto& each) { return each.name == kernel; });
-  return found != device.kernels.end() && index < found->parameters.size() &&
-         found->parameters[index].read_only;
+  bool listed = false;
+  for (const polaris::KernelInfo& each : device.kernels) {
+    if (each.name != kernel) continue;
+    if (index >= each.parameters.size() || !each.parameters[index].read_only) {
+      return false;
+    }
+    listed = true;
+  }
+  return listed;
+}
+
+// Whether the kernel's file or rule may have been replaced by one that writes
+// what it used to read.
+bool MayWriteMore(const Operation& operation, const char* kernel,
+                  size_t count) {
+  const polaris::DeviceInfo& before = operation.device().info();
+  const auto now = operation.client().ListDevices();
+  if (before.id >= std::ssize(now)) return true;
+  for (size_t i = 0; i < count; ++i) {
+    if (IsReadOnly(before, kernel, i) &&
+        !IsReadOnly(now[before.id], kernel, i)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Argument ToArgument(Operation& operation, const char* kernel, size_t index,
@@ -246,6 +266,11 @@ PolarisStatus polaris_internal::RunKernel(PolarisContext* ctxt,
     for (size_t i = 0; i < count; ++i) {
       arguments.push_back(ToArgument(operation, name, i, values[i]));
     }
-    Launch(operation, name, arguments);
+    operation.Run([&](polaris::Queue& queue) {
+      queue.Run(name, arguments);
+      if (operation.HasMappedInput() && MayWriteMore(operation, name, count)) {
+        operation.TreatInputsAsOutputs();
+      }
+    });
   });
 }

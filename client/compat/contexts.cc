@@ -1,6 +1,8 @@
 // polaris.h: contexts and device queries.
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 
 #include "client/compat/operation.h"
@@ -28,17 +30,33 @@ int Query(const char* function, const void* array, int len,
   return status == POLARIS_ERR_INVALID ? -EINVAL : -ENODEV;
 }
 
+// Devices and kernels can come while a session lives, but programs call the
+// queries in loops, as they cost the original nothing.
+std::vector<polaris::DeviceInfo> RecentDevices(const polaris::Client& client) {
+  using Clock = std::chrono::steady_clock;
+  static std::atomic<Clock::time_point> asked_at;
+  const Clock::time_point now = Clock::now();
+  if (client.device_count() == 0 ||
+      now - asked_at.load() > std::chrono::seconds(1)) {
+    asked_at = now;
+    return client.ListDevices();
+  }
+  std::vector<polaris::DeviceInfo> devices(client.device_count());
+  for (int id = 0; id < std::ssize(devices); ++id) {
+    devices[id] = client.OpenDevice(id).info();
+  }
+  return devices;
+}
+
 int ListMatching(const polaris::Client& client, const char* name, int* devs,
                  int len) {
   int count = 0;
-  for (int id = 0; id < client.device_count(); ++id) {
-    const polaris::Device device = client.OpenDevice(id);
-    const polaris::DeviceInfo& info = device.info();
+  for (const polaris::DeviceInfo& info : RecentDevices(client)) {
     const bool matches =
         name == nullptr || info.platform == name ||
         std::any_of(info.kernels.begin(), info.kernels.end(),
                     [name](const auto& kernel) { return kernel.name == name; });
-    if (matches && count++ < len) devs[count - 1] = id;
+    if (matches && count++ < len) devs[count - 1] = info.id;
   }
   return count;
 }
@@ -81,8 +99,13 @@ int polaris_get_devices(const char* firmware_name, int* devs, int len) {
 
 int polaris_get_driver_version(char* version, int len) {
   return Query(__func__, version, len, [&](const polaris::Client& client) {
-    return 1 + std::snprintf(version, len, "%s",
-                             client.OpenDevice().info().server_version.c_str());
+    const std::vector<polaris::DeviceInfo> devices = RecentDevices(client);
+    if (devices.empty()) {
+      throw polaris::Error(polaris::ErrorCode::kUnavailable,
+                           "the daemon has no device");
+    }
+    return 1 +
+           std::snprintf(version, len, "%s", devices[0].server_version.c_str());
   });
 }
 

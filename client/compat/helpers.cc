@@ -79,6 +79,12 @@ void Copy(Memory from, Memory to, const void* begin, const void* end,
     if (begin == nullptr || dst == nullptr) Refuse("a host pointer is null");
     Runtime::Get().CheckOnHost("begin", begin);
     Runtime::Get().CheckOnHost("dst", dst);
+    if (from == Memory::kMapped && Runtime::Get().IsInDoubt(begin)) {
+      // This throws if the data is lost, rather than hand out older bytes.
+      Operation operation(Runtime::Get().DefaultContext());
+      operation.Input("begin", begin, size);
+      operation.Run([](Queue&) {});
+    }
     std::memmove(dst, begin, size);
   }
 }

@@ -1,6 +1,7 @@
 #ifndef CLIENT_COMPAT_MIRROR_H_
 #define CLIENT_COMPAT_MIRROR_H_
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 
@@ -28,12 +29,14 @@ class Mirror {
   void Pull(Queue& queue, Location buffer, uint64_t offset, uint64_t size);
   // Call this after a failure that may have changed the device's bytes.
   void Distrust() { distrusted_ = true; }
+  // Whether no Push() has succeeded since then.
+  bool distrusted() const { return distrusted_; }
 
  private:
   const uint64_t size_;
   const HostMemory host_;
   const HostMemory record_;
-  bool distrusted_ = false;
+  std::atomic<bool> distrusted_ = false;
   std::mutex mutex_;
 };
 

@@ -39,6 +39,16 @@ Location Operation::StableInput(const char* name, const void* pointer,
   return snapshots_.back().copy;
 }
 
+bool Operation::HasMappedInput() const {
+  return std::any_of(ranges_.begin(), ranges_.end(), [](const Range& range) {
+    return range.target.mirror && !range.written;
+  });
+}
+
+void Operation::TreatInputsAsOutputs() {
+  for (Range& range : ranges_) range.written = true;
+}
+
 void Operation::Run(absl::FunctionRef<void(Queue&)> work) {
   // In address order, so that two calls cannot wait for each other.
   std::set<Mirror*> mirrors;

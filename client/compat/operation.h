@@ -25,6 +25,7 @@ class Operation {
   explicit Operation(const PolarisContext* visible);
 
   const Device& device() const { return context_->device; }
+  const Client& client() const { return *context_->session; }
 
   // The work touches at most `size` bytes from `pointer`. `name` is for
   // messages.
@@ -37,6 +38,11 @@ class Operation {
   // As Input(), but if the bytes meet an output, the work gets a copy of them
   // instead, so that it cannot read what it has just written.
   Location StableInput(const char* name, const void* pointer, Bytes size);
+
+  // Whether mapped memory is among the inputs, which Run() does not bring back.
+  bool HasMappedInput() const;
+  // For the work to call, if it may have written the inputs after all.
+  void TreatInputsAsOutputs();
 
   // Call this once, after all pointers have been named.
   void Run(absl::FunctionRef<void(Queue&)> work);

@@ -155,6 +155,15 @@ Target Runtime::Resolve(const Context& context, const char* name,
              : " is not a device pointer");
 }
 
+bool Runtime::IsInDoubt(const void* pointer) {
+  std::lock_guard lock(mutex_);
+  auto found = blocks_.upper_bound(AddressOf(pointer));
+  if (found == blocks_.begin()) return false;
+  const auto& [start, block] = *--found;
+  return AddressOf(pointer) - start < block.size && block.mirror &&
+         block.mirror->distrusted();
+}
+
 void Runtime::CheckOnHost(const char* name, const void* pointer) {
   std::lock_guard lock(mutex_);
   if (addresses_.Contains(AddressOf(pointer))) {

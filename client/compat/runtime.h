@@ -65,6 +65,8 @@ class Runtime {
 
   // `name` is the pointer's name in messages.
   Target Resolve(const Context& context, const char* name, const void* pointer);
+  // Whether this is mapped memory whose last use on the device failed.
+  bool IsInDoubt(const void* pointer);
   // Refuses a device pointer, which the caller would fault on.
   void CheckOnHost(const char* name, const void* pointer);
 

@@ -34,7 +34,8 @@ enum PolarisStatus : int {
   POLARIS_OK = 0,
   POLARIS_ERR_NOT_SUPPORT = 1,
   POLARIS_ERR_INVALID = 2,
-  // Out of memory, no daemon, a lost session, or a fault of the device.
+  // Out of memory, no daemon, no permission, a lost session, a launch past its
+  // time limit, lost data, or another fault of the device.
   POLARIS_ERR_RUNTIME = 3,
 };
 

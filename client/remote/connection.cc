@@ -37,21 +37,22 @@ struct Registry {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
-    const Address& address, absl::Duration lease, absl::Time deadline) {
+    const Address& address, const Settings& settings, absl::Time deadline) {
   RETURN_IF_ERROR(RefuseIfUnusable());
   const std::shared_ptr<Connection> connection(
-      new Connection(address.ToString()), [](Connection* ending) {
+      new Connection(address.ToString(), settings), [](Connection* ending) {
         const Entry entry;
         if (!Unusable()) delete ending;
       });
-  RETURN_IF_ERROR(connection->Start(address, lease, deadline));
+  RETURN_IF_ERROR(connection->Start(address, settings.lease, deadline));
   SetLastAction(CloseAll);
   std::lock_guard lock(Registry::Get().mutex);
   Registry::Get().open.emplace(connection.get(), connection);
   return connection;
 }
 
-Connection::Connection(std::string server) : server_(std::move(server)) {}
+Connection::Connection(std::string server, Settings settings)
+    : server_(std::move(server)), settings_(std::move(settings)) {}
 
 Connection::~Connection() {
   {
@@ -74,17 +75,33 @@ absl::Status Connection::Start(const Address& address, absl::Duration lease,
   RETURN_IF_ERROR(
       control_->Call("OpenSession", "", deadline, request, granted_));
   WithSignalsBlocked([this] { heartbeat_ = std::thread([this] { Beat(); }); });
-  ASSIGN_OR_RETURN(devices_, ListDevices(deadline));
-  return absl::OkStatus();
+  return ListDevices(deadline).status();
 }
 
-absl::StatusOr<std::vector<DeviceInfo>> Connection::ListDevices(
+Connection::Devices Connection::devices() {
+  // Then no thread can change them, and the lock may be held for good.
+  if (Unusable()) return devices_;
+  std::lock_guard lock(mutex_);
+  return devices_;
+}
+
+absl::StatusOr<Connection::Devices> Connection::ListDevices(
     absl::Time deadline) {
   RETURN_IF_ERROR(Check());
   v1::ListDevicesResponse response;
   RETURN_IF_ERROR(Explain(control_->Call("ListDevices", "", deadline,
                                          v1::ListDevicesRequest(), response)));
-  return ToDeviceInfo(response, server_);
+  auto devices = std::make_shared<const std::vector<DeviceInfo>>(
+      ToDeviceInfo(response, server_));
+  std::lock_guard lock(mutex_);
+  return devices_ = std::move(devices);
+}
+
+absl::Status Connection::InjectFault(const v1::InjectFaultRequest& request) {
+  RETURN_IF_ERROR(Check());
+  v1::InjectFaultResponse response;
+  return Explain(control_->Call("InjectFault", "", absl::InfiniteFuture(),
+                                request, response));
 }
 
 absl::Status Connection::Check() {

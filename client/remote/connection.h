@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/address.h"
 #include "client/remote/channel.h"
+#include "client/remote/settings.h"
 #include "polaris/client.h"
 #include "polaris/v1/accelerator.pb.h"
 
@@ -28,15 +29,18 @@ class Connection {
   };
   using LaneLease = std::unique_ptr<Lane, LaneReturner>;
 
-  // A `lease` of 0 asks for the daemon's default. The session ends with the
-  // last reference, or at exit.
-  static absl::StatusOr<std::shared_ptr<Connection>> Open(
-      const Address& address, absl::Duration lease, absl::Time deadline);
+  using Devices = std::shared_ptr<const std::vector<DeviceInfo>>;
 
+  // The session ends with the last reference, or at exit.
+  static absl::StatusOr<std::shared_ptr<Connection>> Open(
+      const Address& address, const Settings& settings, absl::Time deadline);
+
+  const Settings& settings() const { return settings_; }
   const v1::Limits& limits() const { return granted_.limits(); }
-  // As they were when the session opened.
-  const std::vector<DeviceInfo>& devices() const { return devices_; }
-  absl::StatusOr<std::vector<DeviceInfo>> ListDevices(absl::Time deadline);
+  // As they were last listed.
+  Devices devices();
+  absl::StatusOr<Devices> ListDevices(absl::Time deadline);
+  absl::Status InjectFault(const v1::InjectFaultRequest& request);
 
   // Fails if the session is known to be lost.
   absl::Status Check();
@@ -60,7 +64,7 @@ class Connection {
   // More would gain nothing, and each counts against the daemon's limits.
   static constexpr int kBulkStreams = 32;
 
-  explicit Connection(std::string server);
+  Connection(std::string server, Settings settings);
   ~Connection();
   absl::Status Start(const Address& address, absl::Duration lease,
                      absl::Time deadline);
@@ -71,10 +75,10 @@ class Connection {
   static void CloseAll();
 
   const std::string server_;
+  const Settings settings_;
   std::unique_ptr<Channel> control_;
   std::unique_ptr<Channel> bulk_;
   v1::OpenSessionResponse granted_;
-  std::vector<DeviceInfo> devices_;
   std::atomic<uint64_t> queue_ids_ = 0;
 
   std::mutex mutex_;
@@ -82,6 +86,7 @@ class Connection {
   std::condition_variable bulk_stream_ended_;
   int bulk_streams_ = 0;
   absl::Status lost_;
+  Devices devices_;
   std::vector<std::unique_ptr<Lane>> idle_lanes_;
   uint64_t lanes_ = 0;
   std::thread heartbeat_;

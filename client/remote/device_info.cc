@@ -23,7 +23,10 @@ KernelInfo FromWire(const v1::Kernel& kernel) {
       kernel.name(),
       {},
       {kernel.compute_units().begin(), kernel.compute_units().end()},
-      kernel.has_size_rule()};
+      kernel.has_size_rule(),
+      kernel.xclbin(),
+      kernel.free_running(),
+      kernel.stateful()};
   for (const v1::Parameter& each : kernel.parameters()) {
     info.parameters.push_back({each.name(), FromWire(each.kind()), each.size(),
                                each.type(), each.read_only()});
@@ -43,6 +46,11 @@ std::vector<DeviceInfo> ToDeviceInfo(const v1::ListDevicesResponse& response,
     info.platform = device.platform();
     info.server = server;
     info.server_version = response.daemon_version();
+    info.loaded_xclbin = device.loaded_xclbin();
+    info.saved_bytes = device.saved_bytes();
+    info.problem = device.problem();
+    info.hung_compute_units.assign(device.hung_compute_units().begin(),
+                                   device.hung_compute_units().end());
     for (const v1::Bank& bank : device.banks()) {
       info.banks.push_back({static_cast<int>(bank.index()), bank.tag(),
                             bank.size(), bank.used()});

@@ -56,16 +56,18 @@ absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
   RETURN_IF_ERROR(RefuseIfUnusable());
   ASSIGN_OR_RETURN(const std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
+  const Settings settings{lease, std::string(Setting("POLARIS_XCLBIN"))};
   const absl::Duration attempt =
       std::max(kDialTimeout / servers.size(), kShortestAttempt);
   std::vector<std::string> silent;
   absl::Status refusal;
   for (const Address& server : servers) {
-    auto connection = Connection::Open(server, lease, absl::Now() + attempt);
+    auto connection = Connection::Open(server, settings, absl::Now() + attempt);
     if (connection.ok()) return connection;
     const absl::Status& status = connection.status();
     if (absl::IsResourceExhausted(status) ||
-        absl::IsFailedPrecondition(status)) {
+        absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status) ||
+        absl::IsPermissionDenied(status)) {
       refusal.Update(
           Prefixed(status, server.ToString(), " refused a session: "));
     }

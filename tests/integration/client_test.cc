@@ -40,7 +40,16 @@ TEST_F(ClientTest, AQueueWorksOnAfterEachKindOfFailure) {
       {[&] { queue_.Write2D(buffer, 2, "abcd", 1, 2, 2); }, invalid,
        "host pitch"},
       {[&] { queue_.Fill(Buffer(), 1, 1); }, invalid, "handle 0"},
-      {[&] { queue_.Run("\xff", {}); }, invalid, "not ASCII"},
+      {[&] { queue_.Run("\xff", {}); }, invalid, "not UTF-8"},
+      {[&] {
+         queue_.Run("a", {}, {"\xc0\x80", {}});
+       },
+       invalid, "xclbin name"},
+      {[&] {
+         device_.MallocFor(4, "a", 0, {"", {"\xed\xa0\x80"}});
+       },
+       invalid, "compute unit name"},
+      {[&] { queue_.Run("größe", {}); }, ErrorCode::kNotSupported, "kernel"},
       {[&] { queue_.Run("absent", {}); }, ErrorCode::kNotSupported, "absent"},
       {[&] { queue_.Run("a", {Argument::Bytes(big.data(), big.size())}); },
        ErrorCode::kResourceExhausted, "past the limit"},

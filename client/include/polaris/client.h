@@ -49,6 +49,15 @@ enum class ErrorCode {
   kSessionLost,
   // Any other failure.
   kRuntime,
+  // The daemon does not know the caller, or the tenant may not do this.
+  kPermissionDenied,
+  // A launch ran past the operator's time limit.
+  kDeadlineExceeded,
+  // The buffer's contents went with a device that failed. It can only be freed.
+  kDataLost,
+  // No placement of the buffers suits the kernel, something is out of service,
+  // or the daemon speaks another version of the protocol.
+  kFailedPrecondition,
 };
 
 class Error : public std::runtime_error {
@@ -88,6 +97,12 @@ struct KernelInfo {
   std::vector<ParameterInfo> parameters;
   std::vector<std::string> compute_units;
   bool has_size_rule = false;
+  // The xclbin that holds it.
+  std::string xclbin;
+  // It runs by itself, and cannot be launched.
+  bool free_running = false;
+  // Its xclbin keeps state between launches, and serves one session at a time.
+  bool stateful = false;
 };
 
 struct DeviceInfo {
@@ -100,6 +115,37 @@ struct DeviceInfo {
   std::string server_version;
   std::vector<BankInfo> banks;
   std::vector<KernelInfo> kernels;
+  // Empty if there is none.
+  std::string loaded_xclbin;
+  // Of all sessions' buffers that are on the host until a launch needs them.
+  uint64_t saved_bytes = 0;
+  // Why the device does not work; empty if it does.
+  std::string problem;
+  // Set aside, because a launch on them has not ended.
+  std::vector<std::string> hung_compute_units;
+};
+
+// Says which copy of a kernel is meant.
+struct KernelOptions {
+  // If empty: $POLARIS_XCLBIN as it was when the Client connected, or else the
+  // daemon's choice.
+  std::string xclbin;
+  // One of these runs it. Empty means any.
+  std::vector<std::string> compute_units;
+};
+
+// What Device::InjectFault() makes an emulated device do.
+enum class Fault {
+  // The next launch never ends, until the device is reset or unplugged.
+  kHang,
+  // The device loses its memory and its hangs, and comes back by itself.
+  kReset,
+  // As kReset, but the device stays away until kPlug.
+  kUnplug,
+  // The device is back, and faults that have not happened yet are called off.
+  kPlug,
+  // The next attempt to load an xclbin fails. These add up.
+  kFailLoad,
 };
 
 // A place in a Buffer. It does not keep the buffer alive: a call that uses it
@@ -204,8 +250,10 @@ class Queue {
   void ReadRows(void* const* to, Location from, size_t from_pitch, size_t width,
                 size_t height);
 
-  // Runs a kernel on this queue's device.
-  void Run(std::string_view kernel, const std::vector<Argument>& arguments);
+  // Runs a kernel on this queue's device. Returns the compute unit's name.
+  std::string Run(std::string_view kernel,
+                  const std::vector<Argument>& arguments,
+                  const KernelOptions& options = {});
 
   // As destroying the buffers, but in one round trip, and failures are thrown.
   void Free(std::vector<Buffer> buffers);
@@ -224,21 +272,31 @@ class Queue {
 // One device of a Client. Copies are cheap, and refer to the same device.
 class Device {
  public:
-  // As it was when the Client connected.
+  // As the Client last knew it when this device was opened.
   const DeviceInfo& info() const { return *info_; }
 
   // With no `bank`, the daemon chooses.
   Buffer Malloc(uint64_t size, std::optional<int> bank = std::nullopt) const;
 
+  // In a bank that the kernel's argument is wired to, which saves moving the
+  // buffer at its first launch. Arguments count from 0.
+  Buffer MallocFor(uint64_t size, std::string_view kernel, int argument,
+                   const KernelOptions& options = {}) const;
+
   // Needs no round trip.
   Queue CreateQueue() const;
+
+  // For testing programs; only an administrator may. Unless `at_launch` is 0, a
+  // hang, a reset or an unplugging strikes at the start of that launch,
+  // counting the next one as 1.
+  void InjectFault(Fault fault, int at_launch = 0) const;
 
  private:
   friend class Client;
   Device() = default;
 
   std::shared_ptr<internal::Connection> connection_;
-  const DeviceInfo* info_ = nullptr;
+  std::shared_ptr<const DeviceInfo> info_;
 };
 
 struct ClientOptions {
@@ -258,11 +316,12 @@ class Client {
   // Fails within a few seconds if no daemon answers.
   explicit Client(const ClientOptions& options = {});
 
-  // Asks the daemon, so BankInfo::used is current.
+  // Asks the daemon, since devices and kernels can come while a session lives.
   std::vector<DeviceInfo> ListDevices() const;
 
-  // These three need no round trip.
+  // As of the last ListDevices(), or else of connecting.
   int device_count() const;
+  // Asks the daemon only about a device that it has not listed yet.
   Device OpenDevice(int id = 0) const;
   // Whether the session is known to be lost.
   bool lost() const;
