@@ -2,7 +2,7 @@
 #ifndef XCLBIN_RECORDS_H_
 #define XCLBIN_RECORDS_H_
 
-#include <xrt/xclbin.h>
+#include <xclbin.h>
 
 #include <algorithm>
 #include <cstdint>
