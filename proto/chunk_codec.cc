@@ -17,13 +17,16 @@ using google::protobuf::io::CodedOutputStream;
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 constexpr uint32_t kDataTag = 15 << 3 | kDelimited;
 constexpr int kMaxVarintBytes = 10;
+// Protobuf reads tags and sizes as 32-bit numbers.
+constexpr int kMaxVarint32Bytes = 5;
 // A real header is under 2 KiB, even with a full `wait_for`.
 constexpr size_t kMaxHeaderBytes = 64 * kKiB;
 
 // Appends the bytes that it consumes to `copy`.
-std::optional<uint64_t> ReadVarint(ByteReader& reader, std::string& copy) {
+std::optional<uint64_t> ReadVarint(ByteReader& reader, int max_bytes,
+                                   std::string& copy) {
   uint64_t value = 0;
-  for (int i = 0; i < kMaxVarintBytes && reader.remaining() > 0; ++i) {
+  for (int i = 0; i < max_bytes && reader.remaining() > 0; ++i) {
     uint8_t byte = 0;
     reader.CopyTo(&byte, 1);
     copy.push_back(static_cast<char>(byte));
@@ -38,14 +41,14 @@ std::optional<uint64_t> ReadPayloadSize(uint64_t tag, ByteReader& reader,
                                         std::string& copy) {
   switch (tag & 7) {
     case kVarint:
-      if (!ReadVarint(reader, copy)) return std::nullopt;
+      if (!ReadVarint(reader, kMaxVarintBytes, copy)) return std::nullopt;
       return 0;
     case kFixed64:
       return 8;
     case kFixed32:
       return 4;
     case kDelimited:
-      return ReadVarint(reader, copy);
+      return ReadVarint(reader, kMaxVarint32Bytes, copy);
     default:
       return std::nullopt;
   }
@@ -95,11 +98,12 @@ absl::StatusOr<Chunk> Chunk::Decode(const grpc::ByteBuffer& wire) {
   std::string& header = chunk.header_;
   while (reader.remaining() > 0) {
     const size_t field_start = header.size();
-    const std::optional<uint64_t> tag = ReadVarint(reader, header);
+    const std::optional<uint64_t> tag =
+        ReadVarint(reader, kMaxVarint32Bytes, header);
     if (!tag) return malformed();
     const std::optional<uint64_t> size = ReadPayloadSize(*tag, reader, header);
     if (!size || *size > reader.remaining()) return malformed();
-    if (*tag == kDataTag) {
+    if (static_cast<uint32_t>(*tag) == kDataTag) {
       header.resize(field_start);
       chunk.data_ = {};  // As in protobuf, the last value of a field wins.
       reader.Consume(*size, [&](ByteSpan run) { chunk.data_.Append(run); });
