@@ -8,6 +8,7 @@ build_packages=(
 )
 test_packages=(bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make openssl python3-grpcio python3-protobuf)
 lint_packages=(clang-format clang-tidy git jq mypy shellcheck)
+fuzz_packages=(clang libclang-rt-dev lld llvm)
 
 # Installs those of the named packages that are missing.
 install_packages() {
