@@ -1,9 +1,12 @@
 // polarisd: reads its flags, opens the devices and serves until it is told to
 // stop.
 #include <google/protobuf/stubs/logging.h>
+#include <grp.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <future>
@@ -16,6 +19,7 @@
 #include "absl/flags/reflection.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "base/descriptors.h"
@@ -29,9 +33,23 @@
 
 ABSL_FLAG(std::string, listen, polaris::kDefaultAddress,
           "HOST:PORT or unix:PATH. Port 0 picks a free port.");
+ABSL_FLAG(std::string, socket_mode, "600",
+          "The permissions of a Unix socket, in octal.");
+ABSL_FLAG(std::string, socket_group, "",
+          "The group of a Unix socket, by name or number. Use it with "
+          "--socket_mode=660.");
+ABSL_FLAG(std::string, tls_cert, "",
+          "The daemon's certificate chain, as a PEM file. The TLS files are "
+          "read again when they change.");
+ABSL_FLAG(std::string, tls_key, "", "The certificate's key, as a PEM file.");
+ABSL_FLAG(std::string, tls_client_ca, "",
+          "The authorities that vouch for client certificates, as a PEM file.");
+ABSL_FLAG(std::string, config, "",
+          "The file of tenants, read again on SIGHUP. Without it, everyone is "
+          "one administrator.");
 ABSL_FLAG(bool, allow_insecure, false,
-          "Allow an address that other machines can reach, with no encryption "
-          "and no authentication.");
+          "Allow an address that other machines can reach, without TLS or "
+          "without authentication.");
 ABSL_FLAG(std::string, session_grace, "10s",
           "How long a silent client keeps its session and its memory.");
 ABSL_FLAG(std::string, max_session_grace, "1h",
@@ -60,10 +78,43 @@ absl::StatusOr<LogLevel> ParseLogLevel(absl::string_view text) {
   return Invalid(Quoted(text), " is not info, warning or error");
 }
 
+absl::StatusOr<mode_t> ParseMode(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  mode_t mode = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), mode, 8);
+  if (error == std::errc() && end == text.end() && mode <= 0777) {
+    return mode;
+  }
+  return Invalid(Quoted(text), " is not a mode in octal, such as 660");
+}
+
+absl::StatusOr<std::optional<gid_t>> ParseGroup(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  if (const group* known = getgrnam(text.c_str())) return known->gr_gid;
+  if (gid_t number = 0; absl::SimpleAtoi(text, &number)) return number;
+  return Invalid("there is no group ", Quoted(text));
+}
+
+// A connection that has not authenticated takes two descriptors, and all of
+// them together must leave half for the rest.
+size_t MostStrangers() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return std::min<size_t>(limits::kStrangers, files.rlim_cur / 4);
+}
+
 absl::StatusOr<std::unique_ptr<Server>> StartServer(
     const Inventory& inventory) {
   Server::Options options;
   options.allow_insecure = absl::GetFlag(FLAGS_allow_insecure);
+  options.config = absl::GetFlag(FLAGS_config);
+  options.tls = {absl::GetFlag(FLAGS_tls_cert), absl::GetFlag(FLAGS_tls_key),
+                 absl::GetFlag(FLAGS_tls_client_ca)};
+  options.strangers = MostStrangers();
+  ASSIGN_OR_RETURN(options.socket.mode,
+                   ParseFlag(FLAGS_socket_mode, ParseMode));
+  ASSIGN_OR_RETURN(options.socket.group,
+                   ParseFlag(FLAGS_socket_group, ParseGroup));
   ASSIGN_OR_RETURN(options.listen, ParseFlag(FLAGS_listen, Address::Parse));
   ASSIGN_OR_RETURN(options.sessions.grace,
                    ParseFlag(FLAGS_session_grace, ParseGrace));
@@ -107,11 +158,12 @@ void PrepareProcess() {
 
 absl::Status Serve() {
   // Blocked before any thread starts, so that only sigwait() sees them.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGTERM);
-  sigaddset(&stop_signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   PrepareProcess();
 
   ASSIGN_OR_RETURN(const LogLevel level,
@@ -123,8 +175,12 @@ absl::Status Serve() {
   std::printf("listening on %s\n", server->address().ToString().c_str());
   std::fflush(stdout);
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
+    if (const absl::Status status = server->ReloadConfig(); !status.ok()) {
+      Log(LogLevel::kError,
+          absl::StrCat(status.message(), "; the old settings stay in force"));
+    }
+  }
   Log(LogLevel::kInfo, "stopping");
   auto stopped = std::async(std::launch::async, [&] {
     server.reset();

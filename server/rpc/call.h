@@ -5,9 +5,12 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "server/rpc/peer.h"
+#include "server/session/tenant.h"
 
 namespace polaris::server {
 
@@ -18,10 +21,15 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // These three are for the handler's first moment.
+  // Who calls. Only a health call has none.
+  const std::shared_ptr<const Identity>& identity() const { return identity_; }
+
+  // These four are for the handler's first moment.
   virtual absl::string_view Metadata(absl::string_view key) const = 0;
-  virtual std::string Peer() const = 0;
-  // `ended` runs when the call is finished, cancelled or cut off.
+  virtual Peer peer() const = 0;
+  // Whether TLS has verified a client certificate. If so, adds its names.
+  virtual bool Certificate(std::vector<std::string>& names) const = 0;
+  // Each `ended` runs when the call is finished, cancelled or cut off.
   virtual void OnEnd(absl::AnyInvocable<void()> ended) = 0;
 
   // One at a time. The message is null when no more will come.
@@ -35,6 +43,10 @@ class Call {
   // Ends the call. A Write() in flight is cut short, so a client that does not
   // read cannot keep the call open.
   virtual void Finish(const absl::Status& status) = 0;
+
+ private:
+  friend class Admission;
+  std::shared_ptr<const Identity> identity_;
 };
 
 }  // namespace polaris::server

@@ -14,33 +14,70 @@ bool IsOurs(const HealthCheckRequest& request) {
   return request.service().empty() || request.service() == kServiceName;
 }
 
-grpc::ByteBuffer Response(const HealthCheckRequest& request) {
+grpc::ByteBuffer Response(HealthCheckResponse::ServingStatus status) {
   HealthCheckResponse response;
-  response.set_status(IsOurs(request) ? HealthCheckResponse::SERVING
-                                      : HealthCheckResponse::SERVICE_UNKNOWN);
+  response.set_status(status);
   return Encode(response);
 }
 
-void Check(const std::shared_ptr<Call>& call) {
-  ReadRequest<HealthCheckRequest>(call, [call](const auto& request) {
-    if (IsOurs(request)) return call->Reply(Response(request));
+grpc::ByteBuffer Response(bool serving) {
+  return Response(serving ? HealthCheckResponse::SERVING
+                          : HealthCheckResponse::NOT_SERVING);
+}
+
+}  // namespace
+
+std::vector<Transport::Route> Health::Routes() {
+  return {
+      {"/grpc.health.v1.Health/Check", std::bind_front(&Health::Check, this)},
+      {"/grpc.health.v1.Health/Watch", std::bind_front(&Health::Watch, this)}};
+}
+
+void Health::Refresh() {
+  std::lock_guard lock(mutex_);
+  const bool serving = serving_();
+  for (auto& [call, watcher] : watchers_) Tell(call, watcher, serving);
+}
+
+void Health::Check(const std::shared_ptr<Call>& call) {
+  ReadRequest<HealthCheckRequest>(call, [this, call](const auto& request) {
+    if (IsOurs(request)) return call->Reply(Response(serving_()));
     call->Finish(absl::NotFoundError("there is no service " +
                                      Quoted(request.service())));
   });
 }
 
 // The stream stays open until the client or the daemon goes.
-void Watch(const std::shared_ptr<Call>& call) {
-  ReadRequest<HealthCheckRequest>(call, [call](const auto& request) {
-    call->Write(Response(request), [] {});
+void Health::Watch(const std::shared_ptr<Call>& call) {
+  {
+    std::lock_guard lock(mutex_);
+    watchers_[call].writing = true;
+  }
+  call->OnEnd([this, call] {
+    std::lock_guard lock(mutex_);
+    watchers_.erase(call);
+  });
+  ReadRequest<HealthCheckRequest>(call, [this, call](const auto& request) {
+    if (!IsOurs(request)) {
+      return call->Write(Response(HealthCheckResponse::SERVICE_UNKNOWN), [] {});
+    }
+    Resume(call);
   });
 }
 
-}  // namespace
+void Health::Resume(const std::shared_ptr<Call>& call) {
+  std::lock_guard lock(mutex_);
+  const auto found = watchers_.find(call);
+  if (found == watchers_.end()) return;
+  found->second.writing = false;
+  Tell(call, found->second, serving_());
+}
 
-std::vector<Transport::Route> HealthRoutes() {
-  return {{"/grpc.health.v1.Health/Check", Check},
-          {"/grpc.health.v1.Health/Watch", Watch}};
+void Health::Tell(const std::shared_ptr<Call>& call, Watcher& watcher,
+                  bool serving) {
+  if (watcher.writing || watcher.told == serving) return;
+  watcher = {.told = serving, .writing = true};
+  call->Write(Response(serving), [this, call] { Resume(call); });
 }
 
 }  // namespace polaris::server

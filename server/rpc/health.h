@@ -1,18 +1,51 @@
 #ifndef SERVER_RPC_HEALTH_H_
 #define SERVER_RPC_HEALTH_H_
 
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "server/rpc/transport.h"
 
 namespace polaris::server {
 
-// grpc.health.v1.Health, for the whole daemon ("") and for its service. A
-// daemon that answers is serving.
+// grpc.health.v1.Health, for the whole daemon ("") and for its service.
+// Thread-safe. It must outlive the calls.
 //
 // gRPC's own implementation starts threads that poll the network beside ours,
 // which makes every call wait for a hand-over.
-std::vector<Transport::Route> HealthRoutes();
+class Health {
+ public:
+  // `serving` must be quick.
+  explicit Health(std::function<bool()> serving)
+      : serving_(std::move(serving)) {}
+
+  std::vector<Transport::Route> Routes();
+
+  // Tells those who watch, if the answer has changed.
+  void Refresh();
+
+ private:
+  struct Watcher {
+    std::optional<bool> told;
+    bool writing = false;
+  };
+
+  void Check(const std::shared_ptr<Call>& call);
+  void Watch(const std::shared_ptr<Call>& call);
+  void Resume(const std::shared_ptr<Call>& call);
+  // Needs the lock.
+  void Tell(const std::shared_ptr<Call>& call, Watcher& watcher, bool serving);
+
+  const std::function<bool()> serving_;
+  std::mutex mutex_;
+  // Those whose request has not come count as writing.
+  std::map<std::shared_ptr<Call>, Watcher> watchers_;
+};
 
 }  // namespace polaris::server
 

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "server/rpc/peer.h"
 
 namespace polaris::server {
 namespace {
@@ -24,17 +26,28 @@ absl::Status Outcome(int error) {
 }
 
 bool IsLoopback(const SocketName& name) {
-  if (name.family() == AF_INET) {
-    const auto* v4 = reinterpret_cast<const sockaddr_in*>(name.get());
-    return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  const auto* v6 = reinterpret_cast<const sockaddr_in6*>(name.get());
-  return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+  return Peer::FromName(name).on_this_machine();
 }
 
 // The port is in the same place in both families.
 in_port_t& PortOf(SocketName& name) {
   return reinterpret_cast<sockaddr_in*>(&name.storage)->sin_port;
+}
+
+// Connections inherit these.
+void SetTcpOptions(int listening, std::chrono::seconds silence) {
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(listening, level, option, &value, sizeof(value));
+  };
+  set(SOL_SOCKET, SO_REUSEADDR, 1);
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  // Not gRPC's pings: a machine answers these even while its client is stopped
+  // in a debugger.
+  const int seconds = static_cast<int>(silence.count());
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, seconds / 2);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / 6, 1));
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
 }
 
 // Whether the socket file was left by a daemon that died.
@@ -50,12 +63,12 @@ bool IsStale(const std::string& path, const SocketName& name) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const Address& address,
-                                                         bool allow_insecure) {
-  std::unique_ptr<Listener> listener(new Listener(address));
-  const absl::Status status = address.is_unix()
-                                  ? listener->BindUnix()
-                                  : listener->BindTcp(allow_insecure);
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(
+    const Address& address, const Options& options,
+    const absl::Status& exposure) {
+  std::unique_ptr<Listener> listener(new Listener(address, options));
+  const absl::Status status =
+      address.is_unix() ? listener->BindUnix() : listener->BindTcp(exposure);
   if (status.ok()) return listener;
   return Prefixed(status, "cannot listen on ", address.ToString(), ": ");
 }
@@ -81,12 +94,10 @@ absl::Status Listener::BindUnix() {
   return Outcome(Listen(names[0]));
 }
 
-absl::Status Listener::BindTcp(bool allow_insecure) {
+absl::Status Listener::BindTcp(const absl::Status& exposure) {
   ASSIGN_OR_RETURN(std::vector<SocketName> names, address_.Resolve());
-  if (!allow_insecure && !std::all_of(names.begin(), names.end(), IsLoopback)) {
-    return Invalid(
-        "it is not a loopback address, and anyone who reaches it could use the "
-        "devices, in plaintext; pass --allow_insecure to accept that");
+  if (!std::all_of(names.begin(), names.end(), IsLoopback)) {
+    RETURN_IF_ERROR(exposure);
   }
   for (SocketName& name : names) {
     PortOf(name) = htons(address_.port);
@@ -104,13 +115,10 @@ absl::Status Listener::BindTcp(bool allow_insecure) {
 int Listener::Listen(const SocketName& name) {
   const int listening = socket(name.family(), SOCK_STREAM | kSocketFlags, 0);
   if (listening < 0) return errno;
-  if (name.family() != AF_UNIX) {
-    const int yes = 1;
-    setsockopt(listening, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-    // Connections inherit this.
-    setsockopt(listening, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
-  }
+  if (!address_.is_unix()) SetTcpOptions(listening, options_.silence);
+  // Nobody can connect before listen(), so the file's first mode is harmless.
   if (bind(listening, name.get(), name.size) != 0 ||
+      (address_.is_unix() && !SetPermissions()) ||
       listen(listening, SOMAXCONN) != 0) {
     const int error = errno;
     close(listening);
@@ -118,6 +126,12 @@ int Listener::Listen(const SocketName& name) {
   }
   sockets_.push_back({listening, POLLIN, 0});
   return 0;
+}
+
+bool Listener::SetPermissions() const {
+  const char* path = address_.path.c_str();
+  return (!options_.group || lchown(path, -1, *options_.group) == 0) &&
+         chmod(path, options_.mode) == 0;
 }
 
 void Listener::Accept(const Accepted& accepted, const std::stop_token& stop) {

@@ -4,13 +4,18 @@
 
 #include "base/status.h"
 #include "proto/protocol.h"
+#include "server/rpc/admission.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/health.h"
-#include "server/rpc/listen.h"
+#include "server/rpc/reflection.h"
+#include "server/rpc/strangers.h"
 #include "server/rpc/transport.h"
 
 namespace polaris::server {
 namespace {
+
+// How soon those who watch health hear of a change.
+constexpr auto kHealthInterval = std::chrono::milliseconds(250);
 
 constexpr std::pair<const char*, Handler*> kMethods[] = {
     {"OpenSession", ServeOpenSession},
@@ -26,8 +31,9 @@ constexpr std::pair<const char*, Handler*> kMethods[] = {
     {"Submit", ServeSubmit},
 };
 
-std::vector<Transport::Route> Routes(SessionTable& sessions) {
-  std::vector<Transport::Route> routes = HealthRoutes();
+std::vector<Transport::Route> Routes(SessionTable& sessions, Health& health) {
+  std::vector<Transport::Route> routes = health.Routes();
+  for (auto& route : ReflectionRoutes()) routes.push_back(std::move(route));
   for (const auto& [name, serve] : kMethods) {
     routes.push_back({absl::StrCat("/", kServiceName, "/", name),
                       std::bind_front(serve, std::ref(sessions))});
@@ -35,26 +41,65 @@ std::vector<Transport::Route> Routes(SessionTable& sessions) {
   return routes;
 }
 
+Roster::Policy PolicyOf(const Server::Options& options) {
+  return {.config = options.config,
+          .tls = options.tls != TlsFiles::Set(),
+          .client_ca = !options.tls.client_ca.empty(),
+          .allow_insecure = options.allow_insecure};
+}
+
+// Why other machines must not reach the daemon, if so.
+absl::Status Exposure(const Roster::Policy& policy) {
+  if (policy.allow_insecure || (policy.tls && policy.authenticates())) {
+    return absl::OkStatus();
+  }
+  return Invalid("it is not a loopback address, so it needs ",
+                 policy.tls ? "" : "TLS (--tls_cert and --tls_key)",
+                 policy.tls || policy.authenticates() ? "" : " and ",
+                 policy.authenticates()
+                     ? ""
+                     : "authentication (--config or --tls_client_ca)",
+                 "; or pass --allow_insecure to do without");
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     std::shared_ptr<Cards> cards, const Options& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
-                   Listener::Bind(options.listen, options.allow_insecure));
-  std::unique_ptr<Server> server(
-      new Server(std::move(cards), options.sessions));
-  ASSIGN_OR_RETURN(server->transport_,
-                   Transport::Start(Routes(server->sessions_)));
-  listener->Start(std::bind_front(&Transport::Adopt, server->transport_.get()));
-  server->listener_ = std::move(listener);
+  std::unique_ptr<Server> server(new Server(std::move(cards), options));
+  RETURN_IF_ERROR(server->Serve(options));
   return server;
 }
 
-Server::Server(std::shared_ptr<Cards> cards,
-               const SessionTable::Options& options)
+Server::Server(std::shared_ptr<Cards> cards, const Options& options)
     : cards_(std::move(cards)),
-      sessions_(*cards_, options),
-      reaper_([this] { ExpireLeases(); }) {}
+      roster_(PolicyOf(options)),
+      sessions_(*cards_, options.sessions),
+      health_(std::make_unique<Health>([this] { return cards_->AnyWorks(); })),
+      housekeeper_([this] { KeepHouse(); }) {}
+
+absl::Status Server::Serve(const Options& options) {
+  const Roster::Policy policy = PolicyOf(options);
+  Transport::Options transport{{}, options.handshake_timeout};
+  if (policy.tls) {
+    ASSIGN_OR_RETURN(transport.tls, TlsFiles::Open(options.tls));
+  }
+  RETURN_IF_ERROR(roster_.Load());
+  ASSIGN_OR_RETURN(listener_, Listener::Bind(options.listen, options.socket,
+                                             Exposure(policy)));
+  if (policy.authenticates() && !options.listen.is_unix()) {
+    ASSIGN_OR_RETURN(strangers_, Strangers::Start(options.strangers));
+  }
+  admission_ = std::make_unique<Admission>(roster_, strangers_.get());
+  ASSIGN_OR_RETURN(transport_,
+                   Transport::Start(Routes(sessions_, *health_), *admission_,
+                                    std::move(transport)));
+  listener_->Start([this](int listening, int connection) {
+    if (strangers_) strangers_->Add(connection);
+    transport_->Adopt(listening, connection);
+  });
+  return absl::OkStatus();
+}
 
 Server::~Server() {
   listener_.reset();
@@ -63,17 +108,28 @@ Server::~Server() {
     stopping_ = true;
   }
   stop_.notify_one();
-  reaper_.join();
+  housekeeper_.join();
   // Before the transport goes, so that clients are told why.
   sessions_.Stop();
 }
 
 const Address& Server::address() const { return listener_->address(); }
 
-void Server::ExpireLeases() {
+absl::Status Server::ReloadConfig() {
+  RETURN_IF_ERROR(roster_.Load());
+  admission_->EndRevoked();
+  sessions_.CloseRevoked();
+  return absl::OkStatus();
+}
+
+void Server::KeepHouse() {
+  Instant leases_due;
   std::unique_lock lock(mutex_);
-  while (!stop_.wait_for(lock, sessions_.ExpireLeases(),
-                         [this] { return stopping_; })) {
+  while (!stopping_) {
+    const Instant now = std::chrono::steady_clock::now();
+    if (now >= leases_due) leases_due = now + sessions_.ExpireLeases();
+    health_->Refresh();
+    stop_.wait_until(lock, std::min(leases_due, now + kHealthInterval));
   }
 }
 

@@ -1,18 +1,24 @@
 #ifndef SERVER_RPC_SERVER_H_
 #define SERVER_RPC_SERVER_H_
 
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <thread>
-#include <vector>
 
 #include "base/address.h"
+#include "server/access/roster.h"
+#include "server/access/tls_files.h"
+#include "server/rpc/listen.h"
 #include "server/session/session_table.h"
 
 namespace polaris::server {
 
-class Listener;
+class Admission;
+class Health;
+class Strangers;
 class Transport;
 
 // Serves cards over gRPC.
@@ -21,7 +27,14 @@ class Server {
   struct Options {
     Address listen;
     bool allow_insecure = false;
-    SessionTable::Options sessions;
+    SessionTable::Options sessions = {};
+    // The paths of files; all may be empty.
+    std::string config = {};
+    TlsFiles::Set tls = {};
+    Listener::Options socket = {};
+    std::chrono::milliseconds handshake_timeout = std::chrono::seconds(10);
+    // The most connections that have not authenticated.
+    size_t strangers = limits::kStrangers;
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Start(
@@ -33,19 +46,29 @@ class Server {
   // With the real port, if port 0 was asked for.
   const Address& address() const;
 
+  // Reads the config again, and ends the calls and sessions of those who are no
+  // longer in it. A failure changes nothing.
+  absl::Status ReloadConfig();
+
  private:
-  Server(std::shared_ptr<Cards> cards, const SessionTable::Options& options);
-  void ExpireLeases();
+  Server(std::shared_ptr<Cards> cards, const Options& options);
+  absl::Status Serve(const Options& options);
+  void KeepHouse();
 
   const std::shared_ptr<Cards> cards_;
+  Roster roster_;
   SessionTable sessions_;
+  const std::unique_ptr<Health> health_;
+  // Null if everyone is known, and on a Unix socket.
+  std::unique_ptr<Strangers> strangers_;
+  std::unique_ptr<Admission> admission_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Listener> listener_;
 
   std::mutex mutex_;
   std::condition_variable stop_;
   bool stopping_ = false;
-  std::thread reaper_;
+  std::thread housekeeper_;
 };
 
 }  // namespace polaris::server

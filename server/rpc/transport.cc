@@ -1,7 +1,7 @@
 #include "server/rpc/transport.h"
 
 #include <grpc/grpc.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpc/support/log.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -16,8 +16,12 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/status.h"
 #include "proto/await.h"
+#include "server/rpc/admission.h"
+#include "server/rpc/sparse_log.h"
+#include "server/rpc/tls_credentials.h"
 #include "server/session/limits.h"
 
 namespace polaris::server {
@@ -26,8 +30,6 @@ namespace {
 // What gRPC may buffer for all clients together before it pushes back.
 constexpr size_t kNetworkMemory = 2 * kGiB;
 constexpr int kStreamsPerConnection = 4096;
-// Only reflection uses gRPC's own threads.
-constexpr int kReflectionThreads = 256;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
 
 // What the completion queue gives back. It is called once and deleted.
@@ -35,9 +37,22 @@ using Tag = absl::AnyInvocable<void(bool ok)>;
 using Stream =
     grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
+// gRPC reports each failed handshake as an error. Its traces, which would show
+// tokens, are dropped.
+void LogForGrpc(gpr_log_func_args* entry) {
+  static auto& sparse = *new SparseLog;
+  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
+  const std::string line = absl::StrCat("gRPC: ", entry->message);
+  if (absl::StartsWithIgnoreCase(entry->message, "assertion failed")) {
+    Log(LogLevel::kError,
+        absl::StrCat(line, " at ", entry->file, ":", entry->line));
+  } else {
+    sparse.Warn(line);
+  }
+}
+
 // The routes of one service. On the wire every kind of RPC is a stream each
-// way, so all are declared as that. A generic service would be simpler, but
-// reflection would not list it.
+// way, so all are declared as that.
 class RawService final : public grpc::Service {
  public:
   // Returns the method's index.
@@ -79,10 +94,25 @@ class GrpcCall final : public Call,
     return {found->second.data(), found->second.size()};
   }
 
-  std::string Peer() const override { return rpc_->context.peer(); }
+  Peer peer() const override { return Peer::FromUri(rpc_->context.peer()); }
+
+  bool Certificate(std::vector<std::string>& names) const override {
+    const auto facts = rpc_->context.auth_context();
+    if (facts == nullptr ||
+        facts->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty()) {
+      return false;
+    }
+    for (const char* kind :
+         {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+      for (const grpc::string_ref& name : facts->FindPropertyValues(kind)) {
+        names.emplace_back(name.data(), name.size());
+      }
+    }
+    return true;
+  }
 
   void OnEnd(absl::AnyInvocable<void()> ended) override {
-    on_end_ = std::move(ended);
+    on_end_.push_back(std::move(ended));
   }
 
   void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) override {
@@ -156,7 +186,7 @@ class GrpcCall final : public Call,
       std::lock_guard lock(mutex_);
       closed_ = true;
     }
-    if (on_end_) std::exchange(on_end_, nullptr)();
+    for (auto& ended : std::exchange(on_end_, {})) ended();
     Landed();
   }
 
@@ -174,13 +204,13 @@ class GrpcCall final : public Call,
   bool closed_ = false;
   bool writing_ = false;
   grpc::ByteBuffer received_;
-  absl::AnyInvocable<void()> on_end_;
+  std::vector<absl::AnyInvocable<void()>> on_end_;
 };
 
 class GrpcTransport final : public Transport {
  public:
-  explicit GrpcTransport(std::vector<Route> routes)
-      : routes_(std::move(routes)) {}
+  GrpcTransport(std::vector<Route> routes, Admission& admission)
+      : routes_(std::move(routes)), admission_(admission) {}
 
   ~GrpcTransport() override {
     if (server_) {
@@ -194,15 +224,21 @@ class GrpcTransport final : public Transport {
     thread_.join();
   }
 
-  absl::Status Start() {
+  absl::Status Start(Options options) {
     // Never balanced: shutting gRPC down can wait 10 s for one of its pollers.
     grpc_init();
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    gpr_set_log_function(LogForGrpc);
+    credentials_ =
+        options.tls ? std::make_shared<TlsCredentials>(*std::move(options.tls))
+                    : grpc::InsecureServerCredentials();
     grpc::ServerBuilder builder;
     Configure(builder);
+    builder.AddChannelArgument(
+        GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+        static_cast<int>(options.handshake_timeout.count()));
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
+        credentials_);
     std::vector<std::pair<RawService*, int>> methods;
     for (const Route& route : routes_) {
       RawService& service =
@@ -229,9 +265,7 @@ class GrpcTransport final : public Transport {
  private:
   static void Configure(grpc::ServerBuilder& builder) {
     builder.SetMaxReceiveMessageSize(limits::kMessageBytes);
-    builder.SetResourceQuota(grpc::ResourceQuota()
-                                 .Resize(kNetworkMemory)
-                                 .SetMaxThreads(kReflectionThreads));
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kNetworkMemory));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                                kStreamsPerConnection);
     // By default a client that sends keepalive pings is thrown out.
@@ -251,7 +285,8 @@ class GrpcTransport final : public Transport {
                       &route](const std::shared_ptr<GrpcCall>& call) {
                        if (call == nullptr) return;
                        Accept(service, method, route);
-                       route.handler(call);
+                       if (admission_.Admit(route.path, call))
+                         route.handler(call);
                      });
   }
 
@@ -266,6 +301,8 @@ class GrpcTransport final : public Transport {
   }
 
   const std::vector<Route> routes_;
+  Admission& admission_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::map<std::string, RawService> services_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
@@ -278,9 +315,10 @@ class GrpcTransport final : public Transport {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
-    std::vector<Route> routes) {
-  auto transport = std::make_unique<GrpcTransport>(std::move(routes));
-  RETURN_IF_ERROR(transport->Start());
+    std::vector<Route> routes, Admission& admission, Options options) {
+  auto transport =
+      std::make_unique<GrpcTransport>(std::move(routes), admission);
+  RETURN_IF_ERROR(transport->Start(std::move(options)));
   return transport;
 }
 

@@ -1,17 +1,22 @@
 #ifndef SERVER_RPC_TRANSPORT_H_
 #define SERVER_RPC_TRANSPORT_H_
 
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/access/tls_files.h"
 #include "server/rpc/call.h"
 
 namespace polaris::server {
 
-// A gRPC server on a completion queue, with reflection. Handlers run on the
+class Admission;
+
+// A gRPC server on a completion queue. Handlers run on the
 // thread that read the network, so they must not block.
 class Transport {
  public:
@@ -21,8 +26,16 @@ class Transport {
     std::function<void(const std::shared_ptr<Call>&)> handler;
   };
 
+  struct Options {
+    // Without these, it speaks plaintext.
+    std::optional<TlsFiles> tls;
+    // For TLS and the start of HTTP/2 together.
+    std::chrono::milliseconds handshake_timeout;
+  };
+
+  // Every call passes `admission`, which must outlive the transport.
   static absl::StatusOr<std::unique_ptr<Transport>> Start(
-      std::vector<Route> routes);
+      std::vector<Route> routes, Admission& admission, Options options);
 
   // Cuts off the calls that are still open.
   virtual ~Transport() = default;

@@ -51,8 +51,9 @@ void Answer(Call& call, const absl::Status& status,
 void ServeOpenSession(SessionTable& sessions,
                       const std::shared_ptr<Call>& call) {
   ReadRequest<v1::OpenSessionRequest>(
-      call, [&sessions, call, peer = call->Peer()](const auto& request) {
-        const auto response = sessions.Open(request, peer);
+      call,
+      [&sessions, call, peer = call->peer().ToString()](const auto& request) {
+        const auto response = sessions.Open(request, call->identity(), peer);
         Answer(*call, response.status(),
                response.value_or(v1::OpenSessionResponse()));
       });
@@ -63,7 +64,7 @@ void ServeRenewSession(SessionTable& sessions,
   ReadRequest<v1::RenewSessionRequest>(
       call, [&sessions, call,
              token = std::string(call->Metadata(kSessionKey))](const auto&) {
-        Answer(*call, sessions.Find(token).status(),
+        Answer(*call, sessions.Find(token, call->identity()).status(),
                v1::RenewSessionResponse());
       });
 }
@@ -73,16 +74,17 @@ void ServeCloseSession(SessionTable& sessions,
   ReadRequest<v1::CloseSessionRequest>(
       call, [&sessions, call,
              token = std::string(call->Metadata(kSessionKey))](const auto&) {
-        sessions.Close(token, [call](const absl::Status& status) {
-          Answer(*call, status, v1::CloseSessionResponse());
-        });
+        sessions.Close(token, *call->identity(),
+                       [call](const absl::Status& status) {
+                         Answer(*call, status, v1::CloseSessionResponse());
+                       });
       });
 }
 
 void ServeListDevices(SessionTable& sessions,
                       const std::shared_ptr<Call>& call) {
   // It needs no session, but like any call it renews one that it names.
-  sessions.Find(call->Metadata(kSessionKey)).IgnoreError();
+  sessions.Find(call->Metadata(kSessionKey), call->identity()).IgnoreError();
   ReadRequest<v1::ListDevicesRequest>(call, [&sessions, call](const auto&) {
     call->Reply(Encode(ListDevices(sessions.cards())));
   });

@@ -1,4 +1,4 @@
-// What clients may ask of the daemon. docs/daemon.md lists these.
+// What clients may ask of the daemon. docs/limits.md lists these.
 #ifndef SERVER_SESSION_LIMITS_H_
 #define SERVER_SESSION_LIMITS_H_
 
@@ -14,6 +14,16 @@ inline constexpr uint64_t kBuffers = 1 << 22;
 inline constexpr uint64_t kQueuesPerSession = 1024;
 inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
 inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
+inline constexpr uint64_t kCalls = 32768;
+// With a config, a tenant gets half, so that it cannot shut the others out.
+inline constexpr uint64_t kSessionsPerTenant = kSessions / 2;
+inline constexpr uint64_t kBuffersPerTenant = kBuffers / 2;
+inline constexpr uint64_t kQueuedBytesPerTenant = kQueuedBytes / 2;
+inline constexpr uint64_t kCallsPerTenant = kCalls / 2;
+// For callers who have not authenticated, all together.
+inline constexpr uint64_t kStrangers = 2048;
+inline constexpr uint64_t kStrangerBytes = 64 * kMiB;
+inline constexpr uint64_t kHealthCalls = 1024;
 // A message of a copy stream, a batch, and any other request.
 inline constexpr uint64_t kMessageBytes = 8 * kMiB;
 inline constexpr uint64_t kBatchBytes = 2 * kMiB;

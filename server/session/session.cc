@@ -13,7 +13,7 @@ constexpr uint64_t kBytesPerCall = 32 * kKiB;
 }  // namespace
 
 Session::Session(std::shared_ptr<const Environment> environment,
-                 std::shared_ptr<const Tenant> tenant, std::string name,
+                 const std::shared_ptr<const Tenant>& tenant, std::string name,
                  std::chrono::milliseconds lease, uint64_t first_handle)
     : environment_(std::move(environment)),
       name_(std::move(name)),
@@ -21,12 +21,12 @@ Session::Session(std::shared_ptr<const Environment> environment,
       queued_bytes_(std::make_shared<Budget>(
           "bytes of open calls, queued commands and unacknowledged results in "
           "one session",
-          limits::kQueuedBytesPerSession, environment_->queued_bytes)),
+          limits::kQueuedBytesPerSession, tenant->holdings().queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers, std::move(tenant), name_,
+          environment_->cards, environment_->workers, tenant, name_,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
-                                   environment_->buffers),
+                                   tenant->holdings().buffers),
           first_handle)),
       sequencer_(std::make_shared<Sequencer>(
           [executor = executor_, keep = environment_](

@@ -28,16 +28,16 @@ class Session : public std::enable_shared_from_this<Session> {
     const Cards& cards;
     Workers& workers;
     Clock now;
-    std::shared_ptr<Budget> buffers;
-    std::shared_ptr<Budget> queued_bytes;
   };
 
   // `name` is for the log, where the token must not appear.
   Session(std::shared_ptr<const Environment> environment,
-          std::shared_ptr<const Tenant> tenant, std::string name,
+          const std::shared_ptr<const Tenant>& tenant, std::string name,
           std::chrono::milliseconds lease, uint64_t first_handle);
 
   const std::string& name() const { return name_; }
+
+  std::chrono::milliseconds lease() const { return lease_; }
 
   Workers& workers() const { return environment_->workers; }
 

@@ -46,8 +46,8 @@ class SessionFixture : public testing::Test {
  protected:
   SessionFixture() {
     SetLogLevel(LogLevel::kWarning);
-    token_ = table_.Open({}, "test").value().session();
-    session_ = table_.Find(token_).value();
+    token_ = table_.Open({}, identity_, "test").value().session();
+    session_ = table_.Find(token_, identity_).value();
     EXPECT_THAT(session_->Attach(caller_), IsOk());
   }
 
@@ -91,6 +91,10 @@ class SessionFixture : public testing::Test {
   }
 
   std::atomic<Instant> now_;
+  const std::shared_ptr<Tenant> tenant_ =
+      std::make_shared<Tenant>("test", Tenant::Settings{});
+  const std::shared_ptr<Identity> identity_ =
+      std::make_shared<Identity>(tenant_);
   const std::shared_ptr<Cards> cards_ = MakeCards(64 * kMiB, 2, 2);
   SessionTable table_{*cards_, {.now = [this] { return now_.load(); }}};
   const std::shared_ptr<FakeCaller> caller_ = std::make_shared<FakeCaller>();

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "proto/protocol.h"
@@ -14,6 +15,9 @@
 namespace polaris::server {
 namespace {
 
+constexpr size_t kEndingsKept = 2 * limits::kSessions;
+
+// Clients show this whole.
 absl::Status Lost(absl::string_view reason) {
   return absl::NotFoundError(
       absl::StrCat("the session is lost, with all its buffers: ", reason));
@@ -57,16 +61,11 @@ SessionTable::SessionTable(const Cards& cards, Options options)
     : options_(std::move(options)) {
   auto released = std::make_shared<std::promise<void>>();
   environment_released_ = released->get_future();
-  environment_.reset(
-      new Session::Environment{
-          cards, workers_, options_.now,
-          std::make_shared<Budget>("buffers in this daemon", limits::kBuffers),
-          std::make_shared<Budget>("bytes queued in this daemon",
-                                   limits::kQueuedBytes)},
-      [released](const Session::Environment* environment) {
-        delete environment;
-        released->set_value();
-      });
+  environment_.reset(new Session::Environment{cards, workers_, options_.now},
+                     [released](const Session::Environment* environment) {
+                       delete environment;
+                       released->set_value();
+                     });
 }
 
 SessionTable::~SessionTable() {
@@ -76,7 +75,8 @@ SessionTable::~SessionTable() {
 }
 
 absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
-    const v1::OpenSessionRequest& request, absl::string_view peer) {
+    const v1::OpenSessionRequest& request,
+    const std::shared_ptr<const Identity>& identity, absl::string_view peer) {
   RETURN_IF_ERROR(CheckVersion(request));
   uint64_t random[3];
   if (getentropy(random, sizeof(random)) != 0) {
@@ -96,71 +96,113 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
 
   std::unique_lock lock(mutex_);
   if (stopped_) return absl::UnavailableError("the daemon is stopping");
-  if (by_token_.size() == limits::kSessions) {
-    return Exhausted("past the limit of ", limits::kSessions,
-                     " sessions in this daemon");
-  }
-  const std::string name = absl::StrCat("session ", ++opened_);
-  by_token_[response.session()] = std::make_shared<Session>(
-      environment_, tenant_, name, lease, first_handle);
+  RETURN_IF_ERROR(identity->Check());
+  const std::shared_ptr<Tenant>& tenant = identity->tenant();
+  ASSIGN_OR_RETURN(Budget::Charge charge, tenant->holdings().sessions->Take(1));
+  const std::string name =
+      absl::StrCat("session ", ++opened_, " of tenant ", tenant->name());
+  by_token_[response.session()] = {
+      std::make_shared<Session>(environment_, tenant, name, lease,
+                                first_handle),
+      identity, std::move(charge)};
   lock.unlock();
-  Log(LogLevel::kInfo, absl::StrCat(name, " opened by ", peer));
+  Log(LogLevel::kInfo, absl::StrCat(name, " opened from ", peer));
   return response;
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(
-    absl::string_view token) {
+    absl::string_view token, const std::shared_ptr<const Identity>& identity) {
   std::lock_guard lock(mutex_);
-  const auto found = by_token_.find(token);
-  if (found == by_token_.end()) return UnknownToken(token);
-  found->second->Renew();
-  return found->second;
+  ASSIGN_OR_RETURN(const Entries::iterator found, Lookup(token, *identity));
+  Entry& entry = found->second;
+  entry.identity = identity;
+  entry.session->Renew();
+  return entry.session;
 }
 
-void SessionTable::Close(absl::string_view token,
+void SessionTable::Close(absl::string_view token, const Identity& identity,
                          absl::AnyInvocable<void(absl::Status)> done) {
   std::unique_lock lock(mutex_);
-  auto entry = by_token_.extract(token);
+  const absl::StatusOr<Entries::iterator> found = Lookup(token, identity);
+  if (found.ok())
+    return Retire(*found, "its client closed it", std::move(done));
   lock.unlock();
-  if (!entry) return done(UnknownToken(token));
-  Retire(std::move(entry.mapped()), "its client closed it", std::move(done));
+  done(found.status());
+}
+
+void SessionTable::CloseRevoked() {
+  std::lock_guard lock(mutex_);
+  for (auto next = by_token_.begin(); next != by_token_.end();) {
+    const auto entry = next++;
+    if (!entry->second.identity->Check().ok()) {
+      Retire(entry, "the operator revoked its access");
+    }
+  }
 }
 
 std::chrono::nanoseconds SessionTable::ExpireLeases() {
   const Instant now = options_.now();
-  Instant next = now + options_.grace;
+  Instant soonest = now + options_.grace;
   std::lock_guard lock(mutex_);
-  absl::erase_if(by_token_, [&](const auto& entry) {
-    const Instant expiry = entry.second->Expiry();
-    if (expiry <= now) {
-      Retire(entry.second, "its lease ran out");
-      return true;
+  for (auto next = by_token_.begin(); next != by_token_.end();) {
+    const auto entry = next++;
+    const Session& session = *entry->second.session;
+    if (const Instant expiry = session.Expiry(); expiry > now) {
+      soonest = std::min(soonest, expiry);
+    } else {
+      Retire(entry, absl::StrCat(
+                        "its lease ran out after ",
+                        absl::FormatDuration(absl::FromChrono(session.lease())),
+                        " of silence"));
     }
-    next = std::min(next, expiry);
-    return false;
-  });
-  return next - now;
+  }
+  return soonest - now;
 }
 
 void SessionTable::Stop() {
   std::unique_lock lock(mutex_);
   stopped_ = true;
-  const auto sessions = std::exchange(by_token_, {});
+  const Entries entries = std::exchange(by_token_, {});
   lock.unlock();
-  for (const auto& [token, session] : sessions) {
-    session->Close(Lost("the daemon is stopping"));
+  for (const auto& [token, entry] : entries) {
+    entry.session->Close(Lost("the daemon is stopping"));
   }
 }
 
-void SessionTable::Retire(std::shared_ptr<Session> session,
-                          absl::string_view reason,
+absl::StatusOr<SessionTable::Entries::iterator> SessionTable::Lookup(
+    absl::string_view token, const Identity& identity) {
+  RETURN_IF_ERROR(identity.Check());
+  if (const auto found = by_token_.find(token);
+      found != by_token_.end() &&
+      found->second.identity->tenant() == identity.tenant()) {
+    return found;
+  }
+  if (const auto ended = endings_.find(token);
+      ended != endings_.end() &&
+      ended->second.tenant == identity.tenant()->name()) {
+    return ended->second.why;
+  }
+  return UnknownToken(token);
+}
+
+void SessionTable::Retire(Entries::iterator entry, std::string reason,
                           absl::AnyInvocable<void(absl::Status)> done) {
-  workers_.Post(
-      [session = std::move(session), reason, done = std::move(done)]() mutable {
-        session->Close(Lost(reason));
-        Log(LogLevel::kInfo, absl::StrCat(session->name(), " ended: ", reason));
-        if (done) done(absl::OkStatus());
-      });
+  endings_[entry->first] = {entry->second.identity->tenant()->name(),
+                            Lost(reason)};
+  endings_by_age_.push_back(entry->first);
+  if (endings_by_age_.size() > kEndingsKept) {
+    endings_.erase(endings_by_age_.front());
+    endings_by_age_.pop_front();
+  }
+  std::shared_ptr<Session> session = std::move(entry->second.session);
+  // First, so that whoever hears of the end can open another.
+  by_token_.erase(entry);
+  workers_.Post([session = std::move(session), reason = std::move(reason),
+                 done = std::move(done)]() mutable {
+    session->Close(Lost(reason));
+    Log(LogLevel::kInfo, absl::StrCat(session->name(), " ended: ", reason));
+    if (done) done(absl::OkStatus());
+  });
 }
 
 }  // namespace polaris::server

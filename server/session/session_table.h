@@ -2,6 +2,7 @@
 #define SERVER_SESSION_SESSION_TABLE_H_
 
 #include <chrono>
+#include <deque>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -30,15 +31,23 @@ class SessionTable {
 
   const Cards& cards() const { return environment_->cards; }
 
+  // The session is for the identity's tenant. To any other tenant, its token is
+  // one that never was.
   absl::StatusOr<v1::OpenSessionResponse> Open(
-      const v1::OpenSessionRequest& request, absl::string_view peer);
+      const v1::OpenSessionRequest& request,
+      const std::shared_ptr<const Identity>& identity, absl::string_view peer);
 
   // Renews the lease too.
-  absl::StatusOr<std::shared_ptr<Session>> Find(absl::string_view token);
+  absl::StatusOr<std::shared_ptr<Session>> Find(
+      absl::string_view token, const std::shared_ptr<const Identity>& identity);
 
   // Calls `done` once the session's memory is free, on any thread.
-  void Close(absl::string_view token,
+  void Close(absl::string_view token, const Identity& identity,
              absl::AnyInvocable<void(absl::Status)> done);
+
+  // Closes the sessions whose latest call was by an identity now revoked. One
+  // whose client has moved on to the tenant's next token stays.
+  void CloseRevoked();
 
   // Closes the sessions whose lease has run out. Returns how long it will be
   // before another can.
@@ -48,12 +57,24 @@ class SessionTable {
   void Stop();
 
  private:
-  void Retire(std::shared_ptr<Session> session, absl::string_view reason,
+  struct Entry {
+    std::shared_ptr<Session> session;
+    std::shared_ptr<const Identity> identity;
+    Budget::Charge charge;
+  };
+  using Entries = absl::flat_hash_map<std::string, Entry>;
+  struct Ending {
+    std::string tenant;
+    absl::Status why;
+  };
+
+  // These need the lock.
+  absl::StatusOr<Entries::iterator> Lookup(absl::string_view token,
+                                           const Identity& identity);
+  void Retire(Entries::iterator entry, std::string reason,
               absl::AnyInvocable<void(absl::Status)> done = nullptr);
 
   const Options options_;
-  const std::shared_ptr<Tenant> tenant_ = std::make_shared<Tenant>(
-      "default", Tenant::Settings{.administrator = true});
   Workers workers_;
   std::future<void> environment_released_;
   std::shared_ptr<const Session::Environment> environment_;
@@ -61,7 +82,10 @@ class SessionTable {
   std::mutex mutex_;
   bool stopped_ = false;
   uint64_t opened_ = 0;
-  absl::flat_hash_map<std::string, std::shared_ptr<Session>> by_token_;
+  Entries by_token_;
+  // The latest sessions to end, so that a client which was away learns why.
+  absl::flat_hash_map<std::string, Ending> endings_;
+  std::deque<std::string> endings_by_age_;
 };
 
 }  // namespace polaris::server

@@ -1,6 +1,7 @@
 #ifndef SERVER_SESSION_TENANT_H_
 #define SERVER_SESSION_TENANT_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -10,8 +11,28 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/budget.h"
+#include "server/session/limits.h"
 
 namespace polaris::server {
+
+// What a tenant, or the whole daemon, holds of the things that are limited.
+struct Holdings {
+  // They start with the daemon's limits. `whose` is such as "in this daemon".
+  explicit Holdings(absl::string_view whose, const Holdings* parent = nullptr) {
+    const auto make = [&](std::shared_ptr<Budget> Holdings::*budget,
+                          absl::string_view what, uint64_t limit) {
+      this->*budget =
+          std::make_shared<Budget>(absl::StrCat(what, " ", whose), limit,
+                                   parent ? parent->*budget : nullptr);
+    };
+    make(&Holdings::sessions, "sessions", limits::kSessions);
+    make(&Holdings::buffers, "buffers", limits::kBuffers);
+    make(&Holdings::queued_bytes, "bytes queued", limits::kQueuedBytes);
+    make(&Holdings::calls, "open calls", limits::kCalls);
+  }
+
+  std::shared_ptr<Budget> sessions, buffers, queued_bytes, calls;
+};
 
 // Someone whose sessions share quotas and a turn at the cards. Thread-safe.
 class Tenant {
@@ -28,17 +49,25 @@ class Tenant {
     // The names of those it may use; empty for all.
     std::set<std::string> xclbins = {};
     bool administrator = false;
+    bool upload = false;
+    uint64_t sessions = limits::kSessions;
+    uint64_t buffers = limits::kBuffers;
+    uint64_t queued_bytes = limits::kQueuedBytes;
+    uint64_t calls = limits::kCalls;
   };
 
-  Tenant(std::string name, Settings settings)
+  // What it holds also counts against `daemon`.
+  Tenant(std::string name, Settings settings, const Holdings* daemon = nullptr)
       : name_(std::move(name)),
         memory_(std::make_shared<Budget>(
-            absl::StrCat("bytes of device memory for tenant ", name_), 0)) {
+            absl::StrCat("bytes of device memory for tenant ", name_), 0)),
+        holdings_("for tenant " + name_, daemon) {
     Update(std::move(settings));
   }
 
   const std::string& name() const { return name_; }
   const std::shared_ptr<Budget>& memory() const { return memory_; }
+  const Holdings& holdings() const { return holdings_; }
 
   std::shared_ptr<const Settings> settings() const {
     std::lock_guard lock(mutex_);
@@ -49,14 +78,41 @@ class Tenant {
   void Update(Settings settings) {
     std::lock_guard lock(mutex_);
     memory_->SetLimit(settings.memory);
+    holdings_.sessions->SetLimit(settings.sessions);
+    holdings_.buffers->SetLimit(settings.buffers);
+    holdings_.queued_bytes->SetLimit(settings.queued_bytes);
+    holdings_.calls->SetLimit(settings.calls);
     settings_ = std::make_shared<const Settings>(std::move(settings));
   }
 
  private:
   const std::string name_;
   const std::shared_ptr<Budget> memory_;
+  const Holdings holdings_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Settings> settings_;
+};
+
+// One way to be a tenant, such as one of its tokens. Thread-safe.
+class Identity {
+ public:
+  explicit Identity(std::shared_ptr<Tenant> tenant)
+      : tenant_(std::move(tenant)) {}
+
+  const std::shared_ptr<Tenant>& tenant() const { return tenant_; }
+
+  // Whoever keeps something for an identity checks this under the lock that it
+  // later sweeps with, so that nothing slips in behind the sweep.
+  absl::Status Check() const {
+    if (!revoked_) return absl::OkStatus();
+    return absl::UnauthenticatedError(absl::StrCat(
+        "the operator has revoked this access to tenant ", tenant_->name()));
+  }
+  void Revoke() { revoked_ = true; }
+
+ private:
+  const std::shared_ptr<Tenant> tenant_;
+  std::atomic<bool> revoked_ = false;
 };
 
 }  // namespace polaris::server

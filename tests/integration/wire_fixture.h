@@ -108,7 +108,7 @@ class WireFixture : public testing::Test {
 
   static std::unique_ptr<Server> StartServer() {
     SetLogLevel(LogLevel::kWarning);
-    Server::Options options{{"", "127.0.0.1", 0}, false, {}};
+    Server::Options options{{"", "127.0.0.1", 0}};
     options.sessions.grace = std::chrono::minutes(10);
     return Server::Start(MakeCards(256 * kMiB), options).value();
   }

@@ -1,0 +1,167 @@
+#include "server/access/roster.h"
+
+#include <openssl/crypto.h>
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace polaris::server {
+namespace {
+
+constexpr uint64_t kLargestConfig = kMiB;
+
+template <typename... Parts>
+absl::Status Unknown(const Parts&... parts) {
+  return absl::UnauthenticatedError(absl::StrCat(parts...));
+}
+
+absl::StatusOr<std::vector<TenantEntry>> ReadConfig(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kLargestConfig));
+  return ParseConfig(text);
+}
+
+// These are no errors: refusing a file that takes away a tenant's last token
+// would leave that token in force.
+void WarnIfUnreachable(const TenantEntry& entry, bool client_ca) {
+  for (const Credential& credential : entry.credentials) {
+    if (client_ca || credential.kind != Credential::Kind::kCertificate) return;
+  }
+  Log(LogLevel::kWarning,
+      absl::StrCat("nobody can be tenant ", entry.name, ": ",
+                   entry.credentials.empty()
+                       ? "it has no token_sha256 or certificate_name"
+                       : "a certificate_name needs --tls_client_ca"));
+}
+
+}  // namespace
+
+Roster::Roster(Policy policy) : policy_(std::move(policy)) {
+  if (!policy_.config.empty()) return;
+  everyone_ = std::make_shared<Identity>(std::make_shared<Tenant>(
+      "default", Tenant::Settings{.administrator = true, .upload = true},
+      &daemon_));
+}
+
+absl::Status Roster::Load() {
+  if (everyone_) return absl::OkStatus();
+  absl::StatusOr<std::vector<TenantEntry>> entries = ReadConfig(policy_.config);
+  if (!entries.ok()) {
+    return Prefixed(entries.status(), "--config: ", policy_.config, ": ");
+  }
+  for (const TenantEntry& entry : *entries) {
+    WarnIfUnreachable(entry, policy_.client_ca);
+  }
+  const size_t count = entries->size();
+  Replace(*std::move(entries));
+  Log(LogLevel::kInfo,
+      absl::StrCat("read ", count, count == 1 ? " tenant" : " tenants",
+                   " from ", policy_.config));
+  return absl::OkStatus();
+}
+
+void Roster::Replace(std::vector<TenantEntry> entries) {
+  std::lock_guard lock(mutex_);
+  auto old_tenants = std::exchange(tenants_, {});
+  auto old_identities = std::exchange(identities_, {});
+  for (TenantEntry& entry : entries) {
+    std::shared_ptr<Tenant>& tenant = tenants_[entry.name];
+    tenant = std::move(old_tenants[entry.name]);
+    if (tenant) {
+      tenant->Update(std::move(entry.settings));
+    } else {
+      tenant = std::make_shared<Tenant>(entry.name, std::move(entry.settings),
+                                        &daemon_);
+    }
+    for (const Credential& credential : entry.credentials) {
+      const auto old = old_identities.find(credential);
+      if (old != old_identities.end() && old->second->tenant() == tenant) {
+        identities_.insert(old_identities.extract(old));
+      } else {
+        identities_[credential] = std::make_shared<Identity>(tenant);
+      }
+    }
+  }
+  for (const auto& [credential, identity] : old_identities) identity->Revoke();
+}
+
+Roster::Found Roster::Identify(const Evidence& evidence) const {
+  const bool has_token = !evidence.authorization.empty();
+  if (has_token && !policy_.tls && !evidence.on_this_machine) {
+    return Unknown(
+        "a token is not accepted in plaintext from another machine; the daemon "
+        "needs --tls_cert and --tls_key, and this token should be replaced");
+  }
+  if (everyone_) {
+    if (evidence.certified || !policy_.client_ca) return everyone_;
+    return Unknown(
+        "this daemon needs a client certificate; set POLARIS_TLS_CERT and "
+        "POLARIS_TLS_KEY");
+  }
+  if (has_token) return ByToken(evidence.authorization);
+  if (evidence.certified) return ByCertificate(evidence.certificate_names);
+  return Anonymous(evidence.on_this_machine);
+}
+
+Roster::Found Roster::ByToken(absl::string_view authorization) const {
+  constexpr absl::string_view kScheme = "bearer ";
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
+    return Unknown("the metadata entry `authorization` must be `Bearer TOKEN`");
+  }
+  const std::vector<std::string> hashes = TokenHashes(
+      absl::StripAsciiWhitespace(authorization.substr(kScheme.size())));
+  std::shared_ptr<const Identity> found;
+  std::lock_guard lock(mutex_);
+  // Every hash is compared in full, so the time taken tells nothing of them.
+  for (const auto& [credential, identity] : identities_) {
+    if (credential.kind != Credential::Kind::kToken) continue;
+    for (const std::string& hash : hashes) {
+      if (CRYPTO_memcmp(hash.data(), credential.value.data(), hash.size()) ==
+          0) {
+        found = identity;
+      }
+    }
+  }
+  if (found) return found;
+  return Unknown("no tenant of this daemon has this token");
+}
+
+Roster::Found Roster::ByCertificate(
+    const std::vector<std::string>& names) const {
+  std::shared_ptr<const Identity> found;
+  std::lock_guard lock(mutex_);
+  for (const std::string& name : names) {
+    const auto match = identities_.find({Credential::Kind::kCertificate, name});
+    if (match == identities_.end()) continue;
+    if (found && found->tenant() != match->second->tenant()) {
+      return Unknown("the client certificate has names of two tenants, ",
+                     found->tenant()->name(), " and ",
+                     match->second->tenant()->name());
+    }
+    if (!found) found = match->second;
+  }
+  if (found) return found;
+  return Unknown("no tenant of this daemon has a name of the client ",
+                 "certificate: ", Quoted(absl::StrJoin(names, ", ")));
+}
+
+Roster::Found Roster::Anonymous(bool on_this_machine) const {
+  std::lock_guard lock(mutex_);
+  const auto match = identities_.find({Credential::Kind::kAnonymous, ""});
+  if (match != identities_.end() &&
+      (on_this_machine || policy_.allow_insecure)) {
+    return match->second;
+  }
+  return Unknown(
+      "this daemon needs a token; set POLARIS_TOKEN_FILE, or send the metadata "
+      "entry `authorization: Bearer TOKEN`",
+      policy_.client_ca ? "; or show a client certificate" : "");
+}
+
+}  // namespace polaris::server

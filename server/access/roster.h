@@ -1,0 +1,71 @@
+#ifndef SERVER_ACCESS_ROSTER_H_
+#define SERVER_ACCESS_ROSTER_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "server/access/config.h"
+
+namespace polaris::server {
+
+// The daemon's tenants, and how to know them. Thread-safe.
+class Roster {
+ public:
+  // How the daemon was started.
+  struct Policy {
+    // The file of tenants. With none there is one tenant, "default".
+    std::string config;
+    bool tls = false;
+    bool client_ca = false;
+    bool allow_insecure = false;
+
+    bool authenticates() const { return !config.empty() || client_ca; }
+  };
+
+  // What is known of a caller.
+  struct Evidence {
+    bool on_this_machine = false;
+    // The metadata entry; empty if there is none.
+    absl::string_view authorization = {};
+    // Whether TLS has verified a certificate, and the names in it.
+    bool certified = false;
+    std::vector<std::string> certificate_names = {};
+  };
+
+  // With a config, it knows nobody before Load().
+  explicit Roster(Policy policy);
+
+  // Reads the config, if there is one. A tenant that stays takes its new
+  // settings, and an identity that does not is revoked. A failure changes
+  // nothing.
+  absl::Status Load();
+
+  // Fails with UNAUTHENTICATED. A credential that is wrong is never passed over
+  // for a weaker one.
+  absl::StatusOr<std::shared_ptr<const Identity>> Identify(
+      const Evidence& evidence) const;
+
+ private:
+  using Found = absl::StatusOr<std::shared_ptr<const Identity>>;
+
+  void Replace(std::vector<TenantEntry> entries);
+  Found ByToken(absl::string_view authorization) const;
+  Found ByCertificate(const std::vector<std::string>& names) const;
+  Found Anonymous(bool on_this_machine) const;
+
+  const Policy policy_;
+  const Holdings daemon_{"in this daemon"};
+  // Null if there is a config.
+  std::shared_ptr<const Identity> everyone_;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Tenant>> tenants_;
+  std::map<Credential, std::shared_ptr<Identity>> identities_;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_ACCESS_ROSTER_H_

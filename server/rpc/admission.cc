@@ -1,0 +1,77 @@
+#include "server/rpc/admission.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "base/status.h"
+
+namespace polaris::server {
+
+Admission::Admission(const Roster& roster, Strangers* strangers)
+    : roster_(roster),
+      strangers_(strangers),
+      health_calls_(limits::kHealthCalls) {}
+
+bool Admission::Admit(absl::string_view path,
+                      const std::shared_ptr<Call>& call) {
+  if (absl::StartsWith(path, "/grpc.health.v1.Health/")) {
+    AdmitAnyone(call);
+    return true;
+  }
+  const absl::Status status = AdmitTenant(call);
+  if (status.ok()) return true;
+  if (absl::IsUnauthenticated(status)) {
+    log_.Warn(absl::StrCat("refused ", call->peer().ToString(), ": ",
+                           status.message()));
+  }
+  call->Finish(status);
+  return false;
+}
+
+void Admission::EndRevoked() {
+  std::vector<std::shared_ptr<Call>> revoked;
+  {
+    std::lock_guard lock(mutex_);
+    for (const auto& [key, open] : calls_) {
+      if (!open.call->identity()->Check().ok()) revoked.push_back(open.call);
+    }
+  }
+  for (const auto& call : revoked) call->Finish(call->identity()->Check());
+}
+
+absl::Status Admission::AdmitTenant(const std::shared_ptr<Call>& call) {
+  const Peer peer = call->peer();
+  Roster::Evidence evidence{peer.on_this_machine(),
+                            call->Metadata("authorization")};
+  evidence.certified = call->Certificate(evidence.certificate_names);
+  ASSIGN_OR_RETURN(call->identity_, roster_.Identify(evidence));
+  if (strangers_ != nullptr) strangers_->Trust(peer);
+  ASSIGN_OR_RETURN(Budget::Charge charge,
+                   call->identity()->tenant()->holdings().calls->Take(1));
+  std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(call->identity()->Check());
+  calls_[call.get()] = {call, std::move(charge)};
+  call->OnEnd([this, key = call.get()] {
+    std::lock_guard lock(mutex_);
+    calls_.erase(key);
+  });
+  return absl::OkStatus();
+}
+
+void Admission::AdmitAnyone(const std::shared_ptr<Call>& call) {
+  const std::string host = call->peer().host;
+  const auto id = reinterpret_cast<uintptr_t>(call.get());
+  call->OnEnd([this, host, id] {
+    std::lock_guard lock(mutex_);
+    health_calls_.Remove(host, id);
+  });
+  std::unique_lock lock(mutex_);
+  const auto oldest = health_calls_.Add(host, id, call);
+  lock.unlock();
+  if (!oldest) return;
+  (*oldest)->Finish(Exhausted("past the limit of ", limits::kHealthCalls,
+                              " open health calls in this daemon"));
+}
+
+}  // namespace polaris::server

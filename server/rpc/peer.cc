@@ -1,0 +1,54 @@
+#include "server/rpc/peer.h"
+
+#include <arpa/inet.h>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace polaris::server {
+namespace {
+constexpr char kUnix[] = "unix";
+}  // namespace
+
+Peer Peer::FromUri(absl::string_view uri) {
+  if (absl::StartsWith(uri, kUnix)) return {kUnix};
+  Peer peer;
+  const size_t colon = uri.rfind(':');
+  absl::string_view host = uri.substr(0, colon);
+  // The brackets of an IPv6 address are escaped, and a zone starts with % too.
+  if (!(absl::ConsumePrefix(&host, "ipv4:") ||
+        absl::ConsumePrefix(&host, "ipv6:%5B") ||
+        absl::ConsumePrefix(&host, "ipv6:[")) ||
+      !absl::SimpleAtoi(uri.substr(colon + 1), &peer.port)) {
+    return {"unknown"};
+  }
+  peer.host = std::string(host.substr(0, host.find_first_of("%]")));
+  return peer;
+}
+
+Peer Peer::FromName(const SocketName& name) {
+  const auto* v4 = reinterpret_cast<const sockaddr_in*>(name.get());
+  const auto* v6 = reinterpret_cast<const sockaddr_in6*>(name.get());
+  char text[INET6_ADDRSTRLEN] = "";
+  if (name.family() == AF_INET) {
+    inet_ntop(AF_INET, &v4->sin_addr, text, sizeof(text));
+  } else if (IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr)) {
+    inet_ntop(AF_INET, &v6->sin6_addr.s6_addr32[3], text, sizeof(text));
+  } else {
+    inet_ntop(AF_INET6, &v6->sin6_addr, text, sizeof(text));
+  }
+  // The port is in the same place in both families.
+  return {text, ntohs(v4->sin_port)};
+}
+
+bool Peer::on_this_machine() const {
+  return host == kUnix || host == "::1" || absl::StartsWith(host, "127.");
+}
+
+std::string Peer::ToString() const {
+  return host == kUnix ? "the Unix socket" : Address{"", host, port}.ToString();
+}
+
+}  // namespace polaris::server

@@ -1,0 +1,65 @@
+#ifndef SERVER_RPC_TLS_CREDENTIALS_H_
+#define SERVER_RPC_TLS_CREDENTIALS_H_
+
+#include <grpc/grpc_security.h>
+#include <grpcpp/security/server_credentials.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "server/access/tls_files.h"
+
+namespace polaris::server {
+
+// gRPC's TLS, with the files as they are when each connection arrives. The C++
+// API has no way to gRPC's callback for that, and its file watcher would put a
+// key in force that does not match its certificate.
+class TlsCredentials final : public grpc::ServerCredentials {
+ public:
+  explicit TlsCredentials(TlsFiles files) : files_(std::move(files)) {}
+
+  void SetAuthMetadataProcessor(
+      const std::shared_ptr<grpc::AuthMetadataProcessor>& /*unused*/) override {
+  }
+
+ private:
+  int AddPortToServer(const std::string& address,
+                      grpc_server* server) override {
+    // A certificate is verified if there is one. A caller with none may still
+    // have a token or ask for health, and otherwise is told what it lacks.
+    grpc_server_credentials* credentials =
+        grpc_ssl_server_credentials_create_with_options(
+            grpc_ssl_server_credentials_create_options_using_config_fetcher(
+                files_.pem().client_ca.empty()
+                    ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                    : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY,
+                Fetch, this));
+    const int port =
+        grpc_server_add_http2_port(server, address.c_str(), credentials);
+    grpc_server_credentials_release(credentials);
+    return port;
+  }
+
+  // gRPC calls this under a lock: at its start, and inside Transport::Adopt().
+  static grpc_ssl_certificate_config_reload_status Fetch(
+      void* argument, grpc_ssl_server_certificate_config** config) {
+    auto& self = *static_cast<TlsCredentials*>(argument);
+    if (std::exchange(self.started_, true) && !self.files_.Refresh()) {
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    }
+    const TlsFiles::Set& pem = self.files_.pem();
+    const grpc_ssl_pem_key_cert_pair pair{pem.key.c_str(),
+                                          pem.certificate.c_str()};
+    *config = grpc_ssl_server_certificate_config_create(
+        pem.client_ca.empty() ? nullptr : pem.client_ca.c_str(), &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  TlsFiles files_;
+  bool started_ = false;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_RPC_TLS_CREDENTIALS_H_
