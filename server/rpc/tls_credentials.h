@@ -51,8 +51,12 @@ class TlsCredentials final : public grpc::ServerCredentials {
     const TlsFiles::Set& pem = self.files_.pem();
     const grpc_ssl_pem_key_cert_pair pair{pem.key.c_str(),
                                           pem.certificate.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(
-        pem.client_ca.empty() ? nullptr : pem.client_ca.c_str(), &pair, 1);
+    // gRPC asserts that there are roots, even if it asks no client for a
+    // certificate and so never uses them.
+    const std::string& roots =
+        pem.client_ca.empty() ? pem.certificate : pem.client_ca;
+    *config =
+        grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
