@@ -11,6 +11,7 @@
 #include <grpcpp/support/async_stream.h>
 
 #include <chrono>
+#include <future>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -72,11 +73,14 @@ class RawService final : public grpc::Service {
 class GrpcCall final : public Call,
                        public std::enable_shared_from_this<GrpcCall> {
  public:
-  // Waits for a call of the method. `then` learns whether one came.
+  // Waits for a call of the method. `then` learns whether one came. `in_use` is
+  // held for as long as the call may use the queue.
   static void Accept(RawService& service, int method,
                      grpc::ServerCompletionQueue& queue,
+                     std::shared_ptr<void> in_use,
                      absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
     auto call = std::make_shared<GrpcCall>();
+    call->rpc_->in_use = std::move(in_use);
     Tag* ended = new Tag([call](bool) { call->Ended(); });
     call->rpc_->context.AsyncNotifyWhenDone(ended);
     service.RequestAsyncBidiStreaming(
@@ -166,6 +170,7 @@ class GrpcCall final : public Call,
 
  private:
   struct Rpc {
+    std::shared_ptr<void> in_use;
     grpc::ServerContext context;
     Stream stream{&context};
   };
@@ -216,9 +221,11 @@ class GrpcTransport final : public Transport {
     if (server_) {
       {
         std::lock_guard lock(mutex_);
-        stopping_ = true;
+        in_use_.reset();
       }
       server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+      // Handlers may still run, and gRPC aborts if they find the queue shut.
+      unused_.get_future().wait();
     }
     queue_->Shutdown();
     thread_.join();
@@ -279,8 +286,8 @@ class GrpcTransport final : public Transport {
 
   void Accept(RawService& service, int method, const Route& route) {
     std::lock_guard lock(mutex_);
-    if (stopping_) return;
-    GrpcCall::Accept(service, method, *queue_,
+    if (!in_use_) return;
+    GrpcCall::Accept(service, method, *queue_, in_use_,
                      [this, &service, method,
                       &route](const std::shared_ptr<GrpcCall>& call) {
                        if (call == nullptr) return;
@@ -309,7 +316,9 @@ class GrpcTransport final : public Transport {
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::thread thread_;
   std::mutex mutex_;
-  bool stopping_ = false;
+  std::promise<void> unused_;
+  // Null once no more calls are accepted.
+  std::shared_ptr<void> in_use_{this, [this](void*) { unused_.set_value(); }};
 };
 
 }  // namespace
