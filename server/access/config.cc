@@ -9,7 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "polaris/v1/config.pb.h"
 #include "proto/text_format.h"
@@ -30,11 +32,38 @@ std::string FieldsOf(const google::protobuf::Descriptor& type) {
   return names;
 }
 
+template <typename... Parts>
+absl::Status Bad(size_t line, const Parts&... parts) {
+  return Invalid("line ", line, ": ", parts...);
+}
+
+// Protobuf reports an unknown name or truth value at whatever follows it, which
+// can be lines further on. Its complaint ends with the word, in quotes.
+size_t LineOfWord(absl::string_view complaint, size_t reported,
+                  absl::string_view text) {
+  if (!absl::ConsumeSuffix(&complaint, "\".") ||
+      absl::StartsWith(complaint, "Expected")) {
+    return reported;
+  }
+  const absl::string_view word = complaint.substr(complaint.rfind('"') + 1);
+  const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
+  for (size_t line = std::min(reported, lines.size()); line > 0; --line) {
+    const absl::string_view whole = lines[line - 1];
+    if (absl::StrContains(whole.substr(0, whole.find('#')), word)) return line;
+  }
+  return reported;
+}
+
 // Protobuf's messages quote the text, so each gives way to one of ours.
-absl::Status WithoutQuotes(const absl::Status& failure) {
-  if (!absl::StartsWith(failure.message(), "line ")) return failure;
+absl::Status WithoutQuotes(const absl::Status& failure,
+                           absl::string_view text) {
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(failure.message(), absl::MaxSplits(": ", 1));
+  size_t line = 0;
+  if (!absl::SimpleAtoi(absl::StripPrefix(parts.first, "line "), &line)) {
+    return failure;
+  }
+  line = LineOfWord(parts.second, line, text);
   const std::pair<const char*, std::string> wordings[] = {
       {"Message type \"polaris.v1.Config\"",
        "there is no such field; the file has " +
@@ -54,12 +83,12 @@ absl::Status WithoutQuotes(const absl::Status& failure) {
   };
   for (const auto& [theirs, ours] : wordings) {
     if (absl::StartsWith(parts.second, theirs)) {
-      return Invalid(parts.first, ": ", ours);
+      return Bad(line, ours);
     }
   }
-  return Invalid(parts.first,
-                 ": it is not protobuf text format; check the braces and "
-                 "quotes, and start comments with #");
+  return Bad(line,
+             "it is not protobuf text format; check the braces and "
+             "quotes, and start comments with #");
 }
 
 // Where the fields of one message stand.
@@ -85,11 +114,6 @@ class Lines {
   const google::protobuf::Descriptor& type_;
   const int start_;
 };
-
-template <typename... Parts>
-absl::Status Bad(int line, const Parts&... parts) {
-  return Invalid("line ", line, ": ", parts...);
-}
 
 bool IsName(absl::string_view name) {
   return !name.empty() && name.size() <= kLongestName &&
@@ -218,7 +242,7 @@ absl::StatusOr<std::vector<TenantEntry>> ParseConfig(absl::string_view text) {
   Places places;
   if (const absl::Status status = ParseTextFormat(text, config, &places);
       !status.ok()) {
-    return WithoutQuotes(status);
+    return WithoutQuotes(status, text);
   }
   const Lines lines(places, *v1::Config::descriptor(), 1);
   if (config.version() != 1) {
