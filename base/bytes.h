@@ -43,6 +43,12 @@ SharedBytes MakeSharedBytes(size_t size, Fill fill) {
   return {{block.get(), size}, std::move(block)};
 }
 
+inline SharedBytes CopyOf(ByteSpan bytes) {
+  return MakeSharedBytes(bytes.size(), [bytes](std::byte* copy) {
+    std::memcpy(copy, bytes.data(), bytes.size());
+  });
+}
+
 // Reads several spans as if they were one. Does not own them.
 class ByteReader {
  public:

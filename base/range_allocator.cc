@@ -36,6 +36,16 @@ bool RangeAllocator::TakeExactly(uint64_t start, uint64_t size) {
   return true;
 }
 
+void RangeAllocator::HandOver(uint64_t start, uint64_t size,
+                              RangeAllocator& other) {
+  auto next = size_by_start_.lower_bound(start);
+  while (next != size_by_start_.end() && next->first < start + size) {
+    const auto [first, length] = *next++;
+    Remove(first, length);
+    other.Give(first, length);
+  }
+}
+
 void RangeAllocator::Remove(uint64_t start, uint64_t size) {
   size_by_start_.erase(start);
   size_and_start_.erase({size, start});

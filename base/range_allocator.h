@@ -22,6 +22,9 @@ class RangeAllocator {
   // Withdraws this range if it is all free and touches no other free range.
   bool TakeExactly(uint64_t start, uint64_t size);
 
+  // Gives `other` the free ranges within this one, which none crosses.
+  void HandOver(uint64_t start, uint64_t size, RangeAllocator& other);
+
  private:
   void Remove(uint64_t start, uint64_t size);
 

@@ -2,29 +2,88 @@
 
 #include <utility>
 
+#include "absl/algorithm/container.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/text.h"
 
 namespace polaris::server {
 
-absl::StatusOr<Catalogue> Catalogue::Create(const xclbin::Metadata& xclbin,
-                                            absl::string_view size_rules) {
-  auto rules = SizeRule::ParseAll(size_rules, xclbin);
-  if (!rules.ok()) return Prefixed(rules.status(), "bad size rules: ");
-  Catalogue catalogue;
-  for (const xclbin::Kernel& kernel : xclbin.kernels) {
-    Entry entry{catalogue.entries_.size(), &kernel, std::nullopt};
-    if (auto rule = rules->extract(kernel.name)) {
-      entry.rule = std::move(rule.mapped());
+Catalogue::Catalogue(
+    const ApprovedXclbins& all,
+    absl::FunctionRef<absl::Status(const xclbin::Metadata&)> accepts) {
+  for (const std::shared_ptr<const ApprovedXclbin>& each : all) {
+    if (absl::Status status = accepts(each->metadata()); !status.ok()) {
+      refused_.emplace(each->name, std::move(status));
+      continue;
     }
-    catalogue.index_by_name_.emplace(kernel.name, entry.index);
-    catalogue.entries_.push_back(std::move(entry));
+    xclbins_.push_back(each);
+    const std::vector<xclbin::Kernel>& kernels = each->metadata().kernels;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      by_kernel_[kernels[i].name].push_back({each, i});
+    }
   }
-  return catalogue;
 }
 
-const Catalogue::Entry* Catalogue::Find(absl::string_view kernel) const {
-  const auto found = index_by_name_.find(kernel);
-  return found == index_by_name_.end() ? nullptr : &entries_[found->second];
+std::shared_ptr<const ApprovedXclbin> Catalogue::Find(
+    const xclbin::Image* image) const {
+  const auto found = absl::c_find_if(
+      xclbins_, [&](const auto& each) { return each->image.get() == image; });
+  return found == xclbins_.end() ? nullptr : *found;
+}
+
+absl::StatusOr<Catalogue::Entry> Catalogue::Resolve(const Query& query) const {
+  absl::InlinedVector<const Entry*, 4> matches;
+  if (const auto all = by_kernel_.find(query.kernel); all != by_kernel_.end()) {
+    for (const Entry& entry : all->second) {
+      const std::string& name = entry.xclbin->name;
+      if ((query.xclbin.empty() || query.xclbin == name) &&
+          query.may_use(name)) {
+        matches.push_back(&entry);
+      }
+    }
+  }
+  if (matches.size() == 1) return *matches[0];
+  if (matches.empty()) {
+    RETURN_IF_ERROR(CheckXclbin(query));
+    return absl::UnimplementedError(absl::StrCat(
+        "has no kernel ", Quoted(query.kernel),
+        query.xclbin.empty() ? "" : " in xclbin " + Quoted(query.xclbin),
+        "; `polarisctl devices` lists its kernels"));
+  }
+  for (const xclbin::Image* preferred : {query.loaded, query.last_used}) {
+    for (const Entry* entry : matches) {
+      if (entry->xclbin->image.get() == preferred) return *entry;
+    }
+  }
+  return Invalid("has kernel ", Quoted(query.kernel), " in several xclbins: ",
+                 absl::StrJoin(matches, ", ",
+                               [](std::string* out, const Entry* entry) {
+                                 out->append(entry->xclbin->name);
+                               }),
+                 "; name one in the launch, or in POLARIS_XCLBIN");
+}
+
+absl::Status Catalogue::CheckXclbin(const Query& query) const {
+  if (query.xclbin.empty()) return absl::OkStatus();
+  const std::string name(query.xclbin);
+  if (!query.may_use(name)) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "does not serve xclbin ", Quoted(name), " to this tenant"));
+  }
+  if (absl::c_any_of(xclbins_,
+                     [&](const auto& each) { return each->name == name; })) {
+    return absl::OkStatus();
+  }
+  const auto refusal = refused_.find(name);
+  return absl::UnimplementedError(
+      refusal == refused_.end()
+          ? absl::StrCat("has no xclbin ", Quoted(name),
+                         "; `polarisctl devices` lists them by name, without "
+                         "folder or extension")
+          : absl::StrCat("cannot load xclbin ", Quoted(name), ": ",
+                         refusal->second.message()));
 }
 
 }  // namespace polaris::server

@@ -1,39 +1,65 @@
 #ifndef SERVER_CATALOGUE_CATALOGUE_H_
 #define SERVER_CATALOGUE_CATALOGUE_H_
 
-#include <optional>
+#include <map>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/catalogue/size_rule.h"
-#include "xclbin/metadata.h"
+#include "server/catalogue/approved_xclbin.h"
 
 namespace polaris::server {
 
-// The kernels that clients may run on a device, with their size rules.
-// Immutable.
+// The kernels that clients may run on one device. Immutable.
 class Catalogue {
  public:
   struct Entry {
+    const xclbin::Kernel& kernel() const {
+      return xclbin->metadata().kernels[index];
+    }
+    const std::optional<SizeRule>& rule() const { return xclbin->rules[index]; }
+
+    std::shared_ptr<const ApprovedXclbin> xclbin;
     // In the xclbin's list of kernels.
-    size_t index;
-    const xclbin::Kernel* kernel;
-    std::optional<SizeRule> rule;
+    size_t index = 0;
   };
 
-  // `xclbin` must outlive the catalogue.
-  static absl::StatusOr<Catalogue> Create(const xclbin::Metadata& xclbin,
-                                          absl::string_view size_rules);
+  struct Query {
+    absl::string_view kernel;
+    // Empty for any.
+    absl::string_view xclbin;
+    absl::FunctionRef<bool(const std::string&)> may_use;
+    // Of several that hold the kernel, the first of these is taken; else the
+    // second.
+    const xclbin::Image* loaded;
+    const xclbin::Image* last_used;
+  };
 
-  // Null if there is no such kernel.
-  const Entry* Find(absl::string_view kernel) const;
+  Catalogue() = default;
+  // It keeps those that the device accepts.
+  Catalogue(const ApprovedXclbins& all,
+            absl::FunctionRef<absl::Status(const xclbin::Metadata&)> accepts);
 
-  const std::vector<Entry>& entries() const { return entries_; }
+  const ApprovedXclbins& xclbins() const { return xclbins_; }
+  // Why each of the others is left out, by name.
+  const std::map<std::string, absl::Status>& refused() const {
+    return refused_;
+  }
+  // Null if there is none with this content.
+  std::shared_ptr<const ApprovedXclbin> Find(const xclbin::Image* image) const;
+
+  // A message reads on from the device's name.
+  absl::StatusOr<Entry> Resolve(const Query& query) const;
 
  private:
-  std::vector<Entry> entries_;
-  absl::flat_hash_map<absl::string_view, size_t> index_by_name_;
+  absl::Status CheckXclbin(const Query& query) const;
+
+  ApprovedXclbins xclbins_;
+  std::map<std::string, absl::Status> refused_;
+  absl::flat_hash_map<absl::string_view, std::vector<Entry>> by_kernel_;
 };
 
 }  // namespace polaris::server

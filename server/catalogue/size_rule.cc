@@ -97,13 +97,14 @@ class SizeRule::Builder {
 };
 
 absl::StatusOr<std::map<std::string, SizeRule>> SizeRule::ParseAll(
-    absl::string_view text, const xclbin::Metadata& xclbin) {
+    absl::string_view text, const xclbin::Metadata& xclbin, bool* stateful) {
   v1::SizeRules source;
   RETURN_IF_ERROR(ParseTextFormat(text, source));
   if (source.version() != kFormatVersion) {
     return Invalid("it must say `version: ", kFormatVersion, "`, not ",
                    source.version());
   }
+  if (stateful != nullptr) *stateful = source.stateful();
   std::map<std::string, SizeRule> rules;
   for (const v1::KernelRule& entry : source.kernel()) {
     const std::string where = absl::StrCat("kernel ", Quoted(entry.name()));

@@ -30,8 +30,10 @@ class SizeRule {
 
   // Reads a SizeRules message in text format. The result is keyed by kernel
   // name. A rule must name a kernel of `xclbin` and cover all its buffers.
+  // `stateful`, if given, gets the field of that name.
   static absl::StatusOr<std::map<std::string, SizeRule>> ParseAll(
-      absl::string_view text, const xclbin::Metadata& xclbin);
+      absl::string_view text, const xclbin::Metadata& xclbin,
+      bool* stateful = nullptr);
 
   // Both spans have an entry for each parameter; only those of integers and of
   // buffers are read. Returns the bytes that the launch may touch.

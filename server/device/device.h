@@ -1,9 +1,13 @@
 // The one seam between the daemon and hardware. A back end moves bytes and
 // starts kernels; callers have checked every range and argument.
+//
+// UNAVAILABLE from any function here means that the device is lost: its memory
+// is gone, and it is of no use until it has been destroyed and opened again.
 #ifndef SERVER_DEVICE_DEVICE_H_
 #define SERVER_DEVICE_DEVICE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,7 +22,7 @@ namespace polaris::server {
 
 // Memory in one bank of a device. It starts out dirty, and returns to the bank
 // when destroyed. Thread-safe. No range is empty, and bytes between the rows of
-// a Rect are never disturbed.
+// a Rect are never disturbed, even while a kernel writes them.
 class Allocation {
  public:
   virtual ~Allocation() = default;
@@ -33,53 +37,76 @@ class Allocation {
 
   virtual absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) = 0;
 
-  // `source` is on the same device, and may be this allocation. The two ranges
-  // have the same width and height, and do not overlap.
+  // `source` is in any bank of the same device, and may be this allocation. The
+  // two ranges have the same width and height, and do not overlap.
   virtual absl::Status Copy(const Rect& to, Allocation& source,
                             const Rect& from) = 0;
+
+  // The last call: leaves nothing for the memory's next owner to read. Unlike
+  // Fill(), it does not change what Read() has returned.
+  virtual absl::Status Wipe() = 0;
 };
 
 struct Launch {
   struct Argument {
-    // For a buffer parameter; null for the null pointer.
+    // For a buffer parameter; null for the null pointer. It is in a bank that
+    // the unit reaches. `offset` may be as large as the allocation.
     std::shared_ptr<Allocation> allocation;
     uint64_t offset = 0;
     // For any other parameter: a value of its declared size.
     std::string value;
   };
 
-  // Indices into Device::loaded().
+  // Indices into the loaded xclbin's metadata.
   size_t kernel = 0;
   size_t unit = 0;
+  // One for each of the kernel's parameters.
   std::vector<Argument> arguments;
   // The launch touches so little memory that a hand-over between threads would
   // cost more than the work.
   bool brief = false;
 };
 
-// One card. Thread-safe. It outlives its allocations, and its destructor waits
-// for running kernels.
+// One card. Thread-safe. It outlives its allocations. Its destructor ends the
+// launches that have not ended, and does not wait for a hung one.
 class Device {
  public:
   using Done = absl::AnyInvocable<void(absl::Status)>;
 
   virtual ~Device() = default;
 
-  virtual const std::string& name() const = 0;
+  virtual const std::string& platform() const = 0;
 
-  // The banks and kernels of the xclbin on the card.
-  virtual const xclbin::Metadata& loaded() const = 0;
+  // Whether calls on its allocations, and Allocate(), wait for hardware. If so,
+  // they are kept off the network thread.
+  virtual bool may_block() const = 0;
 
-  // `size` is a positive multiple of kPageSize. Fails with RESOURCE_EXHAUSTED
-  // when the bank has no room.
+  // Fails, saying why, if the xclbin was not built for this device. Quick.
+  virtual absl::Status Accepts(const xclbin::Metadata& xclbin) const = 0;
+
+  // Programs the card, which resets all kernels even if it held this xclbin
+  // already. No allocation lives and no launch runs. A device that was just
+  // opened, or whose last Load() failed, counts as holding no xclbin.
+  virtual absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) = 0;
+
+  // `bank` is a usable bank of the loaded xclbin, and `size` a positive
+  // multiple of kPageSize. Fails with RESOURCE_EXHAUSTED when it has no room.
   virtual absl::StatusOr<std::shared_ptr<Allocation>> Allocate(
       uint32_t bank, uint64_t size) = 0;
 
-  // Starts a kernel on a compute unit that is idle. When it has ended, lets go
-  // of its allocations and calls `done`, on any thread. Only a brief launch may
-  // run, and call `done`, before this returns.
+  // Starts a kernel on a compute unit that has no other launch, and returns
+  // soon. When it has ended, lets go of its allocations and calls `done`, on
+  // any thread, perhaps before this returns. `done` may call Start(). A hung
+  // kernel never ends, unless the device is lost.
   virtual void Start(Launch launch, Done done) = 0;
+
+  // Looks whether the device is lost. Once this has failed, all launches end
+  // soon, hung ones too.
+  virtual absl::Status Check() = 0;
 };
+
+// Fails with a message that says what is missing, and what to do about it.
+using DeviceOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>()>;
 
 }  // namespace polaris::server
 

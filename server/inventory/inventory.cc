@@ -1,49 +1,84 @@
 #include "server/inventory/inventory.h"
 
-#include "base/text.h"
-#include "server/device/emulated/builtin_kernels.h"
-#include "server/device/emulated/emulated_device.h"
-#include "server/flags.h"
+#include <utility>
 
-ABSL_FLAG(std::string, device, "",
-          "What to serve. Required. `emulated` is a device made of this "
-          "machine's memory and CPU.");
-ABSL_FLAG(std::string, emulated_memory, "8GiB",
-          "The memory of each emulated device. It costs nothing until used.");
-ABSL_FLAG(int, emulated_banks, 1,
-          "Into how many equal banks that memory is split.");
-ABSL_FLAG(int, emulated_devices, 1, "How many devices to emulate.");
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "base/status.h"
 
 namespace polaris::server {
 
-constexpr int kMaxEmulatedDevices = 16;
-
-absl::StatusOr<std::unique_ptr<Inventory>> Inventory::FromFlags() {
-  const std::string device = Normalized(absl::GetFlag(FLAGS_device));
-  if (device.empty()) return Invalid("say what to serve: --device=emulated");
-  if (device != "emulated") {
-    return Invalid("--device: cannot serve ", Quoted(device),
-                   ": this release drives no cards; use --device=emulated");
+absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Options options) {
+  std::unique_ptr<Inventory> inventory(new Inventory(std::move(options)));
+  if (const Options& kept = inventory->options_; !kept.xclbin_folder.empty()) {
+    inventory->folder_.emplace(kept.xclbin_folder, kept.card.xclbins);
+    RETURN_IF_ERROR(inventory->ReadFolder());
   }
-  const int count = absl::GetFlag(FLAGS_emulated_devices);
-  if (count < 1 || count > kMaxEmulatedDevices) {
-    return Invalid("--emulated_devices: ", count, " is not between 1 and ",
-                   kMaxEmulatedDevices);
-  }
-  emulated::Options options;
-  ASSIGN_OR_RETURN(options.memory,
-                   ParseFlag(FLAGS_emulated_memory, ParseByteSize));
-  options.banks = absl::GetFlag(FLAGS_emulated_banks);
-  options.kernels = emulated::BuiltinKernels();
-  auto inventory = std::make_unique<Inventory>();
-  for (int i = 0; i < count; ++i) {
-    options.name = absl::StrCat("emulated:", i);
-    ASSIGN_OR_RETURN(auto opened, emulated::CreateDevice(options));
-    ASSIGN_OR_RETURN(auto card, Card::Create(std::move(opened),
-                                             emulated::BuiltinSizeRules()));
-    inventory->cards_->Add(std::move(card));
-  }
+  inventory->AddNewCards();
+  inventory->search_.Start();
   return inventory;
+}
+
+void Inventory::Reload() {
+  std::lock_guard lock(mutex_);
+  if (!folder_) return;
+  if (const absl::Status status = ReadFolder(); !status.ok()) {
+    return Log(LogLevel::kError,
+               absl::StrCat(status.message(), "; the old xclbins stay"));
+  }
+  for (const auto& card : cards_->all())
+    card->SetXclbins(options_.card.xclbins);
+}
+
+absl::Status Inventory::ReadFolder() {
+  absl::StatusOr<XclbinFolder::Contents> contents = folder_->Read();
+  if (!contents.ok()) return Prefixed(contents.status(), "--xclbin_dir: ");
+  for (const std::string& complaint : contents->complaints) {
+    Log(LogLevel::kWarning, complaint);
+  }
+  ApprovedXclbins& xclbins = options_.card.xclbins;
+  xclbins = std::move(contents->xclbins);
+  Log(xclbins.empty() ? LogLevel::kWarning : LogLevel::kInfo,
+      absl::StrCat(
+          "xclbins: ", xclbins.empty() ? "none" : "",
+          absl::StrJoin(xclbins, ", ", [](std::string* out, const auto& each) {
+            out->append(each->name);
+          })));
+  return absl::OkStatus();
+}
+
+void Inventory::AddNewCards() {
+  std::lock_guard lock(mutex_);
+  search_.RingBy(std::chrono::steady_clock::now() +
+                 options_.card.scheduler.check_interval);
+  const absl::StatusOr<std::vector<std::string>> names = options_.find();
+  if (!names.ok()) {
+    // A card that has gone reports that itself.
+    if (cards_->all().empty() && cards_->SetAbsence(names.status().message())) {
+      Log(LogLevel::kError,
+          absl::StrCat(names.status().message(), "; the daemon keeps looking"));
+    }
+    return;
+  }
+  for (const std::string& name : *names) {
+    if (cards_->all().size() == Cards::kMost ||
+        absl::c_any_of(cards_->all(), [&](const auto& card) {
+          return card->name() == name;
+        })) {
+      continue;
+    }
+    Card::Options options = options_.card;
+    options.name = name;
+    options.open = std::bind_front(options_.open, name);
+    auto card = std::make_unique<Card>(std::move(options));
+    if (card->works()) {
+      Log(LogLevel::kInfo,
+          absl::StrCat("device ", cards_->all().size(), " is ", name,
+                       ", platform ", card->state()->platform));
+    }
+    cards_->Add(std::move(card));
+  }
 }
 
 }  // namespace polaris::server

@@ -1,22 +1,55 @@
 #ifndef SERVER_INVENTORY_INVENTORY_H_
 #define SERVER_INVENTORY_INVENTORY_H_
 
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/alarm.h"
+#include "server/catalogue/folder.h"
 #include "server/scheduler/cards.h"
 
 namespace polaris::server {
 
-// The devices and the xclbins that the daemon's flags name.
+// The daemon's devices and xclbins, as they come and go. Thread-safe.
 class Inventory {
  public:
+  struct Options {
+    // The names of the devices that there are now. It is asked again and again,
+    // so that a card that turns up later is served too.
+    std::function<absl::StatusOr<std::vector<std::string>>()> find;
+    std::function<absl::StatusOr<std::unique_ptr<Device>>(const std::string&)>
+        open;
+    // Empty for none.
+    std::string xclbin_folder;
+    // For each card, but for its name, opener and the folder's xclbins.
+    Card::Options card;
+  };
+
+  // The devices and xclbins that the daemon's flags name.
   static absl::StatusOr<std::unique_ptr<Inventory>> FromFlags();
+  static absl::StatusOr<std::unique_ptr<Inventory>> Create(Options options);
 
   const std::shared_ptr<Cards>& cards() const { return cards_; }
 
+  // Reads the folder again. If it cannot be listed, the old xclbins stay.
+  void Reload();
+
  private:
+  explicit Inventory(Options options) : options_(std::move(options)) {}
+
+  absl::Status ReadFolder();
+  void AddNewCards();
+
   const std::shared_ptr<Cards> cards_ = std::make_shared<Cards>();
+  std::mutex mutex_;
+  Options options_;
+  std::optional<XclbinFolder> folder_;
+  Alarm search_{[this] { AddNewCards(); }};
 };
 
 }  // namespace polaris::server

@@ -1,81 +1,197 @@
 #include "server/memory/device_memory.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/memory/host_allocation.h"
 
 namespace polaris::server {
+namespace {
+constexpr uint64_t kUnknownCapacity = uint64_t{1} << 56;
+}  // namespace
 
-DeviceMemory::Block::Block(DeviceMemory& owner, uint32_t bank, uint64_t size,
-                           std::shared_ptr<Allocation> allocation)
-    : owner_(owner),
+DeviceMemory::Storage::Storage(DeviceMemory& memory,
+                               std::optional<uint32_t> bank, uint64_t size,
+                               std::shared_ptr<Allocation> allocation)
+    : memory_(memory),
       bank_(bank),
       size_(size),
       allocation_(std::move(allocation)) {}
 
-DeviceMemory::Block::~Block() {
-  if (const absl::Status status = allocation_->Fill(0, size_, 0);
-      !status.ok()) {
+DeviceMemory::Storage::~Storage() {
+  if (const absl::Status status = allocation_->Wipe();
+      !status.ok() && !absl::IsUnavailable(status)) {
     Log(LogLevel::kError,
-        absl::StrCat(device().name(),
+        absl::StrCat(memory_.name_,
                      ": freed memory was not wiped: ", status.message()));
   }
   allocation_.reset();
-  owner_.Release(bank_, size_);
+  memory_.Release(bank_, size_);
 }
 
-DeviceMemory::DeviceMemory(Device& device)
-    : device_(device), used_(device.loaded().banks.size()) {}
-
-absl::StatusOr<std::shared_ptr<DeviceMemory::Block>> DeviceMemory::Allocate(
-    uint64_t size, std::optional<uint32_t> bank) {
-  ASSIGN_OR_RETURN(const uint32_t chosen, Reserve(size, bank));
-  size = RoundUp(size, kPageSize);
-  auto allocation = device_.Allocate(chosen, size);
-  if (!allocation.ok()) {
-    Release(chosen, size);
-    return Prefixed(allocation.status(), device_.name(), ": ");
-  }
-  auto block =
-      std::make_shared<Block>(*this, chosen, size, *std::move(allocation));
-  RETURN_IF_ERROR(block->allocation()->Fill(0, size, 0));
-  return block;
+DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
+                           std::function<void()> on_loss)
+    : name_(std::move(name)),
+      host_(std::move(host)),
+      on_loss_(std::move(on_loss)) {
+  SetCapacity({});
 }
 
-uint64_t DeviceMemory::used(uint32_t bank) const {
+DeviceMemory::Usage DeviceMemory::usage() const {
   std::lock_guard lock(mutex_);
-  return used_[bank];
+  Usage usage{nullptr, {}, on_host_};
+  if (!ledger_) return usage;
+  usage.xclbin = ledger_->xclbin();
+  for (uint32_t i = 0; i < usage.xclbin->metadata.banks.size(); ++i) {
+    usage.by_bank.push_back(ledger_->used(i));
+  }
+  return usage;
 }
 
-absl::StatusOr<uint32_t> DeviceMemory::Reserve(uint64_t size,
-                                               std::optional<uint32_t> bank) {
-  const std::vector<xclbin::Bank>& banks = device_.loaded().banks;
+void DeviceMemory::SetCapacity(Capacity capacity) {
   std::lock_guard lock(mutex_);
-  const auto room = [&](uint32_t i) {
-    return (banks[i].size - used_[i]) / kPageSize * kPageSize;
-  };
-  uint32_t chosen = bank.value_or(0);
-  for (uint32_t i = 1; !bank && i < banks.size(); ++i) {
-    if (room(i) > room(chosen)) chosen = i;
-  }
-  if (size > room(chosen)) {
-    return Exhausted(
-        "cannot allocate ", size, " bytes on ", device_.name(), ": ",
-        bank || banks.size() == 1
-            ? "bank "
-            : "a buffer must fit in one bank, and the emptiest bank ",
-        banks[chosen].tag, " has ", room(chosen), " bytes free of ",
-        banks[chosen].size, " (", FormatByteSize(banks[chosen].size), ")");
-  }
-  used_[chosen] += RoundUp(size, kPageSize);
-  return chosen;
+  capacity_ = capacity.total > 0 ? capacity
+                                 : Capacity{kUnknownCapacity, kUnknownCapacity};
+  card_->SetLimit(capacity_.total);
 }
 
-void DeviceMemory::Release(uint32_t bank, uint64_t size) {
+absl::StatusOr<DeviceMemory::Reservation> DeviceMemory::Reserve(uint64_t size,
+                                                                Budget& quota) {
   std::lock_guard lock(mutex_);
-  used_[bank] -= size;
+  if (size > capacity_.largest) {
+    return Exhausted("a buffer must fit in one bank, and the largest has ",
+                     capacity_.largest, " bytes (",
+                     FormatByteSize(capacity_.largest), ")");
+  }
+  Reservation reservation;
+  reservation.size = RoundUp(size, kPageSize);
+  ASSIGN_OR_RETURN(reservation.quota, quota.Take(reservation.size));
+  absl::StatusOr<Budget::Charge> card = card_->Take(reservation.size);
+  if (!card.ok()) {
+    const uint64_t total = capacity_.total;
+    return Exhausted("it has ", total - std::min(total, card_->used()),
+                     " bytes free of ", total, " (", FormatByteSize(total),
+                     ")");
+  }
+  reservation.card = *std::move(card);
+  ASSIGN_OR_RETURN(reservation.host, host_->Take(reservation.size));
+  return reservation;
+}
+
+BankSet DeviceMemory::Resolve(const Preference& preference) const {
+  std::lock_guard lock(mutex_);
+  if (device_ == nullptr ||
+      (preference.xclbin && preference.xclbin != ledger_->xclbin())) {
+    return {};
+  }
+  return preference.banks & ledger_->usable();
+}
+
+DeviceMemory::Placed DeviceMemory::InBank(uint64_t size,
+                                          const Preference& preference) {
+  const BankSet wanted = Resolve(preference);
+  // The driver can refuse a bank that has room, if the room is in pieces.
+  for (BankSet untried = wanted;;) {
+    std::unique_lock lock(mutex_);
+    if (device_ == nullptr) return Exhausted("no xclbin is loaded");
+    const std::optional<uint32_t> bank = ledger_->Choose(size, untried);
+    if (!bank) return NoRoom(size, wanted);
+    // This keeps the banks, and so the device, from going.
+    ledger_->Add(*bank, size);
+    Device& device = *device_;
+    lock.unlock();
+    auto allocation = device.Allocate(*bank, size);
+    if (allocation.ok()) {
+      return std::make_unique<Storage>(*this, bank, size,
+                                       *std::move(allocation));
+    }
+    const absl::Status status = Explain(allocation.status());
+    Release(bank, size);
+    if (!absl::IsResourceExhausted(status)) return status;
+    untried.reset(*bank);
+  }
+}
+
+absl::Status DeviceMemory::NoRoom(uint64_t size, const BankSet& banks) const {
+  const xclbin::Metadata& xclbin = ledger_->xclbin()->metadata;
+  uint64_t room = 0;
+  for (uint32_t i = 0; i < xclbin.banks.size(); ++i) {
+    if (banks[i]) room = std::max(room, ledger_->Room(i));
+  }
+  return Exhausted("bank ", NameBanks(xclbin, banks), " has ", room,
+                   " bytes free",
+                   room >= size ? ", but the driver gave no such range" : "");
+}
+
+DeviceMemory::Placed DeviceMemory::OnHost(uint64_t size) {
+  ASSIGN_OR_RETURN(auto allocation, AllocateOnHost(size));
+  std::lock_guard lock(mutex_);
+  on_host_ += size;
+  return std::make_unique<Storage>(*this, std::nullopt, size,
+                                   std::move(allocation));
+}
+
+void DeviceMemory::Release(std::optional<uint32_t> bank, uint64_t size) {
+  std::lock_guard lock(mutex_);
+  if (bank) {
+    ledger_->Remove(*bank, size);
+  } else {
+    on_host_ -= size;
+  }
+  changed_.notify_all();
+}
+
+void DeviceMemory::Attach(const Device& device) {
+  may_block_ = device.may_block();
+  lost_ = false;
+}
+
+void DeviceMemory::OpenBanks(Device& device,
+                             std::shared_ptr<const xclbin::Image> xclbin) {
+  std::lock_guard lock(mutex_);
+  ledger_.emplace(std::move(xclbin));
+  device_ = &device;
+}
+
+void DeviceMemory::MarkLost(const absl::Status& why) {
+  if (!SetLost(why.message())) return;
+  Log(LogLevel::kError,
+      absl::StrCat(name_,
+                   " failed, and the buffers on it are lost: ", why.message()));
+  on_loss_();
+}
+
+void DeviceMemory::MarkClosed() { SetLost("it was closed"); }
+
+bool DeviceMemory::SetLost(absl::string_view why) {
+  std::lock_guard lock(mutex_);
+  if (lost_) return false;
+  loss_ = absl::DataLossError(
+      absl::StrCat("the buffer's contents were lost when ", name_, " failed (",
+                   why, "); free it, and allocate another"));
+  device_ = nullptr;
+  lost_ = true;
+  return true;
+}
+
+absl::Status DeviceMemory::CheckBanks() const {
+  if (!lost_) return absl::OkStatus();
+  std::lock_guard lock(mutex_);
+  return loss_;
+}
+
+absl::Status DeviceMemory::Explain(const absl::Status& status) {
+  if (status.ok() || absl::IsResourceExhausted(status)) return status;
+  // Other codes mean other things to a client.
+  if (!absl::IsUnavailable(status)) {
+    return absl::InternalError(absl::StrCat(name_, ": ", status.message()));
+  }
+  MarkLost(status);
+  std::lock_guard lock(mutex_);
+  return loss_;
 }
 
 }  // namespace polaris::server

@@ -1,61 +1,119 @@
 #include "server/memory/heap.h"
 
 #include <algorithm>
+#include <shared_mutex>
 #include <utility>
 
 #include "base/status.h"
+#include "server/memory/buffer.h"
 
 namespace polaris::server {
 namespace {
+
 constexpr uint64_t kSlabStride = 2 * Heap::kSlabSize;
+
+std::unique_ptr<Heap::Slot> MakeSlot(std::shared_ptr<Block> block,
+                                     uint64_t start, uint64_t in_slab) {
+  return std::unique_ptr<Heap::Slot>(
+      new Heap::Slot{std::move(block), start, in_slab});
+}
+
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Buffer>> Heap::Allocate(
-    uint64_t size, std::optional<uint32_t> bank) {
+Heap::Slot::~Slot() {
+  if (in_slab > 0) block->heap().Return(*this);
+}
+
+absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
+    uint64_t size, const Preference& preference) {
+  const auto take_zeroed = [&]() -> absl::StatusOr<std::unique_ptr<Slot>> {
+    ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, TakeSlot(size, preference));
+    if (!slot->dirty) return slot;
+    std::shared_lock lock(access_);
+    RETURN_IF_ERROR(slot->block->Fill(slot->start, slot->in_slab, 0));
+    return slot;
+  };
+  auto slot = take_zeroed();
+  // Now that the banks are known to be lost, the host is used.
+  if (absl::IsDataLoss(slot.status())) slot = take_zeroed();
+  if (!slot.ok()) {
+    return Prefixed(slot.status(), "cannot allocate ", size, " bytes on ",
+                    memory_.name(), ": ");
+  }
+  return std::make_shared<Buffer>(shared_from_this(), *std::move(slot), size);
+}
+
+absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
+    uint64_t size, const Preference& preference) {
   if (size <= kLargestInSlab) {
-    if (std::shared_ptr<const Buffer> buffer = AllocateInSlab(size, bank)) {
-      // The session's own earlier buffers may have been here.
-      if (size > 0) {
-        RETURN_IF_ERROR(
-            buffer->block->allocation()->Fill(buffer->start, size, 0));
-      }
-      return buffer;
+    const uint64_t room = std::max(RoundUp(size, kAlignment), kAlignment);
+    if (auto slot = TakeFromSlabs(room, preference)) return slot;
+    auto slab = Block::Create(shared_from_this(), kSlabSize, preference);
+    if (slab.ok()) return AddSlab(*std::move(slab), room);
+  }
+  ASSIGN_OR_RETURN(
+      auto block, Block::Create(shared_from_this(), std::max<uint64_t>(size, 1),
+                                preference));
+  return MakeSlot(std::move(block), 0, 0);
+}
+
+std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
+                                                const Preference& preference) {
+  const BankSet banks = memory_.Resolve(preference);
+  const bool host_will_do = !preference.insist || banks.none();
+  std::lock_guard lock(mutex_);
+  for (auto& [place, free] : free_) {
+    if (place == kLost || !(place == kOnHost ? host_will_do : banks[place])) {
+      continue;
+    }
+    if (const std::optional<uint64_t> address = free.Take(room)) {
+      const uint64_t start = *address % kSlabStride;
+      Block* const block = by_address_.at(*address - start);
+      uint64_t& high_water = slabs_.at(block).high_water;
+      std::unique_ptr<Slot> slot =
+          MakeSlot(block->shared_from_this(), start, room);
+      slot->dirty = start < high_water;
+      high_water = std::max(high_water, start + room);
+      return slot;
     }
   }
-  ASSIGN_OR_RETURN(auto block,
-                   memory_.Allocate(std::max<uint64_t>(size, 1), bank));
-  return std::make_shared<const Buffer>(Buffer{std::move(block), 0, size});
+  return nullptr;
 }
 
-std::shared_ptr<const Buffer> Heap::AllocateInSlab(
-    uint64_t size, std::optional<uint32_t> bank) {
-  const uint64_t room = std::max(RoundUp(size, kAlignment), kAlignment);
+std::unique_ptr<Heap::Slot> Heap::AddSlab(std::shared_ptr<Block> block,
+                                          uint64_t room) {
+  std::shared_lock still(access_);
   std::lock_guard lock(mutex_);
-  std::optional<uint64_t> address;
-  for (auto& [index, free] : free_by_bank_) {
-    if (!address && bank.value_or(index) == index) address = free.Take(room);
-  }
-  if (!address) {
-    auto slab = memory_.Allocate(kSlabSize, bank);
-    if (!slab.ok()) return nullptr;
-    address = next_slab_ * kSlabStride;
-    free_by_bank_[(*slab)->bank()].Give(*address + room, kSlabSize - room);
-    slabs_[next_slab_++] = *std::move(slab);
-  }
-  return {
-      new Buffer{slabs_[*address / kSlabStride], *address % kSlabStride, size},
-      [self = shared_from_this(), address = *address, room](Buffer* buffer) {
-        self->FreeInSlab(buffer->block->bank(), address, room);
-        delete buffer;
-      }};
+  const Slab slab{std::exchange(next_address_, next_address_ + kSlabStride),
+                  PlaceOf(*block), room};
+  slabs_[block.get()] = slab;
+  by_address_[slab.address] = block.get();
+  free_[slab.place].Give(slab.address + room, kSlabSize - room);
+  return MakeSlot(std::move(block), 0, room);
 }
 
-void Heap::FreeInSlab(uint32_t bank, uint64_t address, uint64_t room) {
-  const uint64_t slab = address / kSlabStride;
+void Heap::Return(const Slot& slot) {
   std::lock_guard lock(mutex_);
-  RangeAllocator& free = free_by_bank_[bank];
-  free.Give(address, room);
-  if (free.TakeExactly(slab * kSlabStride, kSlabSize)) slabs_.erase(slab);
+  const Slab slab = slabs_.at(slot.block.get());
+  RangeAllocator& free = free_[slab.place];
+  free.Give(slab.address + slot.start, slot.in_slab);
+  if (free.TakeExactly(slab.address, kSlabSize)) {
+    slabs_.erase(slot.block.get());
+    by_address_.erase(slab.address);
+  }
+}
+
+Heap::Place Heap::PlaceOf(const Block& block) {
+  return block.lost() ? kLost : block.bank().value_or(kOnHost);
+}
+
+void Heap::Refile(const Block& block) {
+  std::lock_guard lock(mutex_);
+  const auto found = slabs_.find(&block);
+  if (found == slabs_.end() || found->second.place == PlaceOf(block)) return;
+  Slab& slab = found->second;
+  const Place from = std::exchange(slab.place, PlaceOf(block));
+  free_[from].HandOver(slab.address, kSlabSize, free_[slab.place]);
 }
 
 }  // namespace polaris::server

@@ -5,14 +5,16 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/range_allocator.h"
-#include "server/memory/buffer.h"
-#include "server/memory/device_memory.h"
+#include "base/turnstile_mutex.h"
+#include "server/memory/block.h"
 
 namespace polaris::server {
+
+class Buffer;
 
 // One session's buffers on one device. Small ones share slabs, so that they do
 // not each cost a page and a call to the driver. Thread-safe. Its buffers keep
@@ -23,25 +25,70 @@ class Heap : public std::enable_shared_from_this<Heap> {
   static constexpr uint64_t kLargestInSlab = 64 * kKiB;
   static constexpr uint64_t kSlabSize = kMiB;
 
-  explicit Heap(DeviceMemory& memory) : memory_(memory) {}
+  // Room for one buffer: a whole block, or a part of a slab.
+  struct Slot {
+    ~Slot();
 
-  // A buffer that reads as zero. `bank`, if given, exists.
-  absl::StatusOr<std::shared_ptr<const Buffer>> Allocate(
-      uint64_t size, std::optional<uint32_t> bank);
+    std::shared_ptr<Block> block;
+    uint64_t start = 0;
+    // Its size if it is in a slab; else 0.
+    uint64_t in_slab = 0;
+    // An earlier buffer of the session may have left bytes in it.
+    bool dirty = false;
+  };
+
+  // Whole blocks count against `quota`.
+  Heap(DeviceMemory& memory, std::shared_ptr<Budget> quota)
+      : memory_(memory), quota_(std::move(quota)) {}
+
+  // A buffer that reads as zero.
+  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
+      uint64_t size, const Preference& preference = {});
+
+  // The rest is for this package.
+  DeviceMemory& memory() const { return memory_; }
+  Budget& quota() const { return *quota_; }
+  // Shared while the bytes of its buffers are used, and exclusive for a step of
+  // a move. Never held across a wait for the network, or by a launch.
+  TurnstileMutex& access() { return access_; }
+
+  absl::StatusOr<std::unique_ptr<Slot>> TakeSlot(uint64_t size,
+                                                 const Preference& preference);
+  // The block has moved, or is lost.
+  void Refile(const Block& block);
 
  private:
-  // Null if no slab has room and no new one fits.
-  std::shared_ptr<const Buffer> AllocateInSlab(uint64_t size,
-                                               std::optional<uint32_t> bank);
-  void FreeInSlab(uint32_t bank, uint64_t address, uint64_t room);
+  // A bank's index, or one of these.
+  using Place = int;
+  static constexpr Place kOnHost = kMostBanks;
+  static constexpr Place kLost = kOnHost + 1;
+
+  // Each slab has addresses of its own, with gaps that keep free ranges of two
+  // slabs from merging.
+  struct Slab {
+    uint64_t address = 0;
+    Place place = kOnHost;
+    // No slot has ever reached past this, so the rest is still zero.
+    uint64_t high_water = 0;
+  };
+
+  static Place PlaceOf(const Block& block);
+  // Null if no slab has room.
+  std::unique_ptr<Slot> TakeFromSlabs(uint64_t room,
+                                      const Preference& preference);
+  std::unique_ptr<Slot> AddSlab(std::shared_ptr<Block> block, uint64_t room);
+  void Return(const Slot& slot);
 
   DeviceMemory& memory_;
+  const std::shared_ptr<Budget> quota_;
+  TurnstileMutex access_;
+
   std::mutex mutex_;
-  // Slab n has the addresses from 2 * n * kSlabSize. The gaps keep free ranges
-  // of two slabs from merging.
-  absl::flat_hash_map<uint64_t, std::shared_ptr<DeviceMemory::Block>> slabs_;
-  std::map<uint32_t, RangeAllocator> free_by_bank_;
-  uint64_t next_slab_ = 0;
+  // Slots keep these blocks alive, and a slab goes with its last slot.
+  absl::flat_hash_map<const Block*, Slab> slabs_;
+  absl::flat_hash_map<uint64_t, Block*> by_address_;
+  std::map<Place, RangeAllocator> free_;
+  uint64_t next_address_ = 0;
 };
 
 }  // namespace polaris::server

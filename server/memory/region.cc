@@ -1,25 +1,26 @@
 #include "server/memory/region.h"
 
+#include <shared_mutex>
 #include <utility>
 
 #include "base/status.h"
 
 namespace polaris::server {
 
-absl::StatusOr<Region> Region::Within(std::shared_ptr<const Buffer> buffer,
+absl::StatusOr<Region> Region::Within(std::shared_ptr<Buffer> buffer,
                                       const Rect& rect) {
   if (rect.pitch < rect.width) {
     return Invalid("pitch ", rect.pitch, " is less than the width, ",
                    rect.width);
   }
   const std::optional<uint64_t> end = rect.CheckedEnd();
-  if (!end || *end > buffer->size) {
+  if (!end || *end > buffer->size()) {
     return Invalid(
         rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
         rect.width, " bytes",
         rect.height == 1 ? "" : absl::StrCat(" with pitch ", rect.pitch),
-        " at offset ", rect.offset, " do not fit in a buffer of ", buffer->size,
-        " bytes");
+        " at offset ", rect.offset, " do not fit in a buffer of ",
+        buffer->size(), " bytes");
   }
   return Region(std::move(buffer),
                 rect.empty() ? Rect::Flat(rect.offset, 0) : rect);
@@ -30,28 +31,40 @@ Region Region::Rows(uint64_t first, uint64_t count) const {
 }
 
 absl::Status Region::Write(ByteReader& bytes) const {
-  return allocation().Write(InAllocation(rect_), bytes);
+  RETURN_IF_ERROR(buffer_->CheckInService());
+  std::shared_lock lock(buffer_->heap_->access());
+  return block().Write(InBlock(), bytes);
 }
 
 absl::StatusOr<SharedBytes> Region::Read() const {
-  return allocation().Read(InAllocation(rect_));
+  RETURN_IF_ERROR(buffer_->CheckInService());
+  std::shared_lock lock(buffer_->heap_->access());
+  absl::StatusOr<SharedBytes> read = block().Read(InBlock());
+  if (!read.ok() || buffer_->slot_->in_slab == 0) return read;
+  // If the buffer moved, a view would show the next one in its slot.
+  return CopyOf(read->bytes);
 }
 
 absl::Status Region::CopyFrom(const Region& source) const {
-  return allocation().Copy(InAllocation(rect_), source.allocation(),
-                           source.InAllocation(source.rect_));
+  RETURN_IF_ERROR(buffer_->CheckInService());
+  RETURN_IF_ERROR(source.buffer_->CheckInService());
+  std::shared_lock lock(buffer_->heap_->access());
+  return block().Copy(InBlock(), source.block(), source.InBlock());
 }
 
 absl::Status Region::Fill(uint8_t value) const {
-  return allocation().Fill(InAllocation(rect_).offset, rect_.width, value);
+  RETURN_IF_ERROR(buffer_->CheckInService());
+  std::shared_lock lock(buffer_->heap_->access());
+  return block().Fill(InBlock().offset, rect_.width, value);
 }
 
 Launch::Argument Region::ToArgument() const {
-  return {buffer_->block->allocation(), InAllocation(rect_).offset, {}};
+  return {block().allocation(), InBlock().offset, {}};
 }
 
-Rect Region::InAllocation(Rect rect) const {
-  rect.offset += buffer_->start;
+Rect Region::InBlock() const {
+  Rect rect = rect_;
+  rect.offset += buffer_->slot_->start;
   return rect;
 }
 

@@ -13,16 +13,18 @@ namespace polaris::server {
 // A position counts bytes of the rows laid end to end.
 class Region {
  public:
-  static absl::StatusOr<Region> Within(std::shared_ptr<const Buffer> buffer,
+  static absl::StatusOr<Region> Within(std::shared_ptr<Buffer> buffer,
                                        const Rect& rect);
 
-  const Buffer& buffer() const { return *buffer_; }
+  Buffer& buffer() const { return *buffer_; }
   // Relative to the buffer.
   const Rect& rect() const { return rect_; }
   uint64_t size() const { return rect_.size(); }
+  // See Device::may_block().
+  bool may_block() const { return buffer_->memory().may_block(); }
   // The bytes that destroying this region would have to wipe.
   uint64_t ReleaseCost() const {
-    return buffer_.use_count() == 1 ? buffer_->size : 0;
+    return buffer_.use_count() == 1 ? buffer_->size() : 0;
   }
 
   // The same bytes, as one row if they have no gaps.
@@ -34,24 +36,26 @@ class Region {
     return {buffer_, rect_.Piece(position, limit)};
   }
 
-  // These need a region that is not empty. See Allocation.
+  // These need a region that is not empty, and the source is of the same
+  // session and device. See Allocation.
   absl::Status Write(ByteReader& bytes) const;
   absl::StatusOr<SharedBytes> Read() const;
   absl::Status CopyFrom(const Region& source) const;
   // Needs a single row.
   absl::Status Fill(uint8_t value) const;
 
-  // As an argument of a launch, pointing at the first byte.
+  // As an argument of a launch, pointing at the first byte. Needs a pin.
   Launch::Argument ToArgument() const;
 
  private:
-  Region(std::shared_ptr<const Buffer> buffer, const Rect& rect)
+  Region(std::shared_ptr<Buffer> buffer, const Rect& rect)
       : buffer_(std::move(buffer)), rect_(rect) {}
 
-  Allocation& allocation() const { return *buffer_->block->allocation(); }
-  Rect InAllocation(Rect rect) const;
+  // These need the access lock, or a pin.
+  Block& block() const { return *buffer_->slot_->block; }
+  Rect InBlock() const;
 
-  std::shared_ptr<const Buffer> buffer_;
+  std::shared_ptr<Buffer> buffer_;
   Rect rect_;
 };
 

@@ -42,11 +42,7 @@ class Sweep {
     const Region from = from_.Piece(position, limit_);
     if (route_ == Route::kOnDevice) return to.CopyFrom(from);
     ASSIGN_OR_RETURN(SharedBytes read, from.Read());
-    if (route_ == Route::kThroughTemporary) {
-      read = MakeSharedBytes(read.bytes.size(), [&](std::byte* copy) {
-        std::memcpy(copy, read.bytes.data(), read.bytes.size());
-      });
-    }
+    if (route_ == Route::kThroughTemporary) read = CopyOf(read.bytes);
     ByteReader reader(read.bytes);
     return to.Write(reader);
   }
@@ -101,8 +97,7 @@ std::vector<Sweep> Plan(const Region& to, const Region& from,
       from.rect().offset < to.rect().end()) {
     return PlanOverlapping(to, from, step_bytes);
   }
-  const bool one_device =
-      &to.buffer().block->device() == &from.buffer().block->device();
+  const bool one_device = &to.buffer().memory() == &from.buffer().memory();
   return {Sweep(to, from, one_device ? Route::kOnDevice : Route::kThroughHost,
                 /*backward=*/false, step_bytes)};
 }

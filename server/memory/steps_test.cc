@@ -1,19 +1,16 @@
 #include "server/memory/steps.h"
 
-#include "server/memory/heap.h"
-#include "tests/support/test_device.h"
-#include "tests/support/testing.h"
+#include "server/memory/memory_fixture.h"
 
 namespace polaris::server {
 namespace {
 
+using CopyStepsTest = MemoryFixture;
+
 // Steps of a few bytes reach the cases that real ones reach only in gigabytes.
-TEST(CopySteps, OverlappingRowsBehaveAsThroughATemporary) {
+TEST_F(CopyStepsTest, OverlappingRowsBehaveAsThroughATemporary) {
   constexpr uint64_t kSize = 400;
-  const std::unique_ptr<Device> device = MakeDevice(4 * kMiB);
-  DeviceMemory memory(*device);
-  const auto buffer =
-      std::make_shared<Heap>(memory)->Allocate(kSize, {}).value();
+  const auto buffer = heap_->Allocate(kSize).value();
   const Region whole = Region::Within(buffer, Rect::Flat(0, kSize)).value();
   Random random;
   for (int i = 0; i < 20000; ++i) {

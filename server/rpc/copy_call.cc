@@ -1,5 +1,7 @@
 // The Memcpy and Memcpy2D streams.
+#include <atomic>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "server/rpc/handlers.h"
@@ -24,6 +26,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
 
   bool streams_data() const override { return true; }
 
+  bool brought_data() const override { return brought_data_; }
+
   void BeginTransfer(const std::shared_ptr<Transfer>& transfer) override {
     std::unique_lock lock(mutex_);
     transfer_ = transfer;
@@ -34,7 +38,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     } else if (transfer->direction() == Transfer::Direction::kUpload) {
       Store();
     } else {
-      Send();
+      halves_ = 1;
+      Fetch();
     }
   }
 
@@ -66,68 +71,88 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
                      request.GetTypeName());
     }
     window_ = request.window();
-    // Only uploads read `chunk_`. This has the validator refuse the others.
-    if (chunk_.data().remaining() > 0 &&
-        request.kind() != v1::COPY_KIND_HOST_TO_DEVICE) {
-      request.set_data("?");
-    }
+    brought_data_ = chunk_.data().remaining() > 0;
     ASSIGN_OR_RETURN(first_chunk_charge_,
                      this->session_->Charge(wire->Length()));
     return absl::OkStatus();
   }
 
-  absl::Status TakeNext(const grpc::ByteBuffer& wire) {
-    ASSIGN_OR_RETURN(chunk_, Chunk::Decode(wire));
+  // A copy goes in rounds of two halves, so that the device works on one chunk
+  // while the network carries another. Returns whether the round is over.
+  bool EndHalf() { return --halves_ == 0; }
+
+  // An upload stores one chunk, and receives the next.
+  void Store() {
+    const auto self = this->shared_from_this();
+    halves_ = 2;
+    const bool answer = window_ != 0 && chunk_.data().remaining() > 0;
+    transfer_->Write(chunk_.data(), [self, answer] {
+      self->chunk_ = {};
+      self->first_chunk_charge_ = {};
+      if (!answer) return self->StoreNext();
+      self->call().Write(Encode(v1::MemcpyResponse()),
+                         [self] { self->StoreNext(); });
+    });
+    call().Read([self](grpc::ByteBuffer* wire) {
+      self->session_->Renew();
+      if (wire != nullptr) self->received_.emplace().Swap(wire);
+      self->StoreNext();
+    });
+  }
+
+  void StoreNext() {
+    if (!EndHalf()) return;
+    if (!received_) {
+      const absl::Status status = transfer_->CloseUpload();
+      if (!status.ok()) Abort(status);
+    } else if (const absl::Status status = TakeReceived(); status.ok()) {
+      Store();
+    } else {
+      transfer_->End(status);
+    }
+  }
+
+  absl::Status TakeReceived() {
+    ASSIGN_OR_RETURN(chunk_,
+                     Chunk::Decode(*std::exchange(received_, std::nullopt)));
     if (chunk_.header().empty()) return absl::OkStatus();
     return Invalid("after the first message of a copy, only `data` may be set");
   }
 
-  // An upload goes round Store() and Receive().
-  void Store() {
-    const bool answer = window_ != 0 && chunk_.data().remaining() > 0;
-    transfer_->Write(chunk_.data(), [self = this->shared_from_this(), answer] {
-      self->chunk_ = {};
-      self->first_chunk_charge_ = {};
-      if (!answer) return self->Receive();
-      self->call().Write(Encode(v1::MemcpyResponse()),
-                         [self] { self->Receive(); });
-    });
+  // A download sends one chunk, and fetches the next.
+  void Fetch() {
+    transfer_->Read(
+        [self = this->shared_from_this()](absl::StatusOr<SharedBytes> read) {
+          self->fetched_ = std::move(read);
+          self->SendNext();
+        });
   }
 
-  void Receive() {
-    call().Read([self = this->shared_from_this()](grpc::ByteBuffer* wire) {
-      self->session_->Renew();
-      if (wire == nullptr) {
-        const absl::Status status = self->transfer_->CloseUpload();
-        if (!status.ok()) self->Abort(status);
-      } else if (const absl::Status status = self->TakeNext(*wire);
-                 status.ok()) {
-        self->Store();
-      } else {
-        self->transfer_->End(status);
-      }
-    });
-  }
-
-  // A download goes round Send() and Pace().
-  void Send() {
-    transfer_->Read([self = this->shared_from_this()](SharedBytes bytes) {
-      self->call().Write(EncodeChunk(std::move(bytes)),
-                         [self] { self->Pace(); });
-    });
+  void SendNext() {
+    if (!EndHalf()) return;
+    if (!fetched_.ok()) return transfer_->End(fetched_.status());
+    if (fetched_->bytes.empty()) return transfer_->CloseDownload();
+    halves_ = 2;
+    call().Write(EncodeChunk(*std::exchange(fetched_, SharedBytes())),
+                 [self = this->shared_from_this()] { self->Pace(); });
+    Fetch();
   }
 
   void Pace() {
     this->session_->Renew();
-    if (window_ == 0 || ++sent_ < window_) return Send();
+    if (window_ == 0 || ++sent_ < window_) return SendNext();
     // Once the client has closed its side, this no longer waits.
     call().Read([self = this->shared_from_this()](
-                    grpc::ByteBuffer* /*answer*/) { self->Send(); });
+                    grpc::ByteBuffer* /*answer*/) { self->SendNext(); });
   }
 
   uint32_t window_ = 0;
   uint64_t sent_ = 0;
+  bool brought_data_ = false;
+  std::atomic<int> halves_ = 0;
   Chunk chunk_;
+  std::optional<grpc::ByteBuffer> received_;
+  absl::StatusOr<SharedBytes> fetched_;
   // The first is kept for as long as the copy waits for its turn.
   Budget::Charge first_chunk_charge_;
   absl::Status status_;

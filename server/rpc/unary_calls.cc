@@ -86,7 +86,8 @@ void ServeListDevices(SessionTable& sessions,
   // It needs no session, but like any call it renews one that it names.
   sessions.Find(call->Metadata(kSessionKey), call->identity()).IgnoreError();
   ReadRequest<v1::ListDevicesRequest>(call, [&sessions, call](const auto&) {
-    call->Reply(Encode(ListDevices(sessions.cards())));
+    call->Reply(
+        Encode(ListDevices(sessions.cards(), *call->identity()->tenant())));
   });
 }
 

@@ -2,45 +2,58 @@
 #define SERVER_SCHEDULER_CARD_H_
 
 #include <memory>
-#include <utility>
+#include <optional>
+#include <string>
 
-#include "base/status.h"
-#include "server/catalogue/catalogue.h"
-#include "server/memory/device_memory.h"
+#include "base/alarm.h"
+#include "base/thread_pool.h"
+#include "server/device/faults.h"
 #include "server/scheduler/scheduler.h"
 
 namespace polaris::server {
 
-// A device with what the daemon keeps about it. It outlives all sessions.
+// A device with what the daemon keeps about it, whether or not it can be opened
+// just now. Thread-safe. It outlives all sessions.
 class Card {
  public:
-  // `size_rules` are for the kernels of the loaded xclbin.
-  static absl::StatusOr<std::unique_ptr<Card>> Create(
-      std::unique_ptr<Device> device, absl::string_view size_rules) {
-    ASSIGN_OR_RETURN(Catalogue catalogue,
-                     Catalogue::Create(device->loaded(), size_rules));
-    return std::unique_ptr<Card>(
-        new Card(std::move(device), std::move(catalogue)));
-  }
+  struct Options {
+    std::string name;
+    DeviceOpener open;
+    // Those that it does not accept are left out.
+    ApprovedXclbins xclbins = {};
+    // See Programmer.
+    std::shared_ptr<const ApprovedXclbin> preload = nullptr;
+    // Host memory, which several cards may share.
+    std::shared_ptr<Budget> host = std::make_shared<Budget>("", UINT64_MAX);
+    Scheduler::Options scheduler = {};
+    bool allow_faults = false;
+  };
 
-  bool works() const { return device_ != nullptr; }
-  const Device& device() const { return *device_; }
-  const Catalogue& catalogue() const { return catalogue_; }
+  // Tries once to open the device, and goes on trying afterwards.
+  explicit Card(Options options);
+  // Waits for running kernels, but not for hung ones.
+  ~Card();
+
+  const std::string& name() const { return memory_.name(); }
+  bool works() const { return state()->works && !memory_.lost(); }
+  std::shared_ptr<const CardState> state() const { return programmer_.state(); }
   DeviceMemory& memory() { return memory_; }
-  Scheduler& scheduler() { return scheduler_; }
+  Scheduler& scheduler() { return *scheduler_; }
+
+  // They take effect once a move or a reprogramming in progress has ended.
+  void SetXclbins(ApprovedXclbins xclbins);
+
+  absl::Status InjectFault(Faults::Kind kind, uint32_t at_launch);
 
  private:
-  Card(std::unique_ptr<Device> device, Catalogue catalogue)
-      : catalogue_(std::move(catalogue)),
-        memory_(*device),
-        scheduler_(*device),
-        device_(std::move(device)) {}
-
-  const Catalogue catalogue_;
+  // Null unless they are allowed.
+  const std::shared_ptr<Faults> faults_;
+  Alarm alarm_;
   DeviceMemory memory_;
-  Scheduler scheduler_;
-  // Last: its destructor waits for running kernels, which use the rest.
-  const std::unique_ptr<Device> device_;
+  Programmer programmer_;
+  std::optional<Scheduler> scheduler_;
+  // Moves buffers, and opens, checks and programs the device.
+  std::optional<ThreadPool> mover_;
 };
 
 }  // namespace polaris::server

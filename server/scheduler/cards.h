@@ -5,9 +5,12 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <string>
 #include <utility>
 
+#include "base/status.h"
 #include "server/scheduler/card.h"
 
 namespace polaris::server {
@@ -28,6 +31,28 @@ class Cards {
     ++size_;
   }
 
+  // Says why there are none. Returns whether that is news.
+  bool SetAbsence(absl::string_view why) {
+    std::lock_guard lock(mutex_);
+    return std::exchange(absence_, std::string(why)) != why;
+  }
+
+  absl::StatusOr<Card*> Find(uint32_t id) const {
+    const auto cards = all();
+    if (id < cards.size()) return cards[id].get();
+    if (!cards.empty()) {
+      return Invalid("there is no device ", id, "; this daemon has ",
+                     cards.size());
+    }
+    return absl::FailedPreconditionError("this daemon has no device: " +
+                                         absence());
+  }
+
+  std::string absence() const {
+    std::lock_guard lock(mutex_);
+    return absence_;
+  }
+
   // Quick.
   bool AnyWorks() const {
     const auto cards = all();
@@ -38,6 +63,8 @@ class Cards {
  private:
   std::array<std::unique_ptr<Card>, kMost> cards_;
   std::atomic<size_t> size_ = 0;
+  mutable std::mutex mutex_;
+  std::string absence_;
 };
 
 }  // namespace polaris::server

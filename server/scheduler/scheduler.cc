@@ -1,130 +1,331 @@
 #include "server/scheduler/scheduler.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "absl/algorithm/container.h"
-#include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "base/log.h"
 #include "base/status.h"
-#include "server/catalogue/size_rule.h"
+#include "server/scheduler/wiring.h"
 
 namespace polaris::server {
 namespace {
 
 constexpr uint64_t kBriefLaunchBytes = 64 * kKiB;
+// After so many rounds for others, a thread goes back to its own work.
+constexpr int kMostRounds = 16;
 
-// The first argument whose buffer is in a bank that `unit` cannot reach.
-std::optional<size_t> Unreachable(const xclbin::ComputeUnit& unit,
-                                  const CheckedLaunch& launch) {
-  for (size_t i = 0; i < launch.arguments.size(); ++i) {
-    const std::optional<Region>& region = launch.arguments[i].buffer;
-    if (region &&
-        !absl::c_linear_search(unit.banks[i], region->buffer().block->bank())) {
-      return i;
-    }
-  }
-  return std::nullopt;
+void Finish(Job& job, absl::StatusOr<std::string> result) {
+  job.done(std::move(result), std::move(job.launch.arguments));
+}
+
+void Finish(Refused& refused) {
+  for (auto& [job, why] : refused) Finish(job, why);
+}
+
+std::string Format(Span time) {
+  return absl::FormatDuration(
+      absl::Trunc(absl::FromChrono(time), absl::Microseconds(100)));
 }
 
 }  // namespace
 
-Scheduler::Scheduler(Device& device)
-    : device_(device),
-      loaded_(device.loaded()),
-      kernels_(loaded_.kernels.size()) {
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    kernels_[i].busy.resize(loaded_.kernels[i].units.size());
-  }
+Scheduler::Scheduler(Options options, Environment environment,
+                     DeviceMemory& memory, Programmer& programmer)
+    : options_(options),
+      environment_(std::move(environment)),
+      memory_(memory),
+      programmer_(programmer),
+      placer_(memory) {
+  Resume(0, Span::zero());
 }
 
-void Scheduler::Run(const void* owner, CheckedLaunch launch, Done done) {
-  absl::StatusOr<Units> units = UnitsFor(launch);
-  if (!units.ok()) return done(units.status());
-  KernelState& state = kernels_[launch.kernel];
-  Job job{owner, std::move(launch), std::move(done), *std::move(units)};
-  std::unique_lock lock(mutex_);
-  for (const size_t unit : job.units) {
-    if (state.busy[unit]) continue;
-    state.busy[unit] = true;
+void Scheduler::Run(Job job) {
+  absl::Status status = KeepSuitableUnits(job.launch);
+  Lock lock(mutex_);
+  if (status.ok()) status = Obstacle(job);
+  if (!status.ok()) {
     lock.unlock();
-    return Start(std::move(job), unit, /*may_run_here=*/true);
+    return Finish(job, status);
   }
-  state.waiting.push_back(std::move(job));
+  job.arrived = environment_.now();
+  const TenantId tenant = job.owner.tenant;
+  const size_t kernel = job.launch.entry.index;
+  const bool loaded = job.program() == dispatcher_->residency().program();
+  if (!backlog_.HasOf(tenant)) overall_.Arrive(tenant);
+  if (backlog_.Add(std::move(job)) && loaded) {
+    dispatcher_->Arrive(kernel, tenant);
+  }
+  lock.unlock();
+  Pump(/*may_run_here=*/true);
 }
 
-void Scheduler::Withdraw(const void* owner, const absl::Status& why) {
-  std::list<Job> withdrawn;
+void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
+  Refused refused;
   {
     std::lock_guard lock(mutex_);
-    for (KernelState& state : kernels_) {
-      for (auto next = state.waiting.begin(); next != state.waiting.end();) {
-        const auto job = next++;
-        if (job->owner != owner) continue;
-        withdrawn.splice(withdrawn.end(), state.waiting, job);
-      }
+    dispatcher_->Withdraw(session, environment_.now());
+    dispatcher_->residency().Closed(session);
+    if (next_lessee_ == session) next_lessee_ = 0;
+    if (backlog_.HasOf(session)) {
+      backlog_.Refuse(
+          [&](const Job& job) {
+            return job.owner.session == session ? why : absl::OkStatus();
+          },
+          refused);
     }
   }
-  for (Job& job : withdrawn) {
-    job.launch.arguments.clear();
-    job.done(why);
-  }
+  Tick();
+  Finish(refused);
 }
 
-absl::StatusOr<Scheduler::Units> Scheduler::UnitsFor(
-    const CheckedLaunch& launch) const {
-  const xclbin::Kernel& kernel = loaded_.kernels[launch.kernel];
-  Units units;
-  for (size_t i = 0; i < kernel.units.size(); ++i) {
-    if (!Unreachable(kernel.units[i], launch)) units.push_back(i);
-  }
-  if (!units.empty()) return units;
-
-  const xclbin::ComputeUnit& unit = kernel.units.front();
-  const size_t index = *Unreachable(unit, launch);
-  const uint32_t bank = launch.arguments[index].buffer->buffer().block->bank();
-  return absl::FailedPreconditionError(absl::StrCat(
-      kernel.name, ": ", NameArgument(kernel, index), " is in bank ",
-      loaded_.banks[bank].tag, ", but ", unit.name, " reaches only ",
-      absl::StrJoin(unit.banks[index], ", ",
-                    [this](std::string* out, uint32_t wired) {
-                      out->append(loaded_.banks[wired].tag);
-                    }),
-      "; allocate the buffer there"));
+void Scheduler::Stop() {
+  std::lock_guard lock(mutex_);
+  stopped_ = true;
 }
 
-void Scheduler::Start(Job job, size_t unit, bool may_run_here) {
-  Launch launch{job.launch.kernel, unit, {}};
-  launch.brief = may_run_here && job.launch.bytes_touched.value_or(
-                                     UINT64_MAX) <= kBriefLaunchBytes;
-  launch.arguments.reserve(job.launch.arguments.size());
-  for (CheckedLaunch::Argument& argument : job.launch.arguments) {
+std::vector<std::string> Scheduler::HungUnits() {
+  std::lock_guard lock(mutex_);
+  return dispatcher_->HungUnits();
+}
+
+void Scheduler::Pump(bool may_run_here) {
+  Dispatcher::Work work;
+  Lock lock(mutex_);
+  again_ = true;
+  if (std::exchange(pumping_, true)) return;
+  for (int round = 0; again_ && !stopped_; ++round) {
+    if (round == kMostRounds) {
+      work.wake = environment_.now();
+      break;
+    }
+    again_ = false;
+    Decide(work);
+    for (Unit* unit : std::exchange(work.to_place, {})) {
+      environment_.post([this, unit] { Place(*unit); });
+    }
+    lock.unlock();
+    for (Unit* unit : std::exchange(work.to_start, {})) {
+      Start(*unit, may_run_here);
+    }
+    lock.lock();
+  }
+  pumping_ = false;
+  lock.unlock();
+  environment_.tick_by(work.wake);
+  Finish(work.refused);
+}
+
+void Scheduler::Decide(Dispatcher::Work& work) {
+  if (phase_ == Phase::kProgramming) return;
+  const Instant now = environment_.now();
+  CheckIfDue(now, work);
+  if (phase_ != Phase::kServing) return;
+  if (dispatcher_->Advance(now, work)) {
+    Log(LogLevel::kError, absl::StrCat(memory_.name(), ": ",
+                                       work.refused.back().second.message()));
+    RefuseObstructed(work.refused);
+    again_ = true;
+  }
+  if (memory_.lost()) {
+    // Launches must be over, or with the device, before it is closed.
+    if (!work.to_start.empty()) again_ = true;
+    if (again_ || dispatcher_->placing()) return;
+    phase_ = Phase::kProgramming;
+    return environment_.post([this] { Reopen(); });
+  }
+  if (!YieldIfDue(now, work)) dispatcher_->Assign(now, work);
+}
+
+void Scheduler::CheckIfDue(Instant now, Dispatcher::Work& work) {
+  if (now >= next_check_) {
+    next_check_ = now + options_.check_interval;
+    if (!std::exchange(checking_, true)) {
+      environment_.post([this, broken = phase_ == Phase::kBroken] {
+        broken ? Reopen() : programmer_.Check();
+        std::lock_guard lock(mutex_);
+        checking_ = false;
+      });
+    }
+  }
+  work.wake = std::min(work.wake, next_check_);
+}
+
+bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
+  const Residency& residency = dispatcher_->residency();
+  if (!backlog_.HasOtherThan(residency.program())) return false;
+  const bool busy = dispatcher_->busy();
+  if (const Instant due = residency.YieldsAt(backlog_, busy); now < due) {
+    work.wake = std::min(work.wake, due);
+    if (residency.lessee() != 0) RefuseThoseLeasedOut(now, work);
+    return false;
+  }
+  if (busy) return true;
+
+  // The oldest launch of the tenant that has had least.
+  const Job* next = nullptr;
+  const auto rank = [this](const Job& job) {
+    return std::pair(overall_.Use(job.owner.tenant), job.arrived);
+  };
+  for (const auto& [key, line] : backlog_.lines()) {
+    if (key.program != residency.program() &&
+        (next == nullptr || rank(line.front()) < rank(*next))) {
+      next = &line.front();
+    }
+  }
+  phase_ = Phase::kProgramming;
+  next_lessee_ = next->program().lessee;
+  environment_.post(
+      [this, program = next->program(), xclbin = next->launch.entry.xclbin] {
+        Switch(program, xclbin);
+      });
+  return true;
+}
+
+void Scheduler::RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work) {
+  const Program& leased = dispatcher_->residency().program();
+  Instant first = Instant::max();
+  for (const auto& [key, line] : backlog_.lines()) {
+    if (key.program == leased) continue;
+    first = std::min(first, line.front().arrived + options_.time_limit);
+  }
+  work.wake = std::min(work.wake, first);
+  if (now < first) return;
+  const absl::Status why = absl::FailedPreconditionError(absl::StrCat(
+      "the launch waited ", Format(options_.time_limit), " for ",
+      memory_.name(),
+      ", which a session holds for as long as it lasts, since it uses a "
+      "stateful xclbin"));
+  backlog_.Refuse(
+      [&](const Job& job) {
+        return job.program() != leased &&
+                       now >= job.arrived + options_.time_limit
+                   ? why
+                   : absl::OkStatus();
+      },
+      work.refused);
+}
+
+absl::Status Scheduler::Obstacle(const Job& job) const {
+  if (phase_ == Phase::kBroken) return problem_;
+  // Opening it again ends its hangs.
+  if (memory_.lost() || phase_ == Phase::kProgramming) return absl::OkStatus();
+  return dispatcher_->CheckHangs(job, memory_.name());
+}
+
+void Scheduler::RefuseObstructed(Refused& refused) {
+  backlog_.Refuse([this](const Job& job) { return Obstacle(job); }, refused);
+}
+
+void Scheduler::Start(Unit& unit, bool may_run_here) {
+  CheckedLaunch& checked = unit.job->launch;
+  Launch launch{unit.kernel, unit.index, {}};
+  launch.brief = may_run_here && checked.bytes_touched.value_or(UINT64_MAX) <=
+                                     kBriefLaunchBytes;
+  launch.arguments.reserve(checked.arguments.size());
+  for (CheckedLaunch::Argument& argument : checked.arguments) {
     launch.arguments.push_back(
         argument.buffer ? argument.buffer->ToArgument()
                         : Launch::Argument{{}, 0, std::move(argument.value)});
   }
-  device_.Start(std::move(launch), [this, job = std::move(job),
-                                    unit](const absl::Status& status) mutable {
-    Vacate(job.launch.kernel, unit);
-    job.launch.arguments.clear();
-    if (!status.ok()) return job.done(status);
-    job.done(loaded_.kernels[job.launch.kernel].units[unit].name);
-  });
+  programmer_.device().Start(
+      std::move(launch),
+      [this, &unit](const absl::Status& status) { Ended(unit, status); });
 }
 
-void Scheduler::Vacate(size_t kernel, size_t unit) {
-  KernelState& state = kernels_[kernel];
-  std::unique_lock lock(mutex_);
-  const auto next = absl::c_find_if(state.waiting, [unit](const Job& job) {
-    return absl::c_linear_search(job.units, unit);
-  });
-  if (next == state.waiting.end()) {
-    state.busy[unit] = false;
-    return;
+void Scheduler::Place(Unit& unit) {
+  const Instant began = environment_.now();
+  Placer::Outcome outcome =
+      placer_.Place(NeedsOf(unit.job->launch, unit.index));
+  Refused refused;
+  {
+    std::lock_guard lock(mutex_);
+    const Instant now = environment_.now();
+    if (outcome.restored) dispatcher_->residency().Restored(now - began);
+    dispatcher_->Placed(unit, std::move(outcome), now, refused);
+    // It may have come back to a line that a hang has emptied meanwhile.
+    if (!unit.job) RefuseObstructed(refused);
   }
-  Job job = std::move(*next);
-  state.waiting.erase(next);
+  Tick();
+  Finish(refused);
+}
+
+void Scheduler::Ended(Unit& unit, const absl::Status& status) {
+  if (absl::IsUnavailable(status)) memory_.MarkLost(status);
+  Lock lock(mutex_);
+  Job job = dispatcher_->Ended(unit, environment_.now());
+  const xclbin::Kernel& kernel = job.launch.entry.kernel();
+  const std::string& name = kernel.units[unit.index].name;
+  if (!job.done) {
+    Log(LogLevel::kWarning,
+        absl::StrCat(memory_.name(), ": the hung launch on ", name, " ended"));
+    // The device's own thread must not be the one to release memory.
+    if (!stopped_) environment_.post([job = std::move(job)] {});
+    lock.unlock();
+    return Tick();
+  }
   lock.unlock();
-  // Run here, a backlog would recurse and delay the launch that just ended.
-  Start(std::move(job), unit, /*may_run_here=*/false);
+  Tick();
+  if (status.ok()) return Finish(job, name);
+  Finish(job,
+         absl::IsUnavailable(status)
+             ? absl::DataLossError(absl::StrCat(
+                   memory_.name(), " failed while it ran ", kernel.name, " (",
+                   status.message(), "), and the buffers on it are lost"))
+             : absl::InternalError(absl::StrCat(kernel.name, " failed on ",
+                                                name, ": ", status.message())));
+}
+
+void Scheduler::Switch(const Program& program,
+                       const std::shared_ptr<const ApprovedXclbin>& xclbin) {
+  const Instant began = environment_.now();
+  const absl::Status status = programmer_.Switch(xclbin);
+  const Span cost = environment_.now() - began;
+  if (status.ok()) {
+    Log(LogLevel::kInfo, absl::StrCat(memory_.name(), " loaded xclbin ",
+                                      xclbin->name, " in ", Format(cost)));
+  }
+  Refused refused;
+  {
+    std::lock_guard lock(mutex_);
+    Resume(status.ok() ? program.lessee : 0, cost);
+    if (next_lessee_ == 0) dispatcher_->residency().Closed(program.lessee);
+    // If the device was lost under it, the switch can be tried again.
+    const bool at_fault = phase_ == Phase::kBroken || !memory_.lost();
+    backlog_.Refuse(
+        [&](const Job& job) {
+          return !status.ok() && at_fault && job.program() == program
+                     ? status
+                     : Obstacle(job);
+        },
+        refused);
+  }
+  Tick();
+  Finish(refused);
+}
+
+void Scheduler::Reopen() {
+  programmer_.Reopen();
+  Refused refused;
+  {
+    std::lock_guard lock(mutex_);
+    Resume(0, Span::zero());
+    RefuseObstructed(refused);
+  }
+  Tick();
+  Finish(refused);
+}
+
+void Scheduler::Resume(SessionId lessee, Span cost) {
+  const std::shared_ptr<const CardState> state = programmer_.state();
+  const Instant now = environment_.now();
+  phase_ = state->works ? Phase::kServing : Phase::kBroken;
+  problem_ = state->problem;
+  next_check_ = now + options_.check_interval;
+  const Program program{state->loaded ? state->loaded->image.get() : nullptr,
+                        lessee};
+  dispatcher_.emplace(state->loaded, Residency(program, now, cost),
+                      options_.time_limit, placer_, backlog_, overall_);
 }
 
 }  // namespace polaris::server

@@ -1,73 +1,99 @@
 #ifndef SERVER_SCHEDULER_SCHEDULER_H_
 #define SERVER_SCHEDULER_SCHEDULER_H_
 
-#include <cstdint>
-#include <list>
+#include <chrono>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "absl/functional/any_invocable.h"
-#include "server/memory/region.h"
+#include "server/scheduler/dispatcher.h"
+#include "server/scheduler/programmer.h"
 
 namespace polaris::server {
 
-// A launch whose arguments suit its kernel.
-struct CheckedLaunch {
-  struct Argument {
-    // For a buffer parameter; empty for the null pointer.
-    std::optional<Region> buffer;
-    // For any other parameter.
-    std::string value;
-  };
-
-  // An index into Device::loaded().
-  size_t kernel = 0;
-  std::vector<Argument> arguments;
-  // Unknown when the kernel has no size rule.
-  std::optional<uint64_t> bytes_touched;
-};
-
-// Gives the compute units of one device to launches, first come first served.
-// Thread-safe.
+// Runs the launches of one card, and decides when it is reprogrammed or opened
+// again. Thread-safe. It has no thread of its own.
 class Scheduler {
  public:
-  // Gets the name of the unit that ran the launch, after the launch has let go
-  // of its buffers. It is called on any thread, perhaps inside Run().
-  using Done = absl::AnyInvocable<void(absl::StatusOr<std::string>)>;
+  struct Options {
+    // How long a launch may run, and how long it waits for a stateful xclbin.
+    Span time_limit = std::chrono::minutes(10);
+    // How often a device is looked at, or one that does not work is opened.
+    Span check_interval = std::chrono::seconds(1);
+  };
 
-  explicit Scheduler(Device& device);
+  struct Environment {
+    Clock now;
+    // Runs slow tasks, later and one at a time. They alone use the programmer.
+    std::function<void(absl::AnyInvocable<void()>)> post;
+    // Has Tick() called by then, but not from inside this call.
+    std::function<void(Instant)> tick_by;
+  };
 
-  void Run(const void* owner, CheckedLaunch launch, Done done);
+  // The programmer has had its first attempt at opening the device.
+  Scheduler(Options options, Environment environment, DeviceMemory& memory,
+            Programmer& programmer);
 
-  // Ends those of the owner's launches that have not started, with `why`.
-  void Withdraw(const void* owner, const absl::Status& why);
+  // The job's `done` is called on any thread, perhaps inside this call.
+  void Run(Job job);
+
+  // The session has ended. Its launches that have not started end with `why`.
+  void Withdraw(SessionId session, const absl::Status& why);
+
+  void Tick() { Pump(/*may_run_here=*/false); }
+  // No task is posted after this.
+  void Stop();
+
+  std::vector<std::string> HungUnits();
 
  private:
-  using Units = absl::InlinedVector<size_t, 4>;
-  struct Job {
-    const void* owner;
-    CheckedLaunch launch;
-    Done done;
-    // Those that reach the launch's buffers.
-    Units units;
-  };
-  struct KernelState {
-    std::vector<bool> busy;
-    std::list<Job> waiting;
-  };
+  enum class Phase { kServing, kProgramming, kBroken };
+  using Lock = std::unique_lock<std::mutex>;
+  using Unit = Dispatcher::Unit;
 
-  absl::StatusOr<Units> UnitsFor(const CheckedLaunch& launch) const;
-  void Start(Job job, size_t unit, bool may_run_here);
-  // Starts the next launch that can use the unit, or marks it idle.
-  void Vacate(size_t kernel, size_t unit);
+  void Pump(bool may_run_here);
+  void Start(Unit& unit, bool may_run_here);
+  void Place(Unit& unit);
+  void Ended(Unit& unit, const absl::Status& status);
+  void Switch(const Program& program,
+              const std::shared_ptr<const ApprovedXclbin>& xclbin);
+  void Reopen();
 
-  Device& device_;
-  const xclbin::Metadata& loaded_;
+  // These need the lock.
+  void Decide(Dispatcher::Work& work);
+  // Returns whether the card is now being emptied for another program.
+  bool YieldIfDue(Instant now, Dispatcher::Work& work);
+  void RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work);
+  void CheckIfDue(Instant now, Dispatcher::Work& work);
+  absl::Status Obstacle(const Job& job) const;
+  void RefuseObstructed(Refused& refused);
+  // Takes up what the programmer has left on the card.
+  void Resume(SessionId lessee, Span cost);
+
+  const Options options_;
+  const Environment environment_;
+  DeviceMemory& memory_;
+  Programmer& programmer_;
+  Placer placer_;
+
   std::mutex mutex_;
-  std::vector<KernelState> kernels_;
+  Phase phase_ = Phase::kBroken;
+  // Why it is broken.
+  absl::Status problem_;
+  Backlog backlog_;
+  Shares overall_;
+  std::optional<Dispatcher> dispatcher_;
+  // The session that a switch in progress is for, unless it has ended.
+  SessionId next_lessee_ = 0;
+  Instant next_check_;
+  bool checking_ = false;
+  // One thread at a time acts on decisions, and others ask it to decide again.
+  bool pumping_ = false;
+  bool again_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace polaris::server

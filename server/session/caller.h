@@ -50,7 +50,9 @@ class Caller {
 
   // Whether the bytes of a copy travel beside its command, not inside it.
   virtual bool streams_data() const { return false; }
-  // If so, this is called when it is the turn of a copy to or from the host.
+  // If so, whether some came with the command.
+  virtual bool brought_data() const { return false; }
+  // And this is called when it is the turn of a copy to or from the host.
   virtual void BeginTransfer(const std::shared_ptr<Transfer>& /*transfer*/) {}
 };
 

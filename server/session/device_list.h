@@ -2,12 +2,13 @@
 #define SERVER_SESSION_DEVICE_LIST_H_
 
 #include "polaris/v1/accelerator.pb.h"
-#include "server/session/validator.h"
+#include "server/scheduler/cards.h"
+#include "server/session/tenant.h"
 
 namespace polaris::server {
 
 // The answer to ListDevices.
-v1::ListDevicesResponse ListDevices(const Cards& cards);
+v1::ListDevicesResponse ListDevices(const Cards& cards, const Tenant& tenant);
 
 }  // namespace polaris::server
 

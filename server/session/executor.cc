@@ -2,15 +2,20 @@
 
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "base/status.h"
 #include "server/session/transfer.h"
 
 namespace polaris::server {
 namespace {
 
-bool IsBrief(uint64_t bytes) { return bytes <= Workers::kBriefBytes; }
+std::atomic<SessionId> sessions_made = 0;
+
+bool IsBrief(const DeviceMemory& memory, uint64_t bytes) {
+  return !memory.may_block() && bytes <= Workers::kBriefBytes;
+}
 bool IsBrief(const Region& region) {
-  return IsBrief(region.rect().Footprint());
+  return IsBrief(region.buffer().memory(), region.rect().Footprint());
 }
 
 // Moves a region into a temporary. Work must be the only holder of its buffer
@@ -31,23 +36,18 @@ std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
 
 Executor::Executor(const Cards& cards, Workers& workers,
                    std::shared_ptr<const Tenant> tenant,
-                   std::string session_name, std::shared_ptr<Budget> buffers,
-                   uint64_t first_handle)
+                   std::shared_ptr<Budget> buffers, uint64_t first_handle)
     : cards_(cards),
       workers_(workers),
       tenant_(std::move(tenant)),
-      session_name_(std::move(session_name)),
+      id_(++sessions_made),
       buffers_(std::move(buffers)),
-      handles_(first_handle) {
-  for (const std::unique_ptr<Card>& card : cards.all()) {
-    heaps_.push_back(std::make_shared<Heap>(card->memory()));
-  }
-}
+      handles_(first_handle) {}
 
 void Executor::Start(std::shared_ptr<const v1::Command> command, Caller& caller,
                      Done done) {
   absl::StatusOr<checked::Operation> operation =
-      Validate(*command, caller.streams_data(), cards_, handles_);
+      Validate(*command, caller, {cards_, handles_, *tenant_, last_xclbin_});
   if (!operation.ok()) return done(ResultOf(operation.status()));
   Job job{std::move(command), caller, std::move(done)};
   std::visit([&](auto& checked) { Run(std::move(checked), job); }, *operation);
@@ -56,33 +56,42 @@ void Executor::Start(std::shared_ptr<const v1::Command> command, Caller& caller,
 void Executor::Close() {
   closed_ = true;
   for (const std::unique_ptr<Card>& card : cards_.all()) {
-    card->scheduler().Withdraw(this, absl::CancelledError());
+    card->scheduler().Withdraw(id_, absl::CancelledError());
   }
   handles_.Close();
 }
 
 void Executor::Run(const checked::Malloc& operation, Job& job) {
-  workers_.Run(IsBrief(operation.size), [self = shared_from_this(), operation,
-                                         done = std::move(job.done)]() mutable {
-    const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
-    v1::Result result = ResultOf(handle.status());
-    if (handle.ok()) result.mutable_malloc()->set_handle(*handle);
-    done(std::move(result));
-  });
+  workers_.Run(IsBrief(operation.card->memory(), operation.size),
+               [self = shared_from_this(), operation,
+                done = std::move(job.done)]() mutable {
+                 const absl::StatusOr<uint64_t> handle =
+                     self->Allocate(operation);
+                 v1::Result result = ResultOf(handle.status());
+                 if (handle.ok()) result.mutable_malloc()->set_handle(*handle);
+                 done(std::move(result));
+               });
+}
+
+std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
+  std::lock_guard lock(mutex_);
+  std::shared_ptr<Heap>& heap = heaps_[&card];
+  if (!heap) heap = std::make_shared<Heap>(card.memory(), tenant_->memory());
+  return heap;
 }
 
 absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
   ASSIGN_OR_RETURN(Budget::Charge charge, buffers_->Take(1));
   ASSIGN_OR_RETURN(
-      std::shared_ptr<const Buffer> buffer,
-      heaps_[operation.device]->Allocate(operation.size, operation.bank));
+      std::shared_ptr<Buffer> buffer,
+      HeapOn(*operation.card)->Allocate(operation.size, operation.preference));
   return handles_.Add(std::move(buffer), std::move(charge));
 }
 
 void Executor::Run(const checked::Free& operation, Job& job) {
   auto buffer = handles_.Remove(operation.handle);
   if (!buffer.ok()) return job.done(ResultOf(buffer.status()));
-  const bool brief = IsBrief((*buffer)->size);
+  const bool brief = IsBrief((*buffer)->memory(), (*buffer)->size());
   workers_.Run(brief, [buffer = *std::move(buffer),
                        done = std::move(job.done)]() mutable {
     buffer.reset();
@@ -136,15 +145,33 @@ void Executor::Run(checked::Download operation, Job& job) {
 }
 
 void Executor::Run(checked::Run operation, Job& job) {
-  cards_.all()[operation.device]->scheduler().Run(
-      this, std::move(operation.launch),
-      [done = std::move(job.done)](absl::StatusOr<std::string> unit) mutable {
-        v1::Result result = ResultOf(unit.status());
-        if (unit.ok()) {
-          result.mutable_run_kernel()->set_compute_unit(*std::move(unit));
-        }
-        done(std::move(result));
-      });
+  Card& card = *operation.card;
+  last_xclbin_ = operation.launch.entry.xclbin->image.get();
+  const Owner owner{tenant_.get(), tenant_->settings()->weight, id_};
+  auto ended = [this, &card, done = std::move(job.done)](
+                   absl::StatusOr<std::string> unit,
+                   std::vector<CheckedLaunch::Argument> arguments) mutable {
+    // Releasing a freed buffer on a card's own thread could wait for that
+    // thread.
+    const bool brief = !card.memory().may_block() &&
+                       absl::c_all_of(arguments, [](const auto& each) {
+                         return !each.buffer || each.buffer->ReleaseCost() <=
+                                                    Workers::kBriefBytes;
+                       });
+    workers_.Run(
+        brief, [unit = std::move(unit), arguments = std::move(arguments),
+                done = std::move(done)]() mutable {
+          arguments.clear();
+          v1::Result result = ResultOf(unit.status());
+          if (unit.ok()) {
+            result.mutable_run_kernel()->set_compute_unit(*std::move(unit));
+          }
+          done(std::move(result));
+        });
+  };
+  card.scheduler().Run({owner, std::move(operation.launch), std::move(ended)});
+  // Close() may have come between the checks and now, and missed this launch.
+  if (closed_) card.scheduler().Withdraw(id_, absl::CancelledError());
 }
 
 void Executor::RunSteps(bool brief, Steps steps, Done done) {

@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <memory>
-#include <vector>
+#include <mutex>
 
 #include "absl/functional/any_invocable.h"
 #include "server/memory/heap.h"
@@ -25,7 +25,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   using Done = absl::AnyInvocable<void(v1::Result)>;
 
   Executor(const Cards& cards, Workers& workers,
-           std::shared_ptr<const Tenant> tenant, std::string session_name,
+           std::shared_ptr<const Tenant> tenant,
            std::shared_ptr<Budget> buffers, uint64_t first_handle);
 
   // Returns soon: long work moves to other threads.
@@ -51,16 +51,18 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Run(checked::Download operation, Job& job);
   void Run(checked::Run operation, Job& job);
 
+  std::shared_ptr<Heap> HeapOn(Card& card);
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
   void RunSteps(bool brief, Steps steps, Done done);
 
   const Cards& cards_;
   Workers& workers_;
   const std::shared_ptr<const Tenant> tenant_;
-  const std::string session_name_;
+  const SessionId id_;
   const std::shared_ptr<Budget> buffers_;
-  // One for each card.
-  std::vector<std::shared_ptr<Heap>> heaps_;
+  std::mutex mutex_;
+  absl::flat_hash_map<const Card*, std::shared_ptr<Heap>> heaps_;
+  std::atomic<const xclbin::Image*> last_xclbin_ = nullptr;
   HandleTable handles_;
   std::atomic<bool> closed_ = false;
 };

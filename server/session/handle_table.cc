@@ -13,7 +13,7 @@ absl::Status Unknown(uint64_t handle) {
 
 }  // namespace
 
-uint64_t HandleTable::Add(std::shared_ptr<const Buffer> buffer,
+uint64_t HandleTable::Add(std::shared_ptr<Buffer> buffer,
                           Budget::Charge charge) {
   std::lock_guard lock(mutex_);
   if (!closed_) {
@@ -22,7 +22,7 @@ uint64_t HandleTable::Add(std::shared_ptr<const Buffer> buffer,
   return next_++;
 }
 
-absl::StatusOr<std::shared_ptr<const Buffer>> HandleTable::Find(
+absl::StatusOr<std::shared_ptr<Buffer>> HandleTable::Find(
     uint64_t handle) const {
   std::lock_guard lock(mutex_);
   const auto found = entries_.find(handle);
@@ -30,8 +30,7 @@ absl::StatusOr<std::shared_ptr<const Buffer>> HandleTable::Find(
   return found->second.buffer;
 }
 
-absl::StatusOr<std::shared_ptr<const Buffer>> HandleTable::Remove(
-    uint64_t handle) {
+absl::StatusOr<std::shared_ptr<Buffer>> HandleTable::Remove(uint64_t handle) {
   std::lock_guard lock(mutex_);
   auto entry = entries_.extract(handle);
   if (!entry) return Unknown(handle);

@@ -19,14 +19,14 @@ class HandleTable {
   explicit HandleTable(uint64_t first) : next_(first) {}
 
   // After Close(), the buffer is dropped at once.
-  uint64_t Add(std::shared_ptr<const Buffer> buffer, Budget::Charge charge);
-  absl::StatusOr<std::shared_ptr<const Buffer>> Find(uint64_t handle) const;
-  absl::StatusOr<std::shared_ptr<const Buffer>> Remove(uint64_t handle);
+  uint64_t Add(std::shared_ptr<Buffer> buffer, Budget::Charge charge);
+  absl::StatusOr<std::shared_ptr<Buffer>> Find(uint64_t handle) const;
+  absl::StatusOr<std::shared_ptr<Buffer>> Remove(uint64_t handle);
   void Close();
 
  private:
   struct Entry {
-    std::shared_ptr<const Buffer> buffer;
+    std::shared_ptr<Buffer> buffer;
     Budget::Charge charge;
   };
 

@@ -23,7 +23,7 @@ Session::Session(std::shared_ptr<const Environment> environment,
           "one session",
           limits::kQueuedBytesPerSession, tenant->holdings().queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers, tenant, name_,
+          environment_->cards, environment_->workers, tenant,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
                                    tenant->holdings().buffers),

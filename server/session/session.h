@@ -10,14 +10,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/clock.h"
 #include "server/session/caller.h"
 #include "server/session/executor.h"
 #include "server/session/sequencer.h"
 
 namespace polaris::server {
-
-using Instant = std::chrono::steady_clock::time_point;
-using Clock = std::function<Instant()>;
 
 // One client's lease on buffers and queues. Thread-safe.
 class Session : public std::enable_shared_from_this<Session> {

@@ -86,8 +86,9 @@ class SessionFixture : public testing::Test {
         handle, order.empty() ? "" : "order { " + order + " }");
   }
   uint64_t Used() {
-    return cards_->all()[0]->memory().used(0) +
-           cards_->all()[0]->memory().used(1);
+    const std::vector<uint64_t> used =
+        cards_->all()[0]->memory().usage().by_bank;
+    return used[0] + used[1];
   }
 
   std::atomic<Instant> now_;

@@ -13,6 +13,7 @@ Transfer::Transfer(Direction direction, const Region& region, Workers& workers,
                    Done done)
     : direction_(direction),
       rect_(region.rect().Flattened()),
+      may_block_(region.may_block()),
       workers_(workers),
       region_(region.Flattened()),
       done_(std::move(done)) {}
@@ -39,11 +40,15 @@ void Transfer::Write(const ByteReader& bytes, absl::AnyInvocable<void()> next) {
                        position_ + size, " bytes of data"));
   }
   if (size == 0) return next();
-  Store(std::exchange(position_, position_ + size), bytes, std::move(next));
+  workers_.Run(!may_block_,
+               [self = shared_from_this(), bytes = bytes,
+                position = std::exchange(position_, position_ + size),
+                next = std::move(next)]() mutable {
+                 self->Store(position, std::move(bytes), std::move(next));
+               });
 }
 
-// The first step runs where the chunk was received, which has it in its cache.
-// Only narrow rows that lie far apart need more.
+// Only narrow rows that lie far apart need more than one step.
 void Transfer::Store(uint64_t position, ByteReader bytes,
                      absl::AnyInvocable<void()> next) {
   const uint64_t end =
@@ -73,7 +78,8 @@ absl::Status Transfer::CloseUpload() {
   return absl::OkStatus();
 }
 
-void Transfer::Read(absl::FunctionRef<void(SharedBytes)> next) {
+void Transfer::Read(
+    absl::AnyInvocable<void(absl::StatusOr<SharedBytes>)> next) {
   if (loans_ == nullptr) {
     loans_.reset(this, [weak = weak_from_this()](void*) {
       // gRPC gives bytes back deep inside its own code, so leave that first.
@@ -82,18 +88,29 @@ void Transfer::Read(absl::FunctionRef<void(SharedBytes)> next) {
       }
     });
   }
-  if (position_ == rect_.size()) return loans_.reset();
-  SharedBytes read;
-  const bool goes_on = Use([&](const Region& from) -> absl::Status {
+  if (position_ == rect_.size()) return next(SharedBytes());
+  workers_.Run(!may_block_,
+               [self = shared_from_this(), next = std::move(next)]() mutable {
+                 self->Fetch(std::move(next));
+               });
+}
+
+void Transfer::Fetch(
+    absl::AnyInvocable<void(absl::StatusOr<SharedBytes>)> next) {
+  absl::StatusOr<SharedBytes> read;
+  const bool goes_on = Use([&](const Region& from) {
     const uint64_t limit = std::min(kChunkBytes, rect_.BytesWithin(kStepBytes));
-    ASSIGN_OR_RETURN(read, from.Piece(position_, limit).Read());
+    read = from.Piece(position_, limit).Read();
     return absl::OkStatus();
   });
   if (!goes_on) return;
-  position_ += read.bytes.size();
-  using Owners = std::pair<decltype(read.owner), decltype(loans_)>;
-  next({read.bytes, std::make_shared<Owners>(read.owner, loans_)});
+  if (!read.ok()) return next(read.status());
+  position_ += read->bytes.size();
+  using Owners = std::pair<decltype(read->owner), decltype(loans_)>;
+  next(SharedBytes{read->bytes, std::make_shared<Owners>(read->owner, loans_)});
 }
+
+void Transfer::CloseDownload() { loans_.reset(); }
 
 void Transfer::End(const absl::Status& status) {
   std::unique_lock lock(mutex_);
@@ -105,7 +122,8 @@ void Transfer::End(const absl::Status& status) {
 void Transfer::FinishIfIdle(std::unique_lock<std::mutex>& lock) {
   if (in_use_) return;
   lock.unlock();
-  workers_.Run(region_->ReleaseCost() <= Workers::kBriefBytes,
+  const uint64_t cost = region_->ReleaseCost();
+  workers_.Run(cost <= (may_block_ ? 0 : Workers::kBriefBytes),
                [self = shared_from_this()] {
                  self->region_.reset();
                  std::exchange(self->done_, nullptr)(*self->ending_);

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "absl/functional/any_invocable.h"
-#include "absl/functional/function_ref.h"
 #include "server/memory/region.h"
 #include "server/session/workers.h"
 
@@ -32,10 +31,12 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   // There are no more bytes. Fails, and ends nothing, if some are missing.
   absl::Status CloseUpload();
 
-  // Passes the next bytes of a download to `next`. If none are left, the
-  // transfer instead ends when all bytes lent have been given back, since they
-  // may be views that the next command would change.
-  void Read(absl::FunctionRef<void(SharedBytes)> next);
+  // Passes the next bytes of a download to `next`; none if all have been read.
+  // A failure does not end the transfer, as an earlier chunk may be on its way.
+  void Read(absl::AnyInvocable<void(absl::StatusOr<SharedBytes>)> next);
+  // All chunks are sent. It ends when they have been given back, since they may
+  // be views that the next command would change.
+  void CloseDownload();
 
   // Ends it, once no chunk is being moved.
   void End(const absl::Status& status);
@@ -49,10 +50,13 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   bool Use(Work work);
   void Store(uint64_t position, ByteReader bytes,
              absl::AnyInvocable<void()> next);
+  void Fetch(absl::AnyInvocable<void(absl::StatusOr<SharedBytes>)> next);
   void FinishIfIdle(std::unique_lock<std::mutex>& lock);
 
   const Direction direction_;
   const Rect rect_;
+  // Then chunks move on workers, while the network carries their neighbours.
+  const bool may_block_;
   Workers& workers_;
   // These two are for the thread that moves the current chunk.
   uint64_t position_ = 0;

@@ -2,12 +2,9 @@
 
 #include <utility>
 
-#include "absl/container/fixed_array.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "server/session/launch_validator.h"
 #include "server/session/limits.h"
-#include "server/session/scalar.h"
 
 namespace polaris::server {
 namespace {
@@ -28,49 +25,60 @@ Shape ShapeOf(const v1::Memcpy2DRequest& request) {
           request.source_pitch()};
 }
 
-std::string Signature(const xclbin::Kernel& kernel) {
-  return absl::StrJoin(kernel.parameters, ", ",
-                       [](std::string* out, const xclbin::Parameter& each) {
-                         absl::StrAppend(out, each.type, " ", each.name);
-                       });
-}
-
 struct Validator {
   bool streams_data;
-  const Cards& cards;
-  const HandleTable& handles;
+  bool brought_data;
+  const Scope& scope;
 
   Checked Malloc(const v1::MallocRequest& request) const {
-    ASSIGN_OR_RETURN(const Card* card, FindCard(request.device()));
-    checked::Malloc malloc{request.device(), request.size(), std::nullopt};
-    if (!request.has_bank()) return malloc;
-    const size_t banks = card->device().loaded().banks.size();
-    if (request.bank() >= banks) {
-      return Invalid(card->device().name(), " has no bank ", request.bank(),
-                     "; its banks are 0 to ", banks - 1);
+    ASSIGN_OR_RETURN(Card* const card,
+                     FindWorkingCard(scope, request.device()));
+    checked::Malloc malloc{card, request.size(), {}};
+    if (request.has_for_argument()) {
+      ASSIGN_OR_RETURN(
+          malloc.preference,
+          PreferenceFor(request.for_argument(), request.size(), *card, scope));
+    } else if (request.has_bank()) {
+      RETURN_IF_ERROR(CheckBank(*card, request.bank()));
+      malloc.preference = {.banks = BankSet().set(request.bank()),
+                           .insist = true};
     }
-    malloc.bank = request.bank();
     return malloc;
+  }
+
+  // Any xclbin will do, since another session may have the card reprogrammed at
+  // any moment.
+  static absl::Status CheckBank(const Card& card, uint32_t bank) {
+    const std::shared_ptr<const CardState> state = card.state();
+    for (const auto& xclbin : state->catalogue->xclbins()) {
+      const std::vector<xclbin::Bank>& banks = xclbin->metadata().banks;
+      if (bank < banks.size() && banks[bank].usable()) return absl::OkStatus();
+    }
+    return Invalid(card.name(), " has no bank ", bank,
+                   " that any of its xclbins uses; `polarisctl inspect` lists "
+                   "their banks");
   }
 
   Checked Memset(const v1::MemsetRequest& request) const {
     if (request.value() > UINT8_MAX) {
       return Invalid("Memset value ", request.value(), " is not a byte");
     }
-    ASSIGN_OR_RETURN(Region to, Locate("destination", request.destination(),
-                                       Rect::Flat(0, request.size())));
+    ASSIGN_OR_RETURN(Region to,
+                     Locate(scope, "destination", request.destination(),
+                            Rect::Flat(0, request.size())));
     return checked::Fill{std::move(to), static_cast<uint8_t>(request.value())};
   }
 
   template <typename Request>
   Checked Memcpy(const Request& request) const {
     const Shape shape = ShapeOf(request);
+    const bool has_data = brought_data || !request.data().empty();
     const auto destination = [&] {
-      return Locate("destination", request.destination(),
+      return Locate(scope, "destination", request.destination(),
                     {0, shape.width, shape.height, shape.destination_pitch});
     };
     const auto source = [&] {
-      return Locate("source", request.source(),
+      return Locate(scope, "source", request.source(),
                     {0, shape.width, shape.height, shape.source_pitch});
     };
     switch (request.kind()) {
@@ -89,7 +97,7 @@ struct Validator {
                                AsBytes(data.data(), data.size())};
       }
       case v1::COPY_KIND_DEVICE_TO_HOST: {
-        if (request.has_destination() || !request.data().empty()) {
+        if (request.has_destination() || has_data) {
           return Invalid("a copy to the host takes no `destination` or `data`");
         }
         ASSIGN_OR_RETURN(Region from, source());
@@ -97,7 +105,7 @@ struct Validator {
         return checked::Download{std::move(from)};
       }
       case v1::COPY_KIND_DEVICE_TO_DEVICE: {
-        if (!request.data().empty()) {
+        if (has_data) {
           return Invalid("a copy within the device takes no `data`");
         }
         ASSIGN_OR_RETURN(Region to, destination());
@@ -111,92 +119,11 @@ struct Validator {
   }
 
   Checked RunKernel(const v1::RunKernelRequest& request) const {
-    ASSIGN_OR_RETURN(const Card* card, FindCard(request.device()));
-    const Catalogue::Entry* entry = card->catalogue().Find(request.kernel());
-    if (request.kernel().empty()) return Invalid("the launch names no kernel");
-    if (entry == nullptr) {
-      return absl::UnimplementedError(absl::StrCat(
-          card->device().name(), " has no kernel ", Quoted(request.kernel()),
-          "; `polarisctl devices` lists its kernels"));
-    }
-    absl::StatusOr<CheckedLaunch> launch = Arguments(request, *card, *entry);
-    if (!launch.ok()) return Prefixed(launch.status(), request.kernel(), ": ");
-    return checked::Run{request.device(), *std::move(launch)};
-  }
-
-  absl::StatusOr<CheckedLaunch> Arguments(const v1::RunKernelRequest& request,
-                                          const Card& card,
-                                          const Catalogue::Entry& entry) const {
-    const xclbin::Kernel& kernel = *entry.kernel;
-    const size_t count = kernel.parameters.size();
-    if (static_cast<size_t>(request.arguments_size()) != count) {
-      return Invalid("takes ", count, " arguments (", Signature(kernel),
-                     "), not ", request.arguments_size());
-    }
-    CheckedLaunch launch{entry.index, {}, std::nullopt};
-    launch.arguments.reserve(count);
-    absl::FixedArray<Integer, 16> integers(count);
-    absl::FixedArray<SizeRule::Pointer, 16> pointers(count);
-    for (size_t i = 0; i < count; ++i) {
-      auto argument =
-          Argument(request.arguments(i), kernel.parameters[i], card);
-      if (!argument.ok()) {
-        return Prefixed(argument.status(), NameArgument(kernel, i), " ");
-      }
-      integers[i] = DecodeInteger(argument->value, kernel.parameters[i]);
-      if (const std::optional<Region>& region = argument->buffer) {
-        const uint64_t offset = region->rect().offset;
-        pointers[i] = {false, offset, region->buffer().size - offset};
-      }
-      launch.arguments.push_back(*std::move(argument));
-    }
-    if (entry.rule) {
-      ASSIGN_OR_RETURN(launch.bytes_touched,
-                       entry.rule->Check(integers, pointers));
-    }
-    return launch;
-  }
-
-  absl::StatusOr<CheckedLaunch::Argument> Argument(
-      const v1::Argument& argument, const xclbin::Parameter& parameter,
-      const Card& card) const {
-    if (argument.value_case() == v1::Argument::VALUE_NOT_SET) {
-      return Invalid("has no value");
-    }
-    CheckedLaunch::Argument result;
-    if (parameter.kind != xclbin::Parameter::Kind::kBuffer) {
-      ASSIGN_OR_RETURN(result.value, EncodeScalar(argument, parameter));
-    } else if (argument.has_buffer()) {
-      ASSIGN_OR_RETURN(result.buffer,
-                       Locate("is bad", argument.buffer(), Rect::Flat(0, 0)));
-      const Device& home = result.buffer->buffer().block->device();
-      if (&home != &card.device()) {
-        return Invalid("is on ", home.name(), ", but the launch is on ",
-                       card.device().name());
-      }
-    } else if (!argument.has_null()) {
-      return Invalid("has type ", parameter.type,
-                     ", so it takes a buffer or null, not ",
-                     argument.has_raw() ? "raw bytes" : "a number");
-    }
-    return result;
-  }
-
-  absl::StatusOr<const Card*> FindCard(uint32_t device) const {
-    if (device < cards.all().size()) return cards.all()[device].get();
-    return Invalid("there is no device ", device, "; this daemon has ",
-                   cards.all().size());
-  }
-
-  // `rect`, moved to `location`.
-  absl::StatusOr<Region> Locate(absl::string_view what,
-                                const v1::Location& location, Rect rect) const {
-    auto buffer = handles.Find(location.handle());
-    if (!buffer.ok()) return Prefixed(buffer.status(), what, ": ");
-    rect.offset = location.offset();
-    absl::StatusOr<Region> region = Region::Within(*std::move(buffer), rect);
-    if (!region.ok()) return Prefixed(region.status(), what, ": ");
-    return region;
+    ASSIGN_OR_RETURN(Card* const card,
+                     FindWorkingCard(scope, request.device()));
+    ASSIGN_OR_RETURN(CheckedLaunch launch,
+                     ValidateLaunch(request, *card, scope));
+    return checked::Run{card, std::move(launch)};
   }
 
   absl::Status CheckInlineSize(const Region& region) const {
@@ -211,9 +138,10 @@ struct Validator {
 
 }  // namespace
 
-Checked Validate(const v1::Command& command, bool streams_data,
-                 const Cards& cards, const HandleTable& handles) {
-  const Validator validator{streams_data, cards, handles};
+Checked Validate(const v1::Command& command, const Caller& caller,
+                 const Scope& scope) {
+  const Validator validator{caller.streams_data(), caller.brought_data(),
+                            scope};
   switch (command.request_case()) {
     case v1::Command::kMalloc:
       return validator.Malloc(command.malloc());

@@ -4,23 +4,21 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
-#include <span>
 #include <variant>
 
 #include "polaris/v1/accelerator.pb.h"
 #include "server/memory/region.h"
-#include "server/scheduler/cards.h"
-#include "server/session/handle_table.h"
+#include "server/session/caller.h"
+#include "server/session/scope.h"
 
 namespace polaris::server {
 
 namespace checked {
 
 struct Malloc {
-  uint32_t device;
+  Card* card;
   uint64_t size;
-  std::optional<uint32_t> bank;
+  Preference preference;
 };
 // Removing the handle is its check, so that of two racing frees one fails.
 struct Free {
@@ -43,7 +41,7 @@ struct Download {
   Region from;
 };
 struct Run {
-  uint32_t device;
+  Card* card;
   CheckedLaunch launch;
 };
 
@@ -51,11 +49,10 @@ using Operation = std::variant<Malloc, Free, Fill, Copy, Upload, Download, Run>;
 
 }  // namespace checked
 
-// Touches nothing. See Caller::streams_data().
+// Touches nothing.
 absl::StatusOr<checked::Operation> Validate(const v1::Command& command,
-                                            bool streams_data,
-                                            const Cards& cards,
-                                            const HandleTable& handles);
+                                            const Caller& caller,
+                                            const Scope& scope);
 
 }  // namespace polaris::server
 

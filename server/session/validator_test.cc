@@ -93,11 +93,7 @@ TEST_F(LaunchTest, AMissingKernelOrDeviceOrBankIsNamed) {
   EXPECT_THAT(Do(Text("malloc { bank: 2 }")), IsInvalid("no bank 2"));
 }
 
-TEST_F(LaunchTest, ABufferOutOfTheKernelsReachIsAnErrorNamingBothPlaces) {
-  EXPECT_THAT(Launch("wired", {At(Malloc(4, "bank: 1"))}), IsOk());
-  EXPECT_THAT(Launch("wired", {At(Malloc(4, "bank: 0"))}),
-              Fails(absl::StatusCode::kFailedPrecondition,
-                    "(x) is in bank DDR[0], but wired_1 reaches only DDR[1]"));
+TEST_F(LaunchTest, ABufferOnAnotherDeviceIsRefused) {
   EXPECT_THAT(Launch("gated", {At(Malloc(4, "device: 1"))}),
               IsInvalid("but the launch is on"));
 }

@@ -8,9 +8,13 @@
 namespace polaris::server {
 
 void DeviceConformance::SetUp() {
-  device_ = GetParam()();
+  Subject subject = GetParam()();
+  device_ = std::move(subject.device);
+  xclbin_ = subject.xclbin;
   ASSERT_NE(device_, nullptr) << "there is no device";
-  const std::vector<xclbin::Kernel>& kernels = device_->loaded().kernels;
+  ASSERT_THAT(device_->Accepts(loaded()), IsOk());
+  ASSERT_THAT(device_->Load(xclbin_), IsOk());
+  const std::vector<xclbin::Kernel>& kernels = loaded().kernels;
   while (array_add_ < kernels.size() && array_add().name != "krnl_arrayAdd") {
     ++array_add_;
   }
@@ -72,21 +76,24 @@ std::string BytesOf(const std::vector<int>& values) {
   return {reinterpret_cast<const char*>(values.data()), 4 * values.size()};
 }
 
-TEST_P(DeviceConformance, DescribesItself) {
-  const xclbin::Metadata& loaded = device_->loaded();
-  EXPECT_FALSE(device_->name().empty());
-  for (const xclbin::Kernel& kernel : loaded.kernels) {
-    EXPECT_FALSE(kernel.units.empty()) << kernel.name;
-    for (const xclbin::ComputeUnit& unit : kernel.units) {
-      ASSERT_EQ(unit.banks.size(), kernel.parameters.size());
-      for (size_t i = 0; i < unit.banks.size(); ++i) {
-        EXPECT_EQ(unit.banks[i].empty(), kernel.parameters[i].kind !=
-                                             xclbin::Parameter::Kind::kBuffer);
-        EXPECT_THAT(unit.banks[i],
-                    testing::Each(testing::Lt(loaded.banks.size())));
-      }
-    }
+TEST_P(DeviceConformance, RefusesAnXclbinForAnotherPlatform) {
+  xclbin::Metadata foreign = loaded();
+  foreign.platform = "some_other_card";
+  foreign.interface_uuid = std::string(32, 'f');
+  EXPECT_THAT(device_->Accepts(foreign), testing::Not(IsOk()));
+  EXPECT_THAT(device_->Check(), IsOk());
+}
+
+TEST_P(DeviceConformance, WipingClearsMemoryButNotWhatWasRead) {
+  auto allocation = Allocate(kSize);
+  Write(*allocation, Rect::Flat(kSize / 2, 6), "secret");
+  {
+    const SharedBytes lent = allocation->Read(Rect::Flat(kSize / 2, 6)).value();
+    ASSERT_THAT(allocation->Wipe(), IsOk());
+    allocation.reset();
+    EXPECT_EQ(std::memcmp(lent.bytes.data(), "secret", 6), 0);
   }
+  EXPECT_EQ(Read(*Allocate(kSize), kWhole).find("secret"), std::string::npos);
 }
 
 TEST_P(DeviceConformance, RowsAtAnyOffsetLeaveTheirNeighboursAlone) {
@@ -141,7 +148,7 @@ TEST_P(DeviceConformance, CopiesRowsBetweenAndWithinAllocations) {
 
 TEST_P(DeviceConformance, ABankIsFiniteAndGetsItsMemoryBack) {
   const uint32_t bank = array_add().units[0].banks[0].front();
-  const uint64_t most = device_->loaded().banks[bank].size / 4 * 3;
+  const uint64_t most = loaded().banks[bank].size / 4 * 3;
   for (int round = 0; round < 3; ++round) {
     const auto allocation = Allocate(most);
     EXPECT_THAT(device_->Allocate(bank, RoundUp(most, kPageSize)),
@@ -151,7 +158,7 @@ TEST_P(DeviceConformance, ABankIsFiniteAndGetsItsMemoryBack) {
 
 TEST_P(DeviceConformance, BytesThatWereReadHoldNoCapacityAndNoSecrets) {
   const uint32_t bank = array_add().units[0].banks[0].front();
-  const uint64_t most = device_->loaded().banks[bank].size / 4 * 3;
+  const uint64_t most = loaded().banks[bank].size / 4 * 3;
   auto first = Allocate(most);
   Write(*first, Rect::Flat(0, 6), "public");
   const SharedBytes lent = first->Read(Rect::Flat(0, 6)).value();

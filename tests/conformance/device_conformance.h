@@ -13,8 +13,13 @@
 
 namespace polaris::server {
 
-// Opens an idle device with krnl_arrayAdd loaded, and banks of 32 MiB or more.
-using OpenDevice = std::unique_ptr<Device> (*)();
+// An idle device, and an xclbin for it with krnl_arrayAdd and banks of 32 MiB
+// or more. The device is null if there is none.
+struct Subject {
+  std::unique_ptr<Device> device;
+  std::shared_ptr<const xclbin::Image> xclbin;
+};
+using OpenDevice = Subject (*)();
 
 class DeviceConformance : public testing::TestWithParam<OpenDevice> {
  protected:
@@ -23,11 +28,13 @@ class DeviceConformance : public testing::TestWithParam<OpenDevice> {
   // In a bank that this argument of this unit of krnl_arrayAdd reaches.
   std::shared_ptr<Allocation> Allocate(uint64_t size, size_t argument = 0,
                                        size_t unit = 0);
+  const xclbin::Metadata& loaded() const { return xclbin_->metadata; }
   const xclbin::Kernel& array_add() const {
-    return device_->loaded().kernels[array_add_];
+    return loaded().kernels[array_add_];
   }
 
   std::unique_ptr<Device> device_;
+  std::shared_ptr<const xclbin::Image> xclbin_;
   size_t array_add_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/host_rows.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -28,6 +29,10 @@ constexpr int kDirt = 0xa5;
 
 absl::StatusOr<std::shared_ptr<Bank>> Bank::Create(uint32_t index,
                                                    uint64_t capacity) {
+  if (capacity > kLargest) {
+    return Invalid("an emulated bank has at most ", FormatByteSize(kLargest),
+                   ", not ", FormatByteSize(capacity));
+  }
   const uint64_t size = capacity * kFileToCapacity;
   const int file = memfd_create("polaris-bank", MFD_CLOEXEC);
   void* mapping = MAP_FAILED;
@@ -77,13 +82,45 @@ absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size) {
   return memory;
 }
 
+absl::Status Bank::Zero(uint64_t start, uint64_t size) {
+  if (size < kMinHole) {
+    std::memset(mapping_ + start, 0, size);
+    return absl::OkStatus();
+  }
+  // The kernel zeroes the parts of pages at either end.
+  for (uint64_t done = 0; done < size; done += kMaxHole) {
+    if (fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  static_cast<off_t>(start + done),
+                  static_cast<off_t>(std::min(size - done, kMaxHole))) != 0) {
+      return absl::InternalError(
+          absl::StrCat("cannot zero emulated memory: ", std::strerror(errno)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A part of the file. Nobody else can have it while it has views, so that is
+// how long its wiping can wait.
+struct Bank::Memory::Range {
+  Range(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size)
+      : bank(std::move(bank)), start(start), size(size) {}
+  ~Range() {
+    if (wipe) bank->Zero(start, size).IgnoreError();
+    std::lock_guard lock(bank->mutex_);
+    bank->unused_.Give(start, size);
+  }
+
+  const std::shared_ptr<Bank> bank;
+  const uint64_t start;
+  const uint64_t size;
+  bool wipe = false;
+};
+
 Bank::Memory::Memory(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size)
     : bank_(std::move(bank)),
       size_(size),
-      range_(bank_->mapping_ + start, [bank = bank_, start, size](std::byte*) {
-        std::lock_guard lock(bank->mutex_);
-        bank->unused_.Give(start, size);
-      }) {}
+      data_(bank_->mapping_ + start),
+      range_(std::make_shared<Range>(bank_, start, size)) {}
 
 Bank::Memory::~Memory() {
   range_.reset();
@@ -92,39 +129,22 @@ Bank::Memory::~Memory() {
 }
 
 absl::Status Bank::Memory::Write(const Rect& to, ByteReader& bytes) {
-  for (uint64_t row = 0; row < to.height; ++row) {
-    bytes.CopyTo(data() + to.RowOffset(row), to.width);
-  }
+  WriteRows(data(), to, bytes);
   return absl::OkStatus();
 }
 
 absl::StatusOr<SharedBytes> Bank::Memory::Read(const Rect& from) {
-  if (from.contiguous()) {
-    return SharedBytes{{data() + from.offset, from.size()}, range_};
-  }
-  return MakeSharedBytes(from.size(), [&](std::byte* packed) {
-    for (uint64_t row = 0; row < from.height; ++row) {
-      std::memcpy(packed + row * from.width, data() + from.RowOffset(row),
-                  from.width);
-    }
-  });
+  return ViewRows(data(), from, range_);
 }
 
 absl::Status Bank::Memory::Fill(uint64_t offset, uint64_t size, uint8_t value) {
-  if (value != 0 || size < kMinHole) {
-    std::memset(data() + offset, value, size);
-    return absl::OkStatus();
-  }
-  // The kernel zeroes the parts of pages at either end.
-  const uint64_t start = data() + offset - bank_->mapping_;
-  for (uint64_t done = 0; done < size; done += kMaxHole) {
-    if (fallocate(bank_->file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  static_cast<off_t>(start + done),
-                  static_cast<off_t>(std::min(size - done, kMaxHole))) != 0) {
-      return absl::InternalError(
-          absl::StrCat("cannot zero emulated memory: ", std::strerror(errno)));
-    }
-  }
+  if (value == 0) return bank_->Zero(range_->start + offset, size);
+  std::memset(data() + offset, value, size);
+  return absl::OkStatus();
+}
+
+absl::Status Bank::Memory::Wipe() {
+  range_->wipe = true;
   return absl::OkStatus();
 }
 

@@ -17,6 +17,8 @@ class Bank : public std::enable_shared_from_this<Bank> {
   // An allocation of this bank.
   class Memory;
 
+  static constexpr uint64_t kLargest = 4096 * kGiB;
+
   static absl::StatusOr<std::shared_ptr<Bank>> Create(uint32_t index,
                                                       uint64_t capacity);
   ~Bank();
@@ -25,6 +27,8 @@ class Bank : public std::enable_shared_from_this<Bank> {
 
  private:
   Bank(uint32_t index, uint64_t capacity, int file, std::byte* mapping);
+
+  absl::Status Zero(uint64_t start, uint64_t size);
 
   const uint32_t index_;
   const uint64_t capacity_;
@@ -41,7 +45,7 @@ class Bank::Memory final : public Allocation {
   Memory(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size);
   ~Memory() override;
 
-  std::byte* data() const { return range_.get(); }
+  std::byte* data() const { return data_; }
   uint32_t bank_index() const { return bank_->index_; }
 
   absl::Status Write(const Rect& to, ByteReader& bytes) override;
@@ -49,12 +53,16 @@ class Bank::Memory final : public Allocation {
   absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) override;
   absl::Status Copy(const Rect& to, Allocation& source,
                     const Rect& from) override;
+  absl::Status Wipe() override;
 
  private:
+  struct Range;
+
   const std::shared_ptr<Bank> bank_;
   const uint64_t size_;
+  std::byte* const data_;
   // Views share this, which keeps the range of the file from being reused.
-  std::shared_ptr<std::byte> range_;
+  std::shared_ptr<Range> range_;
 };
 
 }  // namespace polaris::server::emulated

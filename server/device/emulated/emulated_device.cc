@@ -13,41 +13,67 @@
 namespace polaris::server::emulated {
 namespace {
 
-constexpr uint64_t kMaxMemory = 4096 * kGiB;
-constexpr int kMaxBanks = 64;
+using Kind = xclbin::Parameter::Kind;
 
-xclbin::Kernel Describe(const Kernel& kernel, int bank_count) {
-  std::vector<uint32_t> all_banks(bank_count);
-  std::iota(all_banks.begin(), all_banks.end(), 0);
-  std::vector<std::vector<uint32_t>> wiring(kernel.parameters.size());
-  for (size_t i = 0; i < wiring.size(); ++i) {
-    if (kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer) continue;
-    wiring[i] = kernel.wiring.contains(i) ? kernel.wiring.at(i) : all_banks;
+// The one that can stand for `wanted`, or null.
+const Kernel* Find(const std::vector<Kernel>& kernels,
+                   const xclbin::Kernel& wanted) {
+  const auto same = [](const xclbin::Parameter& a, const xclbin::Parameter& b) {
+    return a.kind == b.kind && a.size == b.size;
+  };
+  for (const Kernel& kernel : kernels) {
+    if (kernel.name == wanted.name &&
+        std::equal(kernel.parameters.begin(), kernel.parameters.end(),
+                   wanted.parameters.begin(), wanted.parameters.end(), same)) {
+      return &kernel;
+    }
   }
-  xclbin::Kernel described{kernel.name, kernel.parameters, {}};
-  for (int unit = 1; unit <= kernel.units; ++unit) {
-    described.units.push_back({absl::StrCat(kernel.name, "_", unit), wiring});
-  }
-  return described;
+  return nullptr;
 }
 
 class EmulatedDevice final : public Device {
  public:
-  EmulatedDevice(Options options, std::vector<std::shared_ptr<Bank>> banks,
-                 uint64_t bank_size)
-      : options_(std::move(options)), banks_(std::move(banks)) {
-    metadata_.platform = "polaris_emulated";
-    for (int i = 0; i < options_.banks; ++i) {
-      metadata_.banks.push_back({absl::StrCat("DDR[", i, "]"), bank_size});
+  EmulatedDevice(KernelMaker make_kernels, std::string platform)
+      : make_kernels_(std::move(make_kernels)),
+        known_(make_kernels_()),
+        platform_(std::move(platform)) {}
+
+  const std::string& platform() const override { return platform_; }
+  bool may_block() const override { return false; }
+  absl::Status Check() override { return absl::OkStatus(); }
+
+  absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
+    if (xclbin.platform != platform_) {
+      return Invalid("it was built for platform ", Quoted(xclbin.platform),
+                     ", which an emulated device cannot run");
     }
-    for (const Kernel& kernel : options_.kernels) {
-      metadata_.kernels.push_back(Describe(kernel, options_.banks));
-      units_.push_back(std::make_unique<ThreadPool>(kernel.units));
+    for (const xclbin::Kernel& kernel : xclbin.kernels) {
+      if (kernel.free_running || Find(known_, kernel) != nullptr) continue;
+      return Invalid("the emulated device has no kernel ", Quoted(kernel.name),
+                     " with those arguments");
     }
+    return absl::OkStatus();
   }
 
-  const std::string& name() const override { return options_.name; }
-  const xclbin::Metadata& loaded() const override { return metadata_; }
+  absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
+    RETURN_IF_ERROR(Accepts(xclbin->metadata));
+    loaded_.clear();
+    xclbin_ = std::move(xclbin);
+    const std::vector<xclbin::Bank>& banks = xclbin_->metadata.banks;
+    banks_.assign(banks.size(), nullptr);
+    for (uint32_t i = 0; i < banks.size(); ++i) {
+      if (!banks[i].usable()) continue;
+      ASSIGN_OR_RETURN(banks_[i], Bank::Create(i, banks[i].size));
+    }
+    const std::vector<Kernel> fresh = make_kernels_();
+    for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
+      Loaded& each = loaded_.emplace_back();
+      if (kernel.free_running) continue;
+      each.kernel = *Find(fresh, kernel);
+      each.units = std::make_unique<ThreadPool>(kernel.units.size());
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint32_t bank,
                                                        uint64_t size) override {
@@ -55,8 +81,8 @@ class EmulatedDevice final : public Device {
   }
 
   void Start(Launch launch, Done done) override {
-    const size_t kernel = launch.kernel;
-    const bool here = launch.brief && options_.kernels[kernel].predictable;
+    const Loaded& loaded = loaded_[launch.kernel];
+    const bool here = launch.brief && loaded.kernel.predictable;
     auto run = [this, launch = std::move(launch),
                 done = std::move(done)]() mutable {
       const absl::Status status = Run(launch);
@@ -66,20 +92,27 @@ class EmulatedDevice final : public Device {
     if (here) {
       run();
     } else {
-      units_[kernel]->Post(std::move(run));
+      loaded.units->Post(std::move(run));
     }
   }
 
  private:
+  struct Loaded {
+    Kernel kernel;
+    // A thread for each compute unit.
+    std::unique_ptr<ThreadPool> units;
+  };
+
   absl::Status Run(const Launch& launch) const {
-    const xclbin::Kernel& kernel = metadata_.kernels[launch.kernel];
+    const xclbin::Metadata& xclbin = xclbin_->metadata;
+    const xclbin::Kernel& kernel = xclbin.kernels[launch.kernel];
     const xclbin::ComputeUnit& unit = kernel.units[launch.unit];
     const size_t count = launch.arguments.size();
     absl::InlinedVector<void*, 16> pointers(count);
     absl::InlinedVector<const void*, 16> values(count);
     for (size_t i = 0; i < count; ++i) {
       const Launch::Argument& argument = launch.arguments[i];
-      if (kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer) {
+      if (kernel.parameters[i].kind != Kind::kBuffer) {
         values[i] = argument.value.data();
         continue;
       }
@@ -90,44 +123,51 @@ class EmulatedDevice final : public Device {
                      memory.bank_index()) == 0) {
         return absl::FailedPreconditionError(
             absl::StrCat(unit.name, ": argument ", i, " is not wired to ",
-                         metadata_.banks[memory.bank_index()].tag));
+                         xclbin.banks[memory.bank_index()].tag));
       }
       pointers[i] = memory.data() + argument.offset;
     }
-    options_.kernels[launch.kernel].entry(values);
+    loaded_[launch.kernel].kernel.entry(values);
     return absl::OkStatus();
   }
 
-  const Options options_;
-  const std::vector<std::shared_ptr<Bank>> banks_;
-  xclbin::Metadata metadata_;
-  // For each kernel, a thread for each compute unit. Last, so that running
-  // kernels end before the rest is destroyed.
-  std::vector<std::unique_ptr<ThreadPool>> units_;
+  const KernelMaker make_kernels_;
+  const std::vector<Kernel> known_;
+  const std::string platform_;
+  std::shared_ptr<const xclbin::Image> xclbin_;
+  std::vector<std::shared_ptr<Bank>> banks_;
+  // Last, so that running kernels end before the rest is destroyed.
+  std::vector<Loaded> loaded_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(Options options) {
-  if (options.banks < 1 || options.banks > kMaxBanks) {
-    return Invalid("an emulated device has 1 to ", kMaxBanks, " banks, not ",
-                   options.banks);
+std::unique_ptr<Device> CreateDevice(KernelMaker kernels,
+                                     std::string platform) {
+  return std::make_unique<EmulatedDevice>(std::move(kernels),
+                                          std::move(platform));
+}
+
+xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,
+                          uint64_t bank_size) {
+  xclbin::Metadata xclbin{kPlatform, {}, {}};
+  for (int i = 0; i < banks; ++i) {
+    xclbin.banks.push_back({absl::StrCat("DDR[", i, "]"), bank_size});
   }
-  const uint64_t bank_size =
-      options.memory / options.banks / kPageSize * kPageSize;
-  if (bank_size == 0 || options.memory > kMaxMemory) {
-    return Invalid(
-        "an emulated device needs at least 4 KiB of memory for each "
-        "bank and at most ",
-        FormatByteSize(kMaxMemory), " in all, not ",
-        FormatByteSize(options.memory));
+  std::vector<uint32_t> all_banks(banks);
+  std::iota(all_banks.begin(), all_banks.end(), 0);
+  for (const Kernel& kernel : kernels) {
+    std::vector<std::vector<uint32_t>> wiring(kernel.parameters.size());
+    for (size_t i = 0; i < wiring.size(); ++i) {
+      if (kernel.parameters[i].kind == Kind::kBuffer) wiring[i] = all_banks;
+    }
+    xclbin.kernels.push_back(
+        {kernel.name,
+         kernel.parameters,
+         {{kernel.name + "_1", wiring}, {kernel.name + "_2", wiring}},
+         kernel.streams});
   }
-  std::vector<std::shared_ptr<Bank>> banks(options.banks);
-  for (int i = 0; i < options.banks; ++i) {
-    ASSIGN_OR_RETURN(banks[i], Bank::Create(i, bank_size));
-  }
-  return std::make_unique<EmulatedDevice>(std::move(options), std::move(banks),
-                                          bank_size);
+  return xclbin;
 }
 
 }  // namespace polaris::server::emulated

@@ -3,6 +3,7 @@
 #define SERVER_DEVICE_EMULATED_EMULATED_DEVICE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,15 +13,19 @@
 
 namespace polaris::server::emulated {
 
-struct Options {
-  std::string name = "emulated:0";
-  // Split evenly among the banks, in whole pages.
-  uint64_t memory = 8 * kGiB;
-  int banks = 1;
-  std::vector<Kernel> kernels;
-};
+inline constexpr char kPlatform[] = "polaris_emulated";
 
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(Options options);
+// Called for each load, so that kernels with state start afresh.
+using KernelMaker = std::function<std::vector<Kernel>()>;
+
+// It loads an xclbin for `platform` whose kernels it has, by name and
+// signature. Banks, compute units and wiring are the xclbin's.
+std::unique_ptr<Device> CreateDevice(KernelMaker kernels,
+                                     std::string platform = kPlatform);
+
+// An xclbin with these kernels, and equal banks.
+xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,
+                          uint64_t bank_size);
 
 }  // namespace polaris::server::emulated
 

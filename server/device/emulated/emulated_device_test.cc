@@ -1,19 +1,41 @@
+#include "server/device/emulated/emulated_device.h"
+
 #include <sys/stat.h>
 
 #include <filesystem>
 #include <future>
 
+#include "server/device/faults.h"
 #include "tests/conformance/device_conformance.h"
-#include "tests/support/test_device.h"
+#include "tests/support/test_kernels.h"
 #include "tests/support/testing.h"
 
 namespace polaris::server {
 namespace {
 
+std::shared_ptr<xclbin::Image> MakeXclbin(int banks, uint64_t bank_size) {
+  return std::make_shared<xclbin::Image>(
+      xclbin::Image{emulated::Describe(TestKernels(), banks, bank_size), ""});
+}
+
+absl::StatusOr<std::unique_ptr<Device>> Open() {
+  return emulated::CreateDevice(TestKernels);
+}
+
+std::unique_ptr<Device> MakeDevice(uint64_t memory) {
+  std::unique_ptr<Device> device = Open().value();
+  EXPECT_THAT(device->Load(MakeXclbin(1, memory)), IsOk());
+  return device;
+}
+
+Subject Plain() { return {Open().value(), MakeXclbin(1, 64 * kMiB)}; }
+Subject Wrapped() {
+  return {std::make_shared<Faults>()->Wrap(Open)().value(),
+          MakeXclbin(4, 32 * kMiB)};
+}
+
 INSTANTIATE_TEST_SUITE_P(Emulated, DeviceConformance,
-                         testing::Values(
-                             +[] { return MakeDevice(64 * kMiB, 1); },
-                             +[] { return MakeDevice(128 * kMiB, 4); }));
+                         testing::Values(Plain, Wrapped));
 
 // The host memory that this process's banks really take.
 uint64_t BankFileBytes() {
@@ -50,13 +72,24 @@ TEST(EmulatedDevice, MemoryIsDirtyUntilSomeoneClearsIt) {
 }
 
 TEST(EmulatedDevice, AKernelCannotReachABankThatItIsNotWiredTo) {
-  const auto device = MakeDevice(kMiB, 2);
-  const size_t wired = device->loaded().kernels.size() - 1;
+  const auto xclbin = MakeXclbin(2, kMiB);
+  const size_t increment = StatelessKernels().size() - 1;
+  xclbin->metadata.kernels[increment].units[0].banks[0] = {1};
+  const auto device = Open().value();
+  ASSERT_THAT(device->Load(xclbin), IsOk());
   std::promise<absl::Status> ended;
-  device->Start({wired, 0, {{device->Allocate(0, kPageSize).value(), 0, {}}}},
-                [&](const absl::Status& status) { ended.set_value(status); });
+  device->Start(
+      {increment, 0, {{device->Allocate(0, kPageSize).value(), 0, {}}}},
+      [&](const absl::Status& status) { ended.set_value(status); });
   EXPECT_THAT(ended.get_future().get(),
               Fails(absl::StatusCode::kFailedPrecondition, "DDR[0]"));
+}
+
+TEST(EmulatedDevice, RefusesAKernelThatItDoesNotHave) {
+  const auto xclbin = MakeXclbin(1, kMiB);
+  xclbin->metadata.kernels[0].parameters[3].size = 8;
+  EXPECT_THAT(Open().value()->Load(xclbin),
+              IsInvalid("\"krnl_arrayAdd\" with those arguments"));
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstring>
 #include <functional>
-#include <map>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -22,12 +21,10 @@ struct Kernel {
   std::vector<xclbin::Parameter> parameters;
   // Takes the address of each argument's value.
   std::function<void(std::span<const void* const>)> entry;
-  int units = 2;
   // Its time is bounded by the bytes that its size rule allows, so a brief
   // launch may run on the caller's thread.
   bool predictable = false;
-  // The banks that a parameter is wired to, by its index. The default is all.
-  std::map<size_t, std::vector<uint32_t>> wiring;
+  std::vector<xclbin::Stream> streams;
 };
 
 namespace internal {
@@ -73,27 +70,28 @@ T Load(const void* address) {
 }
 
 template <typename... Types, size_t... kIndex>
-Kernel MakeKernel(std::string name, void (*function)(Types...),
+Kernel MakeKernel(std::string name, std::function<void(Types...)> function,
                   const std::array<const char*, sizeof...(Types)>& names,
                   std::index_sequence<kIndex...>) {
   Kernel kernel;
   kernel.name = std::move(name);
   kernel.parameters = {Describe<Types>(names[kIndex])...};
-  kernel.entry = [function](std::span<const void* const> values) {
-    function(Load<Types>(values[kIndex])...);
-  };
+  kernel.entry =
+      [function = std::move(function)](std::span<const void* const> values) {
+        function(Load<Types>(values[kIndex])...);
+      };
   return kernel;
 }
 
 }  // namespace internal
 
 // Takes the kinds and sizes of the parameters from the function's type.
-template <typename... Types, typename... Names>
-Kernel MakeKernel(std::string name, void (*function)(Types...),
+template <typename Function, typename... Names>
+Kernel MakeKernel(std::string name, Function function,
                   Names... parameter_names) {
-  static_assert(sizeof...(Types) == sizeof...(Names));
-  return internal::MakeKernel(std::move(name), function, {parameter_names...},
-                              std::index_sequence_for<Types...>());
+  return internal::MakeKernel(
+      std::move(name), std::function(std::move(function)), {parameter_names...},
+      std::index_sequence_for<Names...>());
 }
 
 }  // namespace polaris::server::emulated

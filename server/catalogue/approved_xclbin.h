@@ -1,0 +1,36 @@
+#ifndef SERVER_CATALOGUE_APPROVED_XCLBIN_H_
+#define SERVER_CATALOGUE_APPROVED_XCLBIN_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/catalogue/size_rule.h"
+#include "xclbin/metadata.h"
+
+namespace polaris::server {
+
+// An xclbin that the operator serves, with its size rules.
+struct ApprovedXclbin {
+  // `size_rules` is a SizeRules message in text format, if there is one.
+  static absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> Create(
+      std::string name, std::shared_ptr<const xclbin::Image> image,
+      std::optional<absl::string_view> size_rules);
+
+  const xclbin::Metadata& metadata() const { return image->metadata; }
+
+  std::string name;
+  // The same object for as long as the content is the same.
+  std::shared_ptr<const xclbin::Image> image;
+  // For each kernel.
+  std::vector<std::optional<SizeRule>> rules;
+  bool stateful = false;
+};
+
+using ApprovedXclbins = std::vector<std::shared_ptr<const ApprovedXclbin>>;
+
+}  // namespace polaris::server
+
+#endif  // SERVER_CATALOGUE_APPROVED_XCLBIN_H_

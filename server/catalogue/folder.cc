@@ -1,0 +1,137 @@
+#include "server/catalogue/folder.h"
+
+#include <openssl/sha.h>
+
+#include <set>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "xclbin/reader.h"
+
+namespace polaris::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Listing {
+  std::set<fs::path> xclbins;
+  // By the lower-case name of their xclbin.
+  std::map<std::string, fs::path> rules;
+};
+
+bool IsXclbin(const fs::path& file) {
+  const std::string extension = Normalized(file.extension().string());
+  return extension == ".xclbin" || extension == ".awsxclbin";
+}
+
+std::string KeyOf(const fs::path& xclbin) {
+  return Normalized(xclbin.stem().string());
+}
+
+absl::StatusOr<Listing> List(const fs::path& folder) {
+  Listing listing;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error);
+       !error && entry != fs::directory_iterator(); entry.increment(error)) {
+    const fs::path& file = entry->path();
+    // Such as a copy in progress.
+    if (file.filename().string().starts_with('.')) continue;
+    if (IsXclbin(file)) listing.xclbins.insert(file);
+    if (Normalized(file.extension().string()) == ".txtpb") {
+      listing.rules[KeyOf(IsXclbin(file.stem()) ? file.stem() : file)] = file;
+    }
+  }
+  if (!error) return listing;
+  return Invalid("cannot list ", Quoted(folder.string()), ": ",
+                 error.message());
+}
+
+}  // namespace
+
+XclbinFolder::XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in)
+    : path_(std::move(path)), built_in_(std::move(built_in)) {}
+
+absl::StatusOr<XclbinFolder::Contents> XclbinFolder::Read() {
+  ASSIGN_OR_RETURN(const Listing listing, List(path_));
+  Contents contents{built_in_, {}};
+  std::map<std::string, Path> orphans = listing.rules;
+  for (const Path& file : listing.xclbins) {
+    const auto rules = listing.rules.find(KeyOf(file));
+    orphans.erase(KeyOf(file));
+    const absl::Status status =
+        Add(file, rules == listing.rules.end() ? nullptr : &rules->second,
+            contents.xclbins);
+    if (status.ok()) continue;
+    contents.complaints.push_back(absl::StrCat(
+        file.filename().string(), " is not served: ", status.message()));
+  }
+  for (const auto& [key, file] : orphans) {
+    contents.complaints.push_back(absl::StrCat(
+        file.filename().string(),
+        " is not used: the size rules of NAME.xclbin go in NAME.txtpb"));
+  }
+  return contents;
+}
+
+absl::Status XclbinFolder::Add(const Path& file, const Path* rules,
+                               ApprovedXclbins& to) {
+  const std::string name = file.stem().string();
+  if (!absl::c_all_of(name, absl::ascii_isprint)) {
+    return Invalid("its name must be printable ASCII");
+  }
+  if (to.size() == built_in_.size() + kMostXclbins) {
+    return Exhausted("past the limit of ", kMostXclbins, " xclbins");
+  }
+  ASSIGN_OR_RETURN(auto image, ReadImage(file));
+  uint64_t bytes = image->bytes.size();
+  for (const auto& other : to) {
+    if (other->name == name) return Invalid("another xclbin has its name");
+    if (other->image == image) {
+      return Invalid("it is the same as xclbin ", other->name);
+    }
+    bytes += other->image->bytes.size();
+  }
+  if (bytes > kMostBytes) {
+    return Exhausted("past the limit of ", FormatByteSize(kMostBytes),
+                     " for all xclbins together");
+  }
+  // With bad rules it is not served at all, as it would otherwise be unchecked.
+  const auto approve =
+      [&]() -> absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> {
+    if (rules == nullptr) return ApprovedXclbin::Create(name, image, {});
+    ASSIGN_OR_RETURN(const std::string text,
+                     ReadWholeFile(*rules, kMostRuleBytes));
+    return ApprovedXclbin::Create(name, image, text);
+  };
+  auto approved = approve();
+  if (!approved.ok()) {
+    return Prefixed(approved.status(), rules->filename().string(), ": ");
+  }
+  to.push_back(*std::move(approved));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const xclbin::Image>> XclbinFolder::ReadImage(
+    const Path& file) {
+  ASSIGN_OR_RETURN(xclbin::Image read, xclbin::ReadFile(file));
+  Digest sha256;
+  SHA256(reinterpret_cast<const uint8_t*>(read.bytes.data()), read.bytes.size(),
+         sha256.data());
+  Known& known =
+      by_uuid_.try_emplace(read.metadata.uuid, Known{sha256, {}}).first->second;
+  if (known.sha256 != sha256) {
+    return Invalid(
+        "an xclbin with other content has had its UUID since the daemon "
+        "started, and XRT tells xclbins apart by that alone; link it again");
+  }
+  std::shared_ptr<const xclbin::Image> image = known.image.lock();
+  if (!image) image = std::make_shared<const xclbin::Image>(std::move(read));
+  known.image = image;
+  return image;
+}
+
+}  // namespace polaris::server

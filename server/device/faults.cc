@@ -1,0 +1,189 @@
+#include "server/device/faults.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+
+namespace polaris::server {
+
+class Faults::FaultyDevice final : public Device {
+ public:
+  FaultyDevice(std::shared_ptr<Faults> faults, uint64_t resets,
+               std::unique_ptr<Device> inner)
+      : faults_(std::move(faults)), resets_(resets), inner_(std::move(inner)) {}
+  ~FaultyDevice() override { EndHungLaunches(); }
+
+  absl::Status Present() const {
+    return faults_->resets_ == resets_ ? absl::OkStatus() : Lost();
+  }
+
+  const std::string& platform() const override { return inner_->platform(); }
+  bool may_block() const override { return inner_->may_block(); }
+  absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
+    return inner_->Accepts(xclbin);
+  }
+
+  absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
+    RETURN_IF_ERROR(Present());
+    if (faults_->NextLoadFails()) {
+      return absl::InternalError("a failed load was injected");
+    }
+    return inner_->Load(std::move(xclbin));
+  }
+
+  absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint32_t bank,
+                                                       uint64_t size) override;
+  void Start(Launch launch, Done done) override;
+
+  absl::Status Check() override {
+    if (Present().ok()) return inner_->Check();
+    EndHungLaunches();
+    return Lost();
+  }
+
+ private:
+  static absl::Status Lost() {
+    return absl::UnavailableError("a reset was injected");
+  }
+
+  void EndHungLaunches() {
+    std::unique_lock lock(mutex_);
+    std::vector<Done> hung = std::exchange(hung_, {});
+    lock.unlock();
+    for (Done& done : hung) done(Lost());
+  }
+
+  const std::shared_ptr<Faults> faults_;
+  const uint64_t resets_;
+  std::mutex mutex_;
+  std::vector<Done> hung_;
+  const std::unique_ptr<Device> inner_;
+};
+
+class Faults::FaultyAllocation final : public Allocation {
+ public:
+  FaultyAllocation(const FaultyDevice& device,
+                   std::shared_ptr<Allocation> inner)
+      : device_(device), inner_(std::move(inner)) {}
+
+  static const std::shared_ptr<Allocation>& Inner(Allocation& outer) {
+    return static_cast<FaultyAllocation&>(outer).inner_;
+  }
+
+  absl::Status Write(const Rect& to, ByteReader& bytes) override {
+    RETURN_IF_ERROR(device_.Present());
+    return inner_->Write(to, bytes);
+  }
+  absl::StatusOr<SharedBytes> Read(const Rect& from) override {
+    RETURN_IF_ERROR(device_.Present());
+    return inner_->Read(from);
+  }
+  absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) override {
+    RETURN_IF_ERROR(device_.Present());
+    return inner_->Fill(offset, size, value);
+  }
+  absl::Status Copy(const Rect& to, Allocation& source,
+                    const Rect& from) override {
+    RETURN_IF_ERROR(device_.Present());
+    return inner_->Copy(to, *Inner(source), from);
+  }
+  absl::Status Wipe() override {
+    RETURN_IF_ERROR(device_.Present());
+    return inner_->Wipe();
+  }
+
+ private:
+  const FaultyDevice& device_;
+  const std::shared_ptr<Allocation> inner_;
+};
+
+absl::StatusOr<std::shared_ptr<Allocation>> Faults::FaultyDevice::Allocate(
+    uint32_t bank, uint64_t size) {
+  RETURN_IF_ERROR(Present());
+  ASSIGN_OR_RETURN(auto inner, inner_->Allocate(bank, size));
+  return std::make_shared<FaultyAllocation>(*this, std::move(inner));
+}
+
+void Faults::FaultyDevice::Start(Launch launch, Done done) {
+  if (const bool hangs = faults_->NextLaunchHangs(); hangs || !Present().ok()) {
+    {
+      std::lock_guard lock(mutex_);
+      hung_.push_back([launch = std::move(launch), done = std::move(done)](
+                          const absl::Status& why) mutable {
+        launch.arguments.clear();
+        done(why);
+      });
+    }
+    if (!Present().ok()) EndHungLaunches();
+    return;
+  }
+  for (Launch::Argument& argument : launch.arguments) {
+    if (!argument.allocation) continue;
+    argument.allocation =
+        std::shared_ptr(FaultyAllocation::Inner(*argument.allocation));
+  }
+  inner_->Start(std::move(launch), std::move(done));
+}
+
+DeviceOpener Faults::Wrap(DeviceOpener open) {
+  return [self = shared_from_this(),
+          open = std::move(open)]() -> absl::StatusOr<std::unique_ptr<Device>> {
+    std::lock_guard lock(self->mutex_);
+    if (self->unplugged_) {
+      return absl::UnavailableError(
+          "it was unplugged; `polarisctl fault plug` brings it back");
+    }
+    ASSIGN_OR_RETURN(std::unique_ptr<Device> inner, open());
+    return std::make_unique<FaultyDevice>(self, self->resets_,
+                                          std::move(inner));
+  };
+}
+
+absl::Status Faults::Inject(Kind kind, uint32_t at_launch) {
+  if (at_launch != 0 && (kind == Kind::kPlug || kind == Kind::kFailLoad)) {
+    return Invalid("only a hang, a reset or an unplugging takes `at_launch`");
+  }
+  std::lock_guard lock(mutex_);
+  if (kind != Kind::kPlug &&
+      by_launch_.size() + failing_loads_ >= kMostPending) {
+    return Exhausted("past the limit of ", kMostPending, " pending faults");
+  }
+  if (at_launch != 0 || kind == Kind::kHang) {
+    by_launch_.emplace(launches_ + std::max(at_launch, 1U), kind);
+  } else {
+    Strike(kind);
+  }
+  return absl::OkStatus();
+}
+
+void Faults::Strike(Kind kind) {
+  if (kind == Kind::kReset || kind == Kind::kUnplug) ++resets_;
+  if (kind == Kind::kUnplug) unplugged_ = true;
+  if (kind == Kind::kFailLoad) ++failing_loads_;
+  if (kind == Kind::kPlug) {
+    unplugged_ = false;
+    by_launch_.clear();
+    failing_loads_ = 0;
+  }
+}
+
+bool Faults::NextLaunchHangs() {
+  std::lock_guard lock(mutex_);
+  ++launches_;
+  // Of two faults that are due together, one waits for the next launch.
+  if (by_launch_.empty() || by_launch_.begin()->first > launches_) return false;
+  const Kind kind = by_launch_.extract(by_launch_.begin()).mapped();
+  Strike(kind);
+  return kind == Kind::kHang;
+}
+
+bool Faults::NextLoadFails() {
+  std::lock_guard lock(mutex_);
+  if (failing_loads_ == 0) return false;
+  --failing_loads_;
+  return true;
+}
+
+}  // namespace polaris::server

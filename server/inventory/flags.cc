@@ -1,0 +1,111 @@
+// The flags that say what the daemon serves.
+#include "server/flags.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "server/device/emulated/builtin_kernels.h"
+#include "server/device/emulated/emulated_device.h"
+#include "server/inventory/inventory.h"
+
+ABSL_FLAG(std::string, device, "",
+          "What to serve. Required. `xrt` is all Alveo cards; or list some by "
+          "their BDFs, as in 0000:3b:00.1,0000:d8:00.1. `emulated` is a device "
+          "made of this machine's memory and CPU.");
+ABSL_FLAG(std::string, xclbin_dir, "",
+          "The folder of xclbins to serve. NAME.xclbin may have size rules in "
+          "NAME.txtpb. SIGHUP reads it again.");
+ABSL_FLAG(std::string, launch_timeout, "10m",
+          "How long a kernel may run before it counts as hung.");
+ABSL_FLAG(std::string, host_memory, "",
+          "The most that all buffers together may hold, since each also takes "
+          "host memory. For cards, the default is half of the machine's.");
+ABSL_FLAG(std::string, emulated_memory, "8GiB",
+          "The memory of each emulated device. It costs nothing until used.");
+ABSL_FLAG(int, emulated_banks, 1,
+          "Into how many equal banks that memory is split.");
+ABSL_FLAG(int, emulated_devices, 1, "How many devices to emulate.");
+
+namespace polaris::server {
+namespace {
+
+constexpr int kMostEmulatedDevices = 16;
+constexpr int kMostEmulatedBanks = 64;
+constexpr uint64_t kMostEmulatedMemory = 4096 * kGiB;
+constexpr absl::Duration kLongestTimeLimit = absl::Hours(24 * 365);
+
+absl::StatusOr<int> Count(const absl::Flag<int>& flag, int most) {
+  const int count = absl::GetFlag(flag);
+  if (count >= 1 && count <= most) return count;
+  return Invalid("--", absl::GetFlagReflectionHandle(flag).Name(), ": ", count,
+                 " is not between 1 and ", most);
+}
+
+absl::StatusOr<Span> ParseTimeLimit(absl::string_view text) {
+  ASSIGN_OR_RETURN(const absl::Duration limit, ParseDuration(text));
+  if (limit <= kLongestTimeLimit) return absl::ToChronoNanoseconds(limit);
+  return Invalid(Quoted(text), " is more than a year");
+}
+
+// These two return the default of --host_memory.
+absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
+  ASSIGN_OR_RETURN(const int count,
+                   Count(FLAGS_emulated_devices, kMostEmulatedDevices));
+  ASSIGN_OR_RETURN(const int banks,
+                   Count(FLAGS_emulated_banks, kMostEmulatedBanks));
+  ASSIGN_OR_RETURN(const uint64_t memory,
+                   ParseFlag(FLAGS_emulated_memory, ParseByteSize));
+  const uint64_t bank_size = memory / banks / kPageSize * kPageSize;
+  if (bank_size == 0 || memory > kMostEmulatedMemory) {
+    return Invalid(
+        "--emulated_memory: a device needs at least 4 KiB for each bank and "
+        "at most ",
+        FormatByteSize(kMostEmulatedMemory), " in all, not ",
+        FormatByteSize(memory));
+  }
+  ASSIGN_OR_RETURN(
+      options.card.preload,
+      ApprovedXclbin::Create(
+          "builtin",
+          std::make_shared<xclbin::Image>(xclbin::Image{
+              emulated::Describe(emulated::BuiltinKernels(), banks, bank_size),
+              ""}),
+          emulated::BuiltinSizeRules()));
+  options.card.xclbins = {options.card.preload};
+  options.card.allow_faults = true;
+  std::vector<std::string> names(count);
+  for (int i = 0; i < count; ++i) names[i] = absl::StrCat("emulated:", i);
+  options.find = [names] { return names; };
+  options.open = [](const std::string& /*name*/) {
+    return emulated::CreateDevice(emulated::BuiltinKernels);
+  };
+  return memory * count;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Inventory>> Inventory::FromFlags() {
+  const std::string device = Normalized(absl::GetFlag(FLAGS_device));
+  if (device.empty()) {
+    return Invalid("say what to serve: --device=xrt or --device=emulated");
+  }
+  Options options;
+  options.xclbin_folder = absl::GetFlag(FLAGS_xclbin_dir);
+  ASSIGN_OR_RETURN(options.card.scheduler.time_limit,
+                   ParseFlag(FLAGS_launch_timeout, ParseTimeLimit));
+  if (device != "emulated")
+    return Invalid("--device: this release drives no cards");
+  ASSIGN_OR_RETURN(uint64_t host_memory, ServeEmulated(options));
+  if (!absl::GetFlag(FLAGS_host_memory).empty()) {
+    ASSIGN_OR_RETURN(host_memory, ParseFlag(FLAGS_host_memory, ParseByteSize));
+  }
+  options.card.host = std::make_shared<Budget>(
+      "bytes of host memory for all buffers (--host_memory)", host_memory);
+  return Create(std::move(options));
+}
+
+}  // namespace polaris::server

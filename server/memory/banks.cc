@@ -1,0 +1,116 @@
+#include "server/memory/banks.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "base/bytes.h"
+
+namespace polaris::server {
+namespace {
+
+// No card comes near this, and sums of such sizes cannot overflow.
+constexpr uint64_t kLargestBank = uint64_t{1} << 48;
+
+uint64_t SizeOf(const xclbin::Bank& bank) {
+  return std::min(bank.size, kLargestBank) / kPageSize * kPageSize;
+}
+
+}  // namespace
+
+BankSet UsableBanks(const xclbin::Metadata& xclbin,
+                    const std::vector<uint32_t>& wired) {
+  BankSet banks;
+  for (const uint32_t bank : wired) banks[bank] = xclbin.banks[bank].usable();
+  return banks;
+}
+
+std::string NameBanks(const xclbin::Metadata& xclbin, const BankSet& banks) {
+  std::string names;
+  for (size_t i = 0; i < xclbin.banks.size(); ++i) {
+    if (!banks[i]) continue;
+    absl::StrAppend(&names, names.empty() ? "" : " or ", xclbin.banks[i].tag);
+  }
+  return names;
+}
+
+Capacity CapacityOf(const xclbin::Metadata& xclbin, const BankSet& banks) {
+  Capacity capacity;
+  BankSet counted;
+  for (size_t i = 0; i < xclbin.banks.size(); ++i) {
+    const xclbin::Bank& bank = xclbin.banks[i];
+    if (!banks[i] || !bank.usable()) continue;
+    capacity.largest = std::max(capacity.largest, SizeOf(bank));
+    if (bank.members.empty()) counted.set(i);
+    for (const uint32_t member : bank.members) counted.set(member);
+  }
+  for (size_t i = 0; i < xclbin.banks.size(); ++i) {
+    if (counted[i]) capacity.total += SizeOf(xclbin.banks[i]);
+  }
+  return capacity;
+}
+
+BankLedger::BankLedger(std::shared_ptr<const xclbin::Image> xclbin)
+    : xclbin_(std::move(xclbin)),
+      arguments_reaching_(banks().size()),
+      used_(banks().size()) {
+  for (size_t i = 0; i < banks().size(); ++i) usable_[i] = banks()[i].usable();
+  for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
+    for (const xclbin::ComputeUnit& unit : kernel.units) {
+      for (const std::vector<uint32_t>& wired : unit.banks) {
+        for (const uint32_t bank : wired) ++arguments_reaching_[bank];
+      }
+    }
+  }
+}
+
+bool BankLedger::Spans(uint32_t group, uint32_t bank) const {
+  return group == bank || absl::c_linear_search(banks()[group].members, bank);
+}
+
+uint64_t BankLedger::Room(uint32_t bank) const {
+  uint64_t room = UINT64_MAX;
+  for (uint32_t i = 0; i < banks().size(); ++i) {
+    if (!Spans(i, bank)) continue;
+    const uint64_t size = SizeOf(banks()[i]);
+    room = std::min(room, size - std::min(size, used_[i]));
+  }
+  return room;
+}
+
+bool BankLedger::Overlap(uint32_t a, uint32_t b) const {
+  return Spans(b, a) || absl::c_any_of(banks()[a].members, [&](uint32_t each) {
+           return Spans(b, each);
+         });
+}
+
+std::optional<uint32_t> BankLedger::Choose(uint64_t size,
+                                           const BankSet& among) const {
+  std::optional<uint32_t> chosen;
+  std::tuple<bool, bool, size_t, uint64_t> best;
+  for (uint32_t i = 0; i < banks().size(); ++i) {
+    if (!among[i] || !usable_[i]) continue;
+    const uint64_t room = Room(i);
+    const std::tuple merit(banks()[i].kind != xclbin::Bank::Kind::kPlram,
+                           banks()[i].members.empty(), arguments_reaching_[i],
+                           room);
+    if (room >= size && (!chosen || merit > best)) {
+      chosen = i;
+      best = merit;
+    }
+  }
+  return chosen;
+}
+
+void BankLedger::Add(uint32_t bank, uint64_t size) {
+  for (uint32_t i = 0; i < banks().size(); ++i) {
+    if (Spans(i, bank)) used_[i] += size;
+  }
+  total_ += size;
+}
+
+void BankLedger::Remove(uint32_t bank, uint64_t size) { Add(bank, -size); }
+
+}  // namespace polaris::server

@@ -1,0 +1,71 @@
+#ifndef SERVER_MEMORY_BANKS_H_
+#define SERVER_MEMORY_BANKS_H_
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "xclbin/metadata.h"
+
+namespace polaris::server {
+
+inline constexpr size_t kMostBanks = 256;
+using BankSet = std::bitset<kMostBanks>;
+
+// Those of `wired` that can hold buffers.
+BankSet UsableBanks(const xclbin::Metadata& xclbin,
+                    const std::vector<uint32_t>& wired);
+
+// Such as "DDR[0] or DDR[1]".
+std::string NameBanks(const xclbin::Metadata& xclbin, const BankSet& banks);
+
+// What some banks hold: together, and in one buffer.
+struct Capacity {
+  uint64_t total = 0;
+  uint64_t largest = 0;
+};
+Capacity CapacityOf(const xclbin::Metadata& xclbin, const BankSet& banks);
+
+// Counts the use of one xclbin's banks, and chooses among them. Not
+// thread-safe.
+class BankLedger {
+ public:
+  explicit BankLedger(std::shared_ptr<const xclbin::Image> xclbin);
+
+  const std::shared_ptr<const xclbin::Image>& xclbin() const { return xclbin_; }
+  const BankSet& usable() const { return usable_; }
+  uint64_t used(uint32_t bank) const { return used_[bank]; }
+  bool empty() const { return total_ == 0; }
+
+  // An upper bound, since the driver decides where in a group memory lies.
+  uint64_t Room(uint32_t bank) const;
+  // Whether the two have memory in common.
+  bool Overlap(uint32_t a, uint32_t b) const;
+
+  // Of those with room: ordinary memory before groups and on-chip memory, then
+  // the one that most arguments reach, then the emptiest.
+  std::optional<uint32_t> Choose(uint64_t size, const BankSet& among) const;
+
+  void Add(uint32_t bank, uint64_t size);
+  void Remove(uint32_t bank, uint64_t size);
+
+ private:
+  const std::vector<xclbin::Bank>& banks() const {
+    return xclbin_->metadata.banks;
+  }
+  bool Spans(uint32_t group, uint32_t bank) const;
+
+  std::shared_ptr<const xclbin::Image> xclbin_;
+  BankSet usable_;
+  std::vector<size_t> arguments_reaching_;
+  // That of a group includes its members'.
+  std::vector<uint64_t> used_;
+  uint64_t total_ = 0;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_MEMORY_BANKS_H_

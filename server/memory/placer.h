@@ -1,0 +1,77 @@
+#ifndef SERVER_MEMORY_PLACER_H_
+#define SERVER_MEMORY_PLACER_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "server/memory/pins.h"
+
+namespace polaris::server {
+
+// Moves the buffers of one device: into the banks that a launch needs, and out
+// to the host. What it is given must be of that device.
+class Placer {
+ public:
+  struct Survey {
+    uint64_t bytes_to_move = 0;
+    // One of them would have to move, and is pinned.
+    bool held = false;
+  };
+
+  explicit Placer(DeviceMemory& memory) : memory_(memory) {}
+
+  // These two are quick, and for any thread.
+  Survey Look(const Needs& needs) const;
+  // Nothing unless all are in place.
+  std::optional<Pins> TryPin(const Needs& needs);
+
+  // The rest take long, and are for one thread.
+
+  struct Outcome {
+    // ABORTED if a buffer is pinned elsewhere. RESOURCE_EXHAUSTED if pinned
+    // buffers leave no room.
+    absl::StatusOr<Pins> pins;
+    // That of the need that failed.
+    size_t argument = 0;
+    // Some of the work brought back what Evacuate() had saved.
+    bool restored = false;
+  };
+  // Moves and pins them. Idle buffers of any session make room, by going to the
+  // host.
+  Outcome Place(Needs needs);
+
+  // Saves all buffers to the host, and closes the banks. None is pinned. After
+  // a failure the banks are as they were, with fewer buffers in them.
+  absl::Status Evacuate();
+
+  // Gives up all that is in the banks, pinned or not, and closes them. The
+  // memory has been marked as lost.
+  void Abandon();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Blocks = std::vector<std::shared_ptr<Block>>;
+
+  static bool InPlace(const Need& need);
+  void PlaceInOrder(const Needs& needs, bool keep_those_in_place,
+                    Outcome& outcome);
+  absl::Status Bring(const Need& need, Outcome& outcome);
+  absl::Status TryBring(const Need& need, Outcome& outcome);
+  // To the host if `banks` is empty.
+  absl::Status MoveBlock(Block& block, const BankSet& banks);
+  absl::Status MoveOutOfSlab(Buffer& buffer, const BankSet& banks);
+  Blocks VictimsFor(const Need& need);
+  Blocks Victims(uint64_t size, const BankSet& banks);
+  // Passes each resident block to `remove`, until the banks are empty.
+  absl::Status EmptyBanks(absl::FunctionRef<absl::Status(Block&)> remove);
+
+  DeviceMemory& memory_;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_MEMORY_PLACER_H_

@@ -1,0 +1,56 @@
+#include "server/scheduler/backlog.h"
+
+namespace polaris::server {
+
+std::pair<Backlog::Line, Backlog::Line> Backlog::For(const Program& program,
+                                                     size_t kernel) {
+  return {lines_.lower_bound({program, kernel}),
+          lines_.lower_bound({program, kernel + 1})};
+}
+
+bool Backlog::HasFor(const Program& program) const {
+  const auto first = lines_.lower_bound({program, 0});
+  return first != lines_.end() && first->first.program == program;
+}
+
+bool Backlog::HasOtherThan(const Program& program) const {
+  return !lines_.empty() && (lines_.begin()->first.program != program ||
+                             lines_.rbegin()->first.program != program);
+}
+
+bool Backlog::Add(Job job) {
+  ++by_session_[job.owner.session];
+  ++by_tenant_[job.owner.tenant];
+  std::list<Job>& line =
+      lines_[{job.program(), job.launch.entry.index, job.owner.tenant}];
+  const bool first = !line.empty() && job.arrived < line.back().arrived;
+  line.insert(first ? line.begin() : line.end(), std::move(job));
+  return line.size() == 1;
+}
+
+Job Backlog::Take(Line line, std::list<Job>::iterator job) {
+  Job taken = std::move(*job);
+  line->second.erase(job);
+  if (line->second.empty()) lines_.erase(line);
+  const Owner& owner = taken.owner;
+  if (--by_session_[owner.session] == 0) by_session_.erase(owner.session);
+  if (--by_tenant_[owner.tenant] == 0) by_tenant_.erase(owner.tenant);
+  return taken;
+}
+
+void Backlog::Refuse(absl::FunctionRef<absl::Status(const Job&)> obstacle,
+                     Refused& refused) {
+  for (auto next_line = lines_.begin(); next_line != lines_.end();) {
+    const auto line = next_line++;
+    auto next = line->second.begin();
+    // By count, since the line goes with its last job.
+    for (size_t left = line->second.size(); left > 0; --left) {
+      const auto job = next++;
+      if (absl::Status why = obstacle(*job); !why.ok()) {
+        refused.emplace_back(Take(line, job), std::move(why));
+      }
+    }
+  }
+}
+
+}  // namespace polaris::server

@@ -1,0 +1,57 @@
+#include "server/scheduler/card.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace polaris::server {
+
+Card::Card(Options options)
+    : faults_(options.allow_faults ? std::make_shared<Faults>() : nullptr),
+      alarm_([this] { scheduler_->Tick(); }),
+      memory_(std::move(options.name), std::move(options.host),
+              [this] { alarm_.RingBy(Instant::min()); }),
+      programmer_(faults_ ? faults_->Wrap(options.open) : options.open, memory_,
+                  std::move(options.xclbins), std::move(options.preload)),
+      mover_(1) {
+  programmer_.Reopen();
+  scheduler_.emplace(
+      options.scheduler,
+      Scheduler::Environment{
+          std::chrono::steady_clock::now,
+          [this](ThreadPool::Task task) { mover_->Post(std::move(task)); },
+          [this](Instant time) { alarm_.RingBy(time); }},
+      memory_, programmer_);
+  alarm_.Start();
+  scheduler_->Tick();
+}
+
+Card::~Card() {
+  scheduler_->Stop();
+  alarm_.Stop();
+  mover_.reset();
+  programmer_.Close();
+}
+
+void Card::SetXclbins(ApprovedXclbins xclbins) {
+  mover_->Post([this, xclbins = std::move(xclbins)]() mutable {
+    programmer_.SetXclbins(std::move(xclbins));
+  });
+}
+
+absl::Status Card::InjectFault(Faults::Kind kind, uint32_t at_launch) {
+  if (!faults_) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        name(), " is a card; faults can be injected only on emulated devices"));
+  }
+  RETURN_IF_ERROR(faults_->Inject(kind, at_launch));
+  // So that the caller's next command finds it so.
+  if (at_launch == 0 &&
+      (kind == Faults::Kind::kReset || kind == Faults::Kind::kUnplug)) {
+    memory_.MarkLost(absl::UnavailableError("a reset was injected"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace polaris::server

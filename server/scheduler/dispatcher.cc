@@ -1,0 +1,356 @@
+#include "server/scheduler/dispatcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "server/scheduler/wiring.h"
+
+namespace polaris::server {
+namespace {
+
+// How long a unit is kept for a tenant's next launch. See KeepIfBehind().
+constexpr Span kShortestKeep = std::chrono::microseconds(500);
+constexpr Span kLongestKeep = std::chrono::milliseconds(5);
+// Of a tenant's jobs that an idle unit could take, only so many are weighed.
+constexpr int kLookAhead = 64;
+
+// A cautious guess: a byte a nanosecond.
+Span TimeToMove(uint64_t bytes) { return Span(bytes); }
+
+}  // namespace
+
+Dispatcher::Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin,
+                       Residency residency, Span time_limit, Placer& placer,
+                       Backlog& backlog, Shares& overall)
+    : xclbin_(std::move(xclbin)),
+      residency_(residency),
+      time_limit_(time_limit),
+      placer_(placer),
+      backlog_(backlog),
+      overall_(overall),
+      kernels_(xclbin_ ? xclbin_->metadata().kernels.size() : 0) {
+  for (size_t k = 0; k < kernels_.size(); ++k) {
+    for (size_t i = 0; i < xclbin_->metadata().kernels[k].units.size(); ++i) {
+      Unit& unit = kernels_[k].units.emplace_back();
+      unit.kernel = k;
+      unit.index = i;
+    }
+  }
+}
+
+template <typename Predicate>
+bool Dispatcher::AnyUnit(Predicate holds) const {
+  return absl::c_any_of(kernels_, [&](const Kernel& kernel) {
+    return absl::c_any_of(kernel.units, holds);
+  });
+}
+
+bool Dispatcher::busy() const {
+  return AnyUnit([](const Unit& unit) {
+    return unit.state != State::kIdle && unit.state != State::kHung;
+  });
+}
+
+bool Dispatcher::placing() const {
+  return AnyUnit([](const Unit& unit) {
+    return unit.state == State::kPlacing || unit.state == State::kBlocked ||
+           unit.state == State::kPlaced;
+  });
+}
+
+std::vector<std::string> Dispatcher::HungUnits() const {
+  std::vector<std::string> names;
+  for (const Kernel& kernel : kernels_) {
+    for (const Unit& unit : kernel.units) {
+      if (unit.state != State::kHung) continue;
+      names.push_back(unit.job->launch.entry.kernel().units[unit.index].name);
+    }
+  }
+  return names;
+}
+
+absl::Status Dispatcher::CheckHangs(const Job& job,
+                                    const std::string& device) const {
+  const auto hung = [](const Unit& unit) { return unit.state == State::kHung; };
+  const bool loaded = job.program() == residency_.program();
+  const auto has_no_unit = [&] {
+    return absl::c_all_of(job.launch.units, [&](size_t index) {
+      return hung(kernels_[job.launch.entry.index].units[index]);
+    });
+  };
+  if (!(loaded ? has_no_unit() : AnyUnit(hung))) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      job.launch.entry.kernel().name,
+      loaded ? " has no working compute unit"
+             : absl::StrCat(" needs xclbin ", job.launch.entry.xclbin->name,
+                            " to be loaded, which cannot be done"),
+      " while ", absl::StrJoin(HungUnits(), ", "), " of ", device,
+      " is hung; the device needs a reset (`xbutil reset`, or `polarisctl "
+      "fault reset` if it is emulated)"));
+}
+
+void Dispatcher::Arrive(size_t kernel, TenantId tenant) {
+  kernels_[kernel].shares.Arrive(tenant);
+}
+
+bool Dispatcher::Advance(Instant now, Work& work) {
+  const size_t refused = work.refused.size();
+  for (Kernel& kernel : kernels_) {
+    for (Unit& unit : kernel.units) {
+      if (unit.kept_for && now >= unit.kept_until) StopKeeping(unit, now);
+      if (unit.kept_for) work.wake = std::min(work.wake, unit.kept_until);
+      if (unit.state == State::kRunning) {
+        if (now >= unit.started + time_limit_) {
+          Hang(unit, now, work);
+        } else {
+          work.wake = std::min(work.wake, unit.started + time_limit_);
+        }
+      } else if (unit.state == State::kPlaced) {
+        Start(unit, now, work);
+      } else if (unit.state == State::kBlocked &&
+                 unit.endings_seen != endings_) {
+        Place(unit, work);
+      }
+    }
+  }
+  return work.refused.size() > refused;
+}
+
+void Dispatcher::Assign(Instant now, Work& work) {
+  // New launches would keep the room from one that waits for it. But kernels
+  // that are joined by streams may not end without them.
+  if (!xclbin_ ||
+      (residency_.program().lessee == 0 && AnyUnit([](const Unit& unit) {
+         return unit.state == State::kBlocked;
+       }))) {
+    return;
+  }
+  for (size_t next = 0;;) {
+    const auto line = backlog_.For(residency_.program(), next).first;
+    if (line == backlog_.lines().end() ||
+        line->first.program != residency_.program()) {
+      return;
+    }
+    const size_t kernel = line->first.kernel;
+    while (AssignOne(kernel, now, work)) {
+    }
+    next = kernel + 1;
+  }
+}
+
+bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
+  Kernel& state = kernels_[kernel];
+  if (absl::c_none_of(state.units, [](const Unit& unit) {
+        return unit.state == State::kIdle;
+      })) {
+    return false;
+  }
+  absl::InlinedVector<Backlog::Line, 4> lines;
+  for (auto [line, end] = backlog_.For(residency_.program(), kernel);
+       line != end; ++line) {
+    lines.push_back(line);
+  }
+  const auto rank = [&](Backlog::Line line) {
+    return std::pair(state.shares.Use(line->first.tenant),
+                     line->second.front().arrived);
+  };
+  absl::c_sort(lines, [&](auto a, auto b) { return rank(a) < rank(b); });
+
+  for (const Backlog::Line line : lines) {
+    int weighed = 0;
+    for (auto job = line->second.begin();
+         job != line->second.end() && weighed < kLookAhead; ++job) {
+      if (absl::c_none_of(job->launch.units, [&](size_t index) {
+            return IsFreeFor(state.units[index], job->owner);
+          })) {
+        continue;
+      }
+      ++weighed;
+      bool in_place = false;
+      Unit* const unit = Choose(*job, in_place);
+      if (unit == nullptr) continue;
+      if (unit->kept_for) StopKeeping(*unit, now);
+      state.shares.Serve(job->owner.tenant);
+      overall_.Serve(job->owner.tenant);
+      unit->job = backlog_.Take(line, job);
+      unit->since = now;
+      residency_.Started();
+      if (in_place) {
+        Start(*unit, now, work);
+      } else {
+        Place(*unit, work);
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Dispatcher::IsFreeFor(const Unit& unit, const Owner& owner) {
+  return unit.state == State::kIdle &&
+         (!unit.kept_for || unit.kept_for->tenant == owner.tenant);
+}
+
+Dispatcher::Unit* Dispatcher::Choose(const Job& job, bool& in_place) {
+  Kernel& kernel = kernels_[job.launch.entry.index];
+  for (const bool kept : {true, false}) {
+    for (const size_t index : job.launch.units) {
+      Unit& unit = kernel.units[index];
+      if (!IsFreeFor(unit, job.owner) || unit.kept_for.has_value() != kept) {
+        continue;
+      }
+      if (std::optional<Pins> pins =
+              placer_.TryPin(NeedsOf(job.launch, index))) {
+        unit.pins = *std::move(pins);
+        in_place = true;
+        return &unit;
+      }
+    }
+  }
+  // Only the session's own launches can hold its buffers, and a hung one would
+  // be waited for in vain.
+  const bool will_let_go = AnyUnit([&](const Unit& unit) {
+    return unit.job && unit.state != State::kHung &&
+           unit.job->owner.session == job.owner.session;
+  });
+  Unit* nearest = nullptr;
+  uint64_t least = UINT64_MAX;
+  bool a_busy_unit_suits = false;
+  for (const size_t index : job.launch.units) {
+    Unit& unit = kernel.units[index];
+    const Placer::Survey survey = placer_.Look(NeedsOf(job.launch, index));
+    if (!IsFreeFor(unit, job.owner)) {
+      a_busy_unit_suits |=
+          unit.state != State::kHung && survey.bytes_to_move == 0;
+    } else if (!(survey.held && will_let_go) && survey.bytes_to_move < least) {
+      nearest = &unit;
+      least = survey.bytes_to_move;
+    }
+  }
+  const bool waiting_is_quicker = nearest != nullptr && a_busy_unit_suits &&
+                                  kernel.typical_time &&
+                                  *kernel.typical_time < TimeToMove(least);
+  return waiting_is_quicker ? nullptr : nearest;
+}
+
+void Dispatcher::Start(Unit& unit, Instant now, Work& work) {
+  unit.state = State::kRunning;
+  unit.started = now;
+  work.wake = std::min(work.wake, now + time_limit_);
+  work.to_start.push_back(&unit);
+}
+
+void Dispatcher::Place(Unit& unit, Work& work) const {
+  unit.state = State::kPlacing;
+  unit.endings_seen = endings_;
+  work.to_place.push_back(&unit);
+}
+
+void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
+                        Refused& refused) {
+  if (outcome.pins.ok()) {
+    unit.pins = *std::move(outcome.pins);
+    unit.state = State::kPlaced;
+    return;
+  }
+  const absl::Status& failure = outcome.pins.status();
+  if (absl::IsUnavailable(failure)) return Requeue(unit, now);
+  const bool own = absl::IsAborted(failure);
+  const bool may_change =
+      unit.endings_seen != endings_ || AnyUnit([&](const Unit& other) {
+        return &other != &unit && other.job && other.state != State::kHung &&
+               other.state != State::kBlocked &&
+               (!own || other.job->owner.session == unit.job->owner.session);
+      });
+  if (may_change && own) return Requeue(unit, now);
+  if (may_change && absl::IsResourceExhausted(failure)) {
+    unit.state = State::kBlocked;
+    return;
+  }
+  absl::Status why =
+      ExplainPlacement(unit.job->launch, unit.index, outcome.argument, failure);
+  refused.emplace_back(Vacate(unit, now), std::move(why));
+}
+
+void Dispatcher::Hang(Unit& unit, Instant now, Work& work) {
+  Job& job = *unit.job;
+  const xclbin::Kernel& kernel = job.launch.entry.kernel();
+  work.refused.emplace_back(
+      Job{job.owner, {}, std::exchange(job.done, nullptr)},
+      absl::DeadlineExceededError(absl::StrCat(
+          kernel.name, " did not end within the time limit of ",
+          absl::FormatDuration(absl::FromChrono(time_limit_)),
+          "; compute unit ", kernel.units[unit.index].name,
+          " and the buffers that it may write are set aside until it does")));
+  Charge(unit, job.owner, now);
+  unit.pins.SetAside();
+  unit.state = State::kHung;
+  ++endings_;
+}
+
+Job Dispatcher::Ended(Unit& unit, Instant now) {
+  const bool hung = unit.state == State::kHung;
+  if (hung) unit.since = now;
+  Job job = Vacate(unit, now);
+  if (hung) return job;
+  const Span time = now - unit.started;
+  std::optional<Span>& typical = kernels_[unit.kernel].typical_time;
+  typical = (3 * typical.value_or(time) + time) / 4;
+  residency_.Ended(job.owner.session, now);
+  KeepIfBehind(unit, job.owner, time, now);
+  return job;
+}
+
+// A tenant that waits for each result has nothing queued when its launch ends.
+// If the unit went to another at once, the two would alternate whatever their
+// weights. The tenant pays for the wait.
+void Dispatcher::KeepIfBehind(Unit& unit, const Owner& owner, Span time,
+                              Instant now) {
+  const Shares& shares = kernels_[unit.kernel].shares;
+  auto [line, end] = backlog_.For(residency_.program(), unit.kernel);
+  if (line == end) return;
+  for (; line != end; ++line) {
+    if (shares.Use(line->first.tenant) <= shares.Use(owner.tenant)) return;
+  }
+  unit.kept_for = owner;
+  unit.kept_until = now + std::clamp(time / 4, kShortestKeep, kLongestKeep);
+}
+
+void Dispatcher::StopKeeping(Unit& unit, Instant now) {
+  Charge(unit, *unit.kept_for, now);
+  unit.kept_for.reset();
+}
+
+void Dispatcher::Charge(Unit& unit, const Owner& owner, Instant now) {
+  const Span time = now - std::exchange(unit.since, now);
+  kernels_[unit.kernel].shares.Charge(owner, time);
+  overall_.Charge(owner, time);
+}
+
+Job Dispatcher::Vacate(Unit& unit, Instant now) {
+  Charge(unit, unit.job->owner, now);
+  unit.pins = {};
+  unit.state = State::kIdle;
+  ++endings_;
+  return *std::exchange(unit.job, std::nullopt);
+}
+
+void Dispatcher::Requeue(Unit& unit, Instant now) {
+  backlog_.Add(Vacate(unit, now));
+}
+
+void Dispatcher::Withdraw(SessionId session, Instant now) {
+  for (Kernel& kernel : kernels_) {
+    for (Unit& unit : kernel.units) {
+      if (unit.state == State::kBlocked && unit.job->owner.session == session) {
+        Requeue(unit, now);
+      }
+    }
+  }
+}
+
+}  // namespace polaris::server

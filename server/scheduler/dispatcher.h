@@ -1,0 +1,120 @@
+#ifndef SERVER_SCHEDULER_DISPATCHER_H_
+#define SERVER_SCHEDULER_DISPATCHER_H_
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/memory/placer.h"
+#include "server/scheduler/backlog.h"
+#include "server/scheduler/residency.h"
+#include "server/scheduler/shares.h"
+
+namespace polaris::server {
+
+// Decides whose launch gets each compute unit of the loaded xclbin. It does no
+// slow work and calls nobody back. Not thread-safe.
+class Dispatcher {
+ public:
+  struct Unit {
+    enum class State {
+      kIdle,
+      // Its job's buffers are being moved.
+      kPlacing,
+      // There was no room for them. It tries again when a launch has ended.
+      kBlocked,
+      kPlaced,
+      kRunning,
+      kHung,
+    };
+
+    size_t kernel = 0;
+    size_t index = 0;
+    State state = State::kIdle;
+    std::optional<Job> job;
+    Pins pins;
+    // Its job's tenant pays from here, or the tenant that it is kept for.
+    Instant since;
+    Instant started;
+    // How many launches had ended when placing began.
+    uint64_t endings_seen = 0;
+    std::optional<Owner> kept_for;
+    Instant kept_until;
+  };
+
+  // What the caller must do, once it has let go of its lock.
+  struct Work {
+    std::vector<Unit*> to_place;
+    absl::InlinedVector<Unit*, 2> to_start;
+    Refused refused;
+    Instant wake = Instant::max();
+  };
+
+  // `overall` counts use of the whole card.
+  Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin, Residency residency,
+             Span time_limit, Placer& placer, Backlog& backlog,
+             Shares& overall);
+
+  Residency& residency() { return residency_; }
+  // Whether a unit has a job that is not hung.
+  bool busy() const;
+  bool placing() const;
+  std::vector<std::string> HungUnits() const;
+  // Fails if hung units keep the job from ever running.
+  absl::Status CheckHangs(const Job& job, const std::string& device) const;
+
+  // The tenant had no job of this kernel waiting, and now has.
+  void Arrive(size_t kernel, TenantId tenant);
+
+  // Moves on the jobs that have a unit. Returns whether one has newly hung.
+  bool Advance(Instant now, Work& work);
+  // Gives idle units to waiting jobs.
+  void Assign(Instant now, Work& work);
+
+  void Placed(Unit& unit, Placer::Outcome outcome, Instant now,
+              Refused& refused);
+  // Returns the job. If it was hung, its `done` is gone.
+  Job Ended(Unit& unit, Instant now);
+  // Takes back the session's jobs that wait for room.
+  void Withdraw(SessionId session, Instant now);
+
+ private:
+  using State = Unit::State;
+  struct Kernel {
+    // A deque, since a Unit cannot be copied.
+    std::deque<Unit> units;
+    Shares shares;
+    // Of recent launches.
+    std::optional<Span> typical_time;
+  };
+
+  template <typename Predicate>
+  bool AnyUnit(Predicate holds) const;
+  bool AssignOne(size_t kernel, Instant now, Work& work);
+  static bool IsFreeFor(const Unit& unit, const Owner& owner);
+  // Null if the job should wait. The unit has its pins if it needs no moves.
+  Unit* Choose(const Job& job, bool& in_place);
+  void Start(Unit& unit, Instant now, Work& work);
+  void Place(Unit& unit, Work& work) const;
+  void Hang(Unit& unit, Instant now, Work& work);
+  void Charge(Unit& unit, const Owner& owner, Instant now);
+  void StopKeeping(Unit& unit, Instant now);
+  void KeepIfBehind(Unit& unit, const Owner& owner, Span time, Instant now);
+  Job Vacate(Unit& unit, Instant now);
+  void Requeue(Unit& unit, Instant now);
+
+  const std::shared_ptr<const ApprovedXclbin> xclbin_;
+  Residency residency_;
+  const Span time_limit_;
+  Placer& placer_;
+  Backlog& backlog_;
+  Shares& overall_;
+  std::deque<Kernel> kernels_;
+  uint64_t endings_ = 0;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_SCHEDULER_DISPATCHER_H_

@@ -1,0 +1,78 @@
+#ifndef SERVER_SCHEDULER_JOB_H_
+#define SERVER_SCHEDULER_JOB_H_
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/any_invocable.h"
+#include "base/clock.h"
+#include "server/catalogue/catalogue.h"
+#include "server/memory/region.h"
+
+namespace polaris::server {
+
+// Indices into a kernel's compute units.
+using UnitList = absl::InlinedVector<size_t, 4>;
+
+// A launch whose arguments suit its kernel.
+struct CheckedLaunch {
+  struct Argument {
+    // For a buffer parameter; empty for the null pointer.
+    std::optional<Region> buffer;
+    // For any other parameter.
+    std::string value;
+  };
+
+  Catalogue::Entry entry;
+  // Those that may run it.
+  UnitList units;
+  std::vector<Argument> arguments;
+  // Unknown when the kernel has no size rule.
+  std::optional<uint64_t> bytes_touched;
+};
+
+// Only compared.
+using TenantId = const void*;
+// Positive, and never reused.
+using SessionId = uint64_t;
+
+struct Owner {
+  TenantId tenant = nullptr;
+  uint32_t weight = 1;
+  SessionId session = 0;
+};
+
+// What a card must hold for a launch: an xclbin, and for a stateful one, the
+// state of one session.
+struct Program {
+  auto operator<=>(const Program&) const = default;
+
+  const xclbin::Image* image = nullptr;
+  SessionId lessee = 0;
+};
+
+struct Job {
+  // Gets the name of the unit that ran the launch. Unless that is hung, the
+  // buffers come too, so that the caller chooses which thread releases them.
+  using Done = absl::AnyInvocable<void(absl::StatusOr<std::string>,
+                                       std::vector<CheckedLaunch::Argument>)>;
+
+  Program program() const {
+    const ApprovedXclbin& xclbin = *launch.entry.xclbin;
+    return {xclbin.image.get(), xclbin.stateful ? owner.session : 0};
+  }
+
+  Owner owner;
+  CheckedLaunch launch;
+  Done done;
+  Instant arrived = {};
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_SCHEDULER_JOB_H_

@@ -1,0 +1,75 @@
+#ifndef SERVER_SCHEDULER_PROGRAMMER_H_
+#define SERVER_SCHEDULER_PROGRAMMER_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/log.h"
+#include "server/catalogue/catalogue.h"
+#include "server/memory/placer.h"
+
+namespace polaris::server {
+
+// What is known of a card at one moment.
+struct CardState {
+  std::string platform;
+  std::shared_ptr<const Catalogue> catalogue = std::make_shared<Catalogue>();
+  // Null if none is.
+  std::shared_ptr<const ApprovedXclbin> loaded;
+  // Open, and not known to be lost.
+  bool works = false;
+  // Why the last attempt to open it failed, until one succeeds.
+  absl::Status problem;
+};
+
+// Owns a device: opens it, loads xclbins, and opens it again when it is lost.
+// All but state() is for one thread at a time, and may take long.
+class Programmer {
+ public:
+  // `preload`, if not null, is loaded as soon as the device is open.
+  Programmer(DeviceOpener open, DeviceMemory& memory, ApprovedXclbins xclbins,
+             std::shared_ptr<const ApprovedXclbin> preload);
+
+  // Thread-safe.
+  std::shared_ptr<const CardState> state() const;
+  // For launches, while it works and none of the following runs.
+  Device& device() const { return *device_; }
+
+  // Gives up the device if it is open, and opens it with the xclbin that it
+  // last held. See state() for the result.
+  void Reopen();
+  // Ends all launches, and gives up what is in the banks.
+  void Close();
+
+  // Saves all buffers and loads `next`. No launch runs. After a failure the old
+  // xclbin is back, or else the device is closed.
+  absl::Status Switch(const std::shared_ptr<const ApprovedXclbin>& next);
+
+  // Tells the memory if the device is lost.
+  void Check();
+  void SetXclbins(ApprovedXclbins xclbins);
+
+ private:
+  absl::Status Open();
+  absl::Status Load(const std::shared_ptr<const ApprovedXclbin>& xclbin);
+  void FillCatalogue();
+  void Fail(const absl::Status& why);
+  void Publish();
+  void Report(LogLevel level, absl::string_view what) const;
+
+  const DeviceOpener open_;
+  DeviceMemory& memory_;
+  ApprovedXclbins xclbins_;
+  std::unique_ptr<Device> device_;
+  // The last that loaded well.
+  std::shared_ptr<const ApprovedXclbin> last_good_;
+  CardState draft_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const CardState> state_ = std::make_shared<CardState>();
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_SCHEDULER_PROGRAMMER_H_

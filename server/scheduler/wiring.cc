@@ -1,0 +1,123 @@
+#include "server/scheduler/wiring.h"
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "base/status.h"
+
+namespace polaris::server {
+namespace {
+
+// One compute unit's view of a launch.
+struct Wiring {
+  Wiring(const CheckedLaunch& launch, size_t index)
+      : xclbin(launch.entry.xclbin->metadata()),
+        kernel(launch.entry.kernel()),
+        unit(kernel.units[index]) {}
+
+  BankSet Banks(size_t argument) const {
+    return UsableBanks(xclbin, unit.banks[argument]);
+  }
+
+  std::string Describe(size_t argument) const {
+    const BankSet banks = Banks(argument);
+    return absl::StrCat(NameArgument(kernel, argument), ", which ", unit.name,
+                        " reaches only in ",
+                        banks.any() ? NameBanks(xclbin, banks)
+                                    : "memory that this daemon does not serve");
+  }
+
+  const xclbin::Metadata& xclbin;
+  const xclbin::Kernel& kernel;
+  const xclbin::ComputeUnit& unit;
+};
+
+template <typename... Parts>
+absl::Status Unplaceable(const Wiring& wiring, size_t argument,
+                         const Parts&... parts) {
+  return absl::FailedPreconditionError(
+      absl::StrCat(wiring.kernel.name, ": no placement works for ",
+                   wiring.Describe(argument), parts...));
+}
+
+// The buffer's arguments have no bank in common.
+absl::Status Conflict(const CheckedLaunch& launch, const Wiring& wiring,
+                      const Need& need) {
+  std::string others;
+  for (size_t i = need.argument + 1; i < launch.arguments.size(); ++i) {
+    const std::optional<Region>& region = launch.arguments[i].buffer;
+    if (!region || &region->buffer() != need.buffer) continue;
+    absl::StrAppend(&others, "; the same buffer is ", wiring.Describe(i));
+  }
+  return Unplaceable(wiring, need.argument, others,
+                     others.empty() ? "" : "; use a buffer for each");
+}
+
+absl::Status Check(const CheckedLaunch& launch, size_t unit) {
+  const Wiring wiring(launch, unit);
+  const Needs needs = NeedsOf(launch, unit);
+  for (const Need& need : needs) {
+    if (need.banks.none()) return Conflict(launch, wiring, need);
+    const Capacity capacity = CapacityOf(wiring.xclbin, need.banks);
+    if (need.buffer->size() > capacity.largest) {
+      return Unplaceable(wiring, need.argument, ": its buffer has ",
+                         need.buffer->size(), " bytes, and no more than ",
+                         capacity.largest, " fit there");
+    }
+    uint64_t together = 0;
+    for (const Need& other : needs) {
+      if ((other.banks & ~need.banks).none()) together += other.buffer->size();
+    }
+    if (together > capacity.total) {
+      return Unplaceable(wiring, need.argument, ": the buffers that must be ",
+                         "there have ", together, " bytes, and no more than ",
+                         capacity.total, " fit");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Needs NeedsOf(const CheckedLaunch& launch, size_t unit) {
+  const Wiring wiring(launch, unit);
+  const std::optional<SizeRule>& rule = launch.entry.rule();
+  Needs needs;
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    if (!launch.arguments[i].buffer) continue;
+    Buffer* const buffer = &launch.arguments[i].buffer->buffer();
+    const bool written = !rule || !rule->IsReadOnly(i);
+    const auto same = absl::c_find_if(
+        needs, [buffer](const Need& need) { return need.buffer == buffer; });
+    if (same == needs.end()) {
+      needs.push_back({buffer, wiring.Banks(i), i, written});
+    } else {
+      same->banks &= wiring.Banks(i);
+      same->written |= written;
+    }
+  }
+  return needs;
+}
+
+absl::Status KeepSuitableUnits(CheckedLaunch& launch) {
+  absl::Status first_failure;
+  UnitList suitable;
+  for (const size_t unit : launch.units) {
+    const absl::Status status = Check(launch, unit);
+    if (status.ok()) suitable.push_back(unit);
+    first_failure.Update(status);
+  }
+  launch.units = std::move(suitable);
+  return launch.units.empty() ? first_failure : absl::OkStatus();
+}
+
+absl::Status ExplainPlacement(const CheckedLaunch& launch, size_t unit,
+                              size_t argument, const absl::Status& failure) {
+  const Wiring wiring(launch, unit);
+  return {absl::IsAborted(failure) ? absl::StatusCode::kFailedPrecondition
+                                   : failure.code(),
+          absl::StrCat(wiring.kernel.name, ": cannot place ",
+                       wiring.Describe(argument), ": ", failure.message())};
+}
+
+}  // namespace polaris::server

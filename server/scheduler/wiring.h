@@ -1,0 +1,22 @@
+// What a compute unit's wiring asks of a launch's buffers.
+#ifndef SERVER_SCHEDULER_WIRING_H_
+#define SERVER_SCHEDULER_WIRING_H_
+
+#include "server/memory/pins.h"
+#include "server/scheduler/job.h"
+
+namespace polaris::server {
+
+Needs NeedsOf(const CheckedLaunch& launch, size_t unit);
+
+// Drops the units for which no placement of the buffers can work. If that
+// leaves none, fails, naming the argument and the banks.
+absl::Status KeepSuitableUnits(CheckedLaunch& launch);
+
+// The failure to place an argument, for a client.
+absl::Status ExplainPlacement(const CheckedLaunch& launch, size_t unit,
+                              size_t argument, const absl::Status& failure);
+
+}  // namespace polaris::server
+
+#endif  // SERVER_SCHEDULER_WIRING_H_

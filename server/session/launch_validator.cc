@@ -1,0 +1,177 @@
+#include "server/session/launch_validator.h"
+
+#include <numeric>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/fixed_array.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "server/session/scalar.h"
+
+namespace polaris::server {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+// Every unit if none is named.
+absl::StatusOr<UnitList> FindUnits(const xclbin::Kernel& kernel,
+                                   const Names& names) {
+  UnitList units(names.empty() ? kernel.units.size() : 0);
+  std::iota(units.begin(), units.end(), 0);
+  for (const std::string& name : names) {
+    // XRT's tools show a unit as "kernel:unit".
+    const absl::string_view bare = absl::StripPrefix(name, kernel.name + ":");
+    const size_t index =
+        absl::c_find_if(kernel.units,
+                        [&](const auto& unit) { return unit.name == bare; }) -
+        kernel.units.begin();
+    if (index == kernel.units.size()) {
+      return Invalid("has no compute unit ", Quoted(name), ", only ",
+                     absl::StrJoin(kernel.units, ", ",
+                                   [](std::string* out, const auto& unit) {
+                                     out->append(unit.name);
+                                   }));
+    }
+    if (!absl::c_linear_search(units, index)) units.push_back(index);
+  }
+  if (kernel.free_running) {
+    return Invalid("is free-running, so it cannot be launched");
+  }
+  if (units.empty()) return Invalid("has no compute unit in its xclbin");
+  return units;
+}
+
+// The launch, but for its arguments.
+template <typename Request>
+absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
+                                         const Card& card, const Scope& scope) {
+  if (request.kernel().empty()) return Invalid("the request names no kernel");
+  const std::shared_ptr<const CardState> state = card.state();
+  const auto tenant = scope.tenant.settings();
+  absl::StatusOr<Catalogue::Entry> entry = state->catalogue->Resolve(
+      {request.kernel(), request.xclbin(),
+       [&](const std::string& name) { return tenant->MayUse(name); },
+       state->loaded ? state->loaded->image.get() : nullptr,
+       scope.last_xclbin});
+  if (!entry.ok()) return Prefixed(entry.status(), card.name(), " ");
+  absl::StatusOr<UnitList> units =
+      FindUnits(entry->kernel(), request.compute_units());
+  if (!units.ok()) return Prefixed(units.status(), request.kernel(), " ");
+  return CheckedLaunch{*std::move(entry), *std::move(units), {}, std::nullopt};
+}
+
+std::string Signature(const xclbin::Kernel& kernel) {
+  return absl::StrJoin(kernel.parameters, ", ",
+                       [](std::string* out, const xclbin::Parameter& each) {
+                         absl::StrAppend(out, each.type, " ", each.name);
+                       });
+}
+
+absl::StatusOr<CheckedLaunch::Argument> CheckArgument(
+    const v1::Argument& argument, const xclbin::Parameter& parameter,
+    Card& card, const Scope& scope) {
+  if (argument.value_case() == v1::Argument::VALUE_NOT_SET) {
+    return Invalid("has no value");
+  }
+  CheckedLaunch::Argument result;
+  if (parameter.kind != xclbin::Parameter::Kind::kBuffer) {
+    ASSIGN_OR_RETURN(result.value, EncodeScalar(argument, parameter));
+  } else if (argument.has_buffer()) {
+    ASSIGN_OR_RETURN(result.buffer, Locate(scope, "is bad", argument.buffer(),
+                                           Rect::Flat(0, 0)));
+    const Buffer& buffer = result.buffer->buffer();
+    if (&buffer.memory() != &card.memory()) {
+      return Invalid("is on ", buffer.memory().name(),
+                     ", but the launch is on ", card.name());
+    }
+    if (const absl::Status status = buffer.CheckInService(); !status.ok()) {
+      return Prefixed(status, "is bad: ");
+    }
+  } else if (!argument.has_null()) {
+    return Invalid("has type ", parameter.type,
+                   ", so it takes a buffer or null, not ",
+                   argument.has_raw() ? "raw bytes" : "a number");
+  }
+  return result;
+}
+
+absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
+                          const Scope& scope, CheckedLaunch& launch) {
+  const xclbin::Kernel& kernel = launch.entry.kernel();
+  const size_t count = kernel.parameters.size();
+  if (static_cast<size_t>(request.arguments_size()) != count) {
+    return Invalid("takes ", count, " arguments (", Signature(kernel),
+                   "), not ", request.arguments_size(),
+                   kernel.streams.empty() ? "" : "; streams are left out");
+  }
+  launch.arguments.reserve(count);
+  absl::FixedArray<Integer, 16> integers(count);
+  absl::FixedArray<SizeRule::Pointer, 16> pointers(count);
+  for (size_t i = 0; i < count; ++i) {
+    auto argument =
+        CheckArgument(request.arguments(i), kernel.parameters[i], card, scope);
+    if (!argument.ok()) {
+      return Prefixed(argument.status(), NameArgument(kernel, i), " ");
+    }
+    integers[i] = DecodeInteger(argument->value, kernel.parameters[i]);
+    if (const std::optional<Region>& region = argument->buffer) {
+      const uint64_t offset = region->rect().offset;
+      pointers[i] = {false, offset, region->buffer().size() - offset};
+    }
+    launch.arguments.push_back(*std::move(argument));
+  }
+  if (const std::optional<SizeRule>& rule = launch.entry.rule()) {
+    ASSIGN_OR_RETURN(launch.bytes_touched, rule->Check(integers, pointers));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<CheckedLaunch> ValidateLaunch(
+    const v1::RunKernelRequest& request, Card& card, const Scope& scope) {
+  ASSIGN_OR_RETURN(CheckedLaunch launch, FindKernel(request, card, scope));
+  const absl::Status status = AddArguments(request, card, scope, launch);
+  if (!status.ok()) return Prefixed(status, request.kernel(), ": ");
+  return launch;
+}
+
+absl::StatusOr<Preference> PreferenceFor(const v1::KernelArgument& argument,
+                                         uint64_t size, const Card& card,
+                                         const Scope& scope) {
+  ASSIGN_OR_RETURN(const CheckedLaunch launch,
+                   FindKernel(argument, card, scope));
+  const xclbin::Kernel& kernel = launch.entry.kernel();
+  const size_t index = argument.index();
+  if (index >= kernel.parameters.size() ||
+      kernel.parameters[index].kind != xclbin::Parameter::Kind::kBuffer) {
+    return Invalid(kernel.name, "(", Signature(kernel),
+                   ") has no buffer as argument ", index);
+  }
+  const xclbin::Metadata& xclbin = launch.entry.xclbin->metadata();
+  const auto reach = [&](size_t unit) {
+    return UsableBanks(xclbin, kernel.units[unit].banks[index]);
+  };
+  // Banks that all the units reach; or else those of the first that can hold
+  // it, so that the buffers of one launch agree on a unit.
+  BankSet common = BankSet().set();
+  for (const size_t unit : launch.units) common &= reach(unit);
+  const auto holds = [&](const BankSet& banks) {
+    return banks.any() && CapacityOf(xclbin, banks).largest >= size;
+  };
+  if (holds(common)) return Preference{common, launch.entry.xclbin->image};
+  for (const size_t unit : launch.units) {
+    if (holds(reach(unit))) {
+      return Preference{reach(unit), launch.entry.xclbin->image};
+    }
+  }
+  const BankSet first = reach(launch.units[0]);
+  return Exhausted(
+      "cannot allocate ", size, " bytes for ", NameArgument(kernel, index),
+      " of ", kernel.name, ": no more than ", CapacityOf(xclbin, first).largest,
+      " fit in ", first.any() ? NameBanks(xclbin, first) : "its memory");
+}
+
+}  // namespace polaris::server
