@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The daemon's flags, where it listens, and how it stops.
+# The daemon's flags, where it listens, whom it lets in, and how it stops.
 # shellcheck source=tests/package/common.sh
 source tests/package/common.sh
 refuses() { expect 1 "$1" timeout 20 polarisd --device=emulated --listen=unix:refused "${@:2}"; }
@@ -16,6 +16,11 @@ refuses "No such file" --listen=unix:absent/socket
 for address in 0.0.0.0:0 "[::]:0"; do
   refuses "pass --allow_insecure" --listen="$address"
 done
+refuses '--socket_mode: "680" is not a mode' --socket_mode=680
+refuses '--socket_group: there is no group "no one"' --socket_group="no one"
+refuses "--config: absent: cannot open it" --config=absent
+refuses "needs both --tls_cert and --tls_key" --tls_client_ca=absent
+refuses "--tls_cert: absent: cannot open it" --tls_cert=absent --tls_key=absent
 echo precious >file
 refuses "Address already in use" --listen=unix:file
 [[ $(cat file) == precious ]] || fail "a file was replaced by a socket"
@@ -34,6 +39,7 @@ kill -KILL "$daemon"
 wait "$daemon" || true
 start_daemon --listen=unix:socket
 expect 0 "krnl_arrayAdd" env POLARIS_SERVER=unix:socket polarisctl devices
+expect 0 "mode 600" stat -c "mode %a" socket
 
 # Connections that use up all descriptors stop nobody for good.
 prlimit --pid "$daemon" --nofile=40
@@ -44,3 +50,44 @@ for each in held:
     each.connect("socket")
 time.sleep(0.5)'
 expect 0 "krnl_arrayAdd" env POLARIS_SERVER=unix:socket polarisctl devices
+kill "$daemon"
+
+group=$(id -G | awk '{print $NF}')
+start_daemon --listen=unix:shared --socket_mode=0660 --socket_group="$group"
+expect 0 "mode 660 of $group" stat -c "mode %a of %g" shared
+kill "$daemon"
+
+# SIGHUP reads the config again, unless it is bad.
+eventually() {
+  for _ in {1..300}; do
+    if "$@" >/dev/null 2>&1; then return; fi
+    sleep 0.1
+  done
+  fail "never: $*"
+}
+echo 'version: 1 tenant { name: "a" }' >config
+start_daemon --listen=unix:guarded --config=config 2>log
+devices=(env POLARIS_SERVER=unix:guarded polarisctl devices)
+expect 1 "needs a token" "${devices[@]}"
+echo 'version: 1 tenant { name: "a" anonymous: true }' >config
+kill -HUP "$daemon"
+eventually "${devices[@]}"
+printf 'version: 1\ntenant { name: "a" weight: 0 }' >config
+kill -HUP "$daemon"
+eventually grep "config: line 2: weight .* the old settings stay in force" log
+expect 0 "krnl_arrayAdd" "${devices[@]}"
+refuses "config: line 2: weight" --config=config
+
+# The manual's commands work as printed, but for the port.
+port=$(/usr/bin/python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+{
+  # shellcheck disable=SC2016
+  echo 'trap '\''kill $(jobs -p)'\'' EXIT'
+  awk '/^```$/{code = 0} code; /^```sh$/{code = 1}' "$prefix/share/doc/polaris/docs/tenants.md" | sed "s/7410/$port/g"
+} >manual.sh
+bash -euo pipefail manual.sh >output 2>&1 || fail "$(cat output)"
+[[ $(grep -c "^Device 0" output) == 2 ]] || fail "not listed twice: $(cat output)"
+
+# Other machines need both TLS and authentication.
+refuses "so it needs TLS (--tls_cert and --tls_key);" --listen=0.0.0.0:0 --config=tenants.txtpb
+refuses "so it needs authentication" --listen=0.0.0.0:0 --tls_cert=daemon.crt --tls_key=daemon.key
