@@ -180,6 +180,7 @@ absl::Status Serve() {
       Log(LogLevel::kError,
           absl::StrCat(status.message(), "; the old settings stay in force"));
     }
+    inventory->Reload();
   }
   Log(LogLevel::kInfo, "stopping");
   auto stopped = std::async(std::launch::async, [&] {

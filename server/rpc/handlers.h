@@ -13,7 +13,8 @@ using Handler = void(SessionTable& sessions, const std::shared_ptr<Call>& call);
 
 // unary_calls.cc
 Handler ServeOpenSession, ServeRenewSession, ServeCloseSession,
-    ServeListDevices, ServeMalloc, ServeFree, ServeMemset, ServeRunKernel;
+    ServeListDevices, ServeInjectFault, ServeMalloc, ServeFree, ServeMemset,
+    ServeRunKernel;
 // copy_call.cc
 Handler ServeMemcpy, ServeMemcpy2D;
 // submit_call.cc

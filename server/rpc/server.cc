@@ -29,6 +29,7 @@ constexpr std::pair<const char*, Handler*> kMethods[] = {
     {"Memcpy2D", ServeMemcpy2D},
     {"RunKernel", ServeRunKernel},
     {"Submit", ServeSubmit},
+    {"InjectFault", ServeInjectFault},
 };
 
 std::vector<Transport::Route> Routes(SessionTable& sessions, Health& health) {

@@ -4,6 +4,7 @@
 #include "server/rpc/handlers.h"
 #include "server/rpc/session_call.h"
 #include "server/session/device_list.h"
+#include "server/session/faults.h"
 
 namespace polaris::server {
 namespace {
@@ -89,6 +90,22 @@ void ServeListDevices(SessionTable& sessions,
     call->Reply(
         Encode(ListDevices(sessions.cards(), *call->identity()->tenant())));
   });
+}
+
+void ServeInjectFault(SessionTable& sessions,
+                      const std::shared_ptr<Call>& call) {
+  ReadRequest<v1::InjectFaultRequest>(
+      call, [&sessions, call](const auto& request) {
+        // Only now, since a client can hold its request back past a reload.
+        const Tenant& tenant = *call->identity()->tenant();
+        Answer(*call,
+               tenant.settings()->administrator
+                   ? InjectFault(sessions.cards(), request)
+                   : absl::PermissionDeniedError(absl::StrCat(
+                         "InjectFault is for administrators, and tenant ",
+                         tenant.name(), " is not one")),
+               v1::InjectFaultResponse());
+      });
 }
 
 void ServeMalloc(SessionTable& sessions, const std::shared_ptr<Call>& call) {

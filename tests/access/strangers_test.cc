@@ -121,6 +121,29 @@ TEST_F(StrangersTest, OnlyATenantMaySendMuch) {
   EXPECT_THAT(Ask(Connect(), kCheck), IsOk());
 }
 
+TEST_F(StrangersTest, HealthFollowsTheDevices) {
+  WriteConfig("tenant { name: 'operator' $0 administrator: true }");
+  Start();
+  const Visitor stranger = Connect();
+  RawCall watch(stranger, kWatch);
+  ASSERT_TRUE(watch.Write(HealthCheckRequest()));
+  const auto expect = [&](HealthCheckResponse::ServingStatus status) {
+    HealthCheckResponse watched;
+    ASSERT_TRUE(watch.Read(watched));
+    EXPECT_EQ(watched.status(), status);
+    EXPECT_EQ(Ask<HealthCheckResponse>(stranger, kCheck).value().status(),
+              status);
+  };
+  const auto inject = [&](const v1::InjectFaultRequest& fault) {
+    return Ask(Connect("a-secret"), "InjectFault", fault);
+  };
+  expect(HealthCheckResponse::SERVING);
+  ASSERT_THAT(inject(Text("fault: FAULT_UNPLUG")), IsOk());
+  expect(HealthCheckResponse::NOT_SERVING);
+  ASSERT_THAT(inject(Text("fault: FAULT_PLUG")), IsOk());
+  expect(HealthCheckResponse::SERVING);
+}
+
 TEST_F(StrangersTest, HealthWatchesMakeRoomForANewProbe) {
   Start();
   const Visitor stranger = Connect();

@@ -197,6 +197,29 @@ TEST_F(TenantsTest, NewLimitsApplyAtOnceAndABadFileChangesNothing) {
   EXPECT_THAT(Open(alice), IsOk());
 }
 
+TEST_F(TenantsTest, NewQuotasAndRightsApplyToOpenSessions) {
+  Start();
+  const Visitor alice = InSession("a-secret");
+  const v1::MallocRequest malloc = Text("size: $0", 2 * kMiB);
+  const v1::InjectFaultRequest fault = Text("fault: FAULT_PLUG");
+  const auto kernels = [&] {
+    return Ask<v1::ListDevicesResponse>(alice, "ListDevices")
+        .value()
+        .devices(0)
+        .kernels_size();
+  };
+  EXPECT_THAT(Ask(alice, "Malloc", malloc), IsOk());
+  EXPECT_THAT(Ask(alice, "InjectFault", fault),
+              Fails(absl::StatusCode::kPermissionDenied, "tenant alice"));
+  EXPECT_GT(kernels(), 0);
+  ASSERT_THAT(Reconfigure("tenant { name: 'alice' $0 memory: '3M' "
+                          "xclbin: 'other' administrator: true }"),
+              IsOk());
+  EXPECT_THAT(Ask(alice, "Malloc", malloc), IsExhausted("for tenant alice"));
+  EXPECT_THAT(Ask(alice, "InjectFault", fault), IsOk());
+  EXPECT_EQ(kernels(), 0);
+}
+
 TEST_F(TenantsTest, ATenantWithAllItsSessionsLeavesRoomForOthers) {
   Start();
   std::vector<Visitor> sessions(limits::kSessionsPerTenant,

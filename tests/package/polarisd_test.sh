@@ -57,7 +57,7 @@ start_daemon --listen=unix:shared --socket_mode=0660 --socket_group="$group"
 expect 0 "mode 660 of $group" stat -c "mode %a of %g" shared
 kill "$daemon"
 
-# SIGHUP reads the config again, unless it is bad.
+# SIGHUP reads the xclbins again, and the config unless it is bad.
 eventually() {
   for _ in {1..300}; do
     if "$@" >/dev/null 2>&1; then return; fi
@@ -66,15 +66,18 @@ eventually() {
   fail "never: $*"
 }
 echo 'version: 1 tenant { name: "a" }' >config
-start_daemon --listen=unix:guarded --config=config 2>log
+mkdir xclbins
+start_daemon --listen=unix:guarded --config=config --xclbin_dir=xclbins 2>log
 devices=(env POLARIS_SERVER=unix:guarded polarisctl devices)
 expect 1 "needs a token" "${devices[@]}"
 echo 'version: 1 tenant { name: "a" anonymous: true }' >config
 kill -HUP "$daemon"
 eventually "${devices[@]}"
 printf 'version: 1\ntenant { name: "a" weight: 0 }' >config
+echo junk >xclbins/late.xclbin
 kill -HUP "$daemon"
 eventually grep "config: line 2: weight .* the old settings stay in force" log
+eventually grep late.xclbin log
 expect 0 "krnl_arrayAdd" "${devices[@]}"
 refuses "config: line 2: weight" --config=config
 
