@@ -1,0 +1,78 @@
+// The driver's buffer objects, and the device addresses that they occupy.
+#ifndef VIRTUAL_CARD_BUFFER_OBJECT_H_
+#define VIRTUAL_CARD_BUFFER_OBJECT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/device/device.h"
+
+namespace polaris::virtual_card {
+
+// Which memory lies at which device address. Thread-safe.
+class AddressMap {
+ public:
+  struct Range {
+    uint64_t address = 0;
+    uint64_t size = 0;
+    uint32_t bank = 0;
+    std::shared_ptr<server::Allocation> memory;
+  };
+
+  // The lowest free range of a bank or bank group, with new memory from
+  // `worker` behind it. It is free again when the result is destroyed.
+  std::shared_ptr<const Range> Take(server::Device& worker, uint32_t index,
+                                    const xclbin::Bank& bank, uint64_t size);
+
+  // The range that holds this address, or else one that ends there.
+  std::optional<Range> Find(uint64_t address) const;
+
+  bool empty() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<uint64_t, Range> ranges_;
+};
+
+// Host memory, device memory, or one of each. Only a sync joins the two.
+class BufferObject {
+ public:
+  // `size` bytes that the driver owns, and that Map() can share.
+  static std::shared_ptr<std::byte> NewHostMemory(uint64_t size);
+
+  BufferObject(uint32_t flags, uint64_t size, std::shared_ptr<std::byte> host,
+               std::shared_ptr<const AddressMap::Range> device);
+
+  uint32_t flags() const { return flags_; }
+  uint64_t size() const { return size_; }
+  std::byte* host() const { return host_.get(); }
+  // Null for a command buffer.
+  const AddressMap::Range* device() const { return device_.get(); }
+
+  // A new mapping of the host memory, for the caller to unmap.
+  void* Map(uint64_t size) const;
+
+  void SyncToDevice(uint64_t offset, uint64_t size) const;
+  void SyncFromDevice(uint64_t offset, uint64_t size) const;
+
+  // As the copy engine does it.
+  void CopyFrom(const BufferObject& source, uint64_t from, uint64_t to,
+                uint64_t size) const;
+
+ private:
+  void CheckRange(uint64_t offset, uint64_t size) const;
+  void CheckSync(uint64_t offset, uint64_t size) const;
+
+  const uint32_t flags_;
+  const uint64_t size_;
+  const std::shared_ptr<std::byte> host_;
+  const std::shared_ptr<const AddressMap::Range> device_;
+};
+
+}  // namespace polaris::virtual_card
+
+#endif  // VIRTUAL_CARD_BUFFER_OBJECT_H_

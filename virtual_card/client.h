@@ -1,0 +1,49 @@
+#ifndef VIRTUAL_CARD_CLIENT_H_
+#define VIRTUAL_CARD_CLIENT_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "virtual_card/buffer_object.h"
+#include "virtual_card/card.h"
+
+namespace polaris::virtual_card {
+
+// One open descriptor of a card: answers the xocl driver's calls. Thread-safe.
+// A refusal is thrown as a std::system_error.
+class Client {
+ public:
+  explicit Client(std::shared_ptr<Card> card);
+  ~Client();
+
+  // A new descriptor for the program. It is readable once for each command
+  // that has ended.
+  int NewDescriptor() const;
+  // The driver's poll takes the event that it reports.
+  void Polled(bool readable) const;
+
+  void Ioctl(uint64_t request, void* argument);
+  void* Map(uint64_t offset, uint64_t size);
+
+ private:
+  class Events;
+
+  uint32_t Create(uint32_t flags, uint64_t size, std::byte* user_memory);
+  std::shared_ptr<BufferObject> Find(uint32_t handle);
+  void Free(uint32_t handle);
+  void Execute(uint32_t handle);
+  void XoclIoctl(uint32_t operation, void* argument);
+
+  const std::shared_ptr<Card> card_;
+  const std::shared_ptr<Events> events_;
+
+  std::mutex mutex_;
+  std::map<uint32_t, std::shared_ptr<BufferObject>> buffers_;
+  uint32_t last_handle_ = 0;
+};
+
+}  // namespace polaris::virtual_card
+
+#endif  // VIRTUAL_CARD_CLIENT_H_
