@@ -1,0 +1,254 @@
+#include "server/device/xrt/card_allocation.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "base/status.h"
+#include "server/device/xrt/helper_kernels.h"
+
+namespace polaris::server::xrt_backend {
+namespace {
+
+// Bounds how long one job holds a compute unit or the copy engine.
+constexpr uint64_t kCardPiece = 256 * kMiB;
+// Bounds how long others wait for the same allocation.
+constexpr uint64_t kHostPiece = 4 * kMiB;
+
+// For less, one or two DMAs cost no more than a launch or an engine's copy.
+constexpr uint64_t kMinCardBytes = 64 * kKiB;
+// The host needs a DMA for each row.
+constexpr uint64_t kMinKernelRows = 8;
+
+constexpr uint64_t kEngineBlock = 64;
+
+// Calls `each(to_piece, from_piece)` until it fails. Each piece touches about
+// `footprint` bytes at most.
+template <typename Each>
+absl::Status InPieces(Rect to, Rect from, uint64_t footprint, Each each) {
+  if (to.contiguous() && from.contiguous()) {
+    to = to.Flattened();
+    from = from.Flattened();
+  }
+  const uint64_t limit =
+      std::min(to.BytesWithin(footprint), from.BytesWithin(footprint));
+  for (uint64_t done = 0; done < to.size();) {
+    const Rect piece = to.Piece(done, limit);
+    RETURN_IF_ERROR(each(piece, from.Piece(done, limit)));
+    done += piece.size();
+  }
+  return absl::OkStatus();
+}
+
+template <typename Each>
+absl::Status InPieces(const Rect& rect, uint64_t footprint, Each each) {
+  return InPieces(rect, rect, footprint,
+                  [&](const Rect& piece, const Rect&) { return each(piece); });
+}
+
+// The bytes before an offset's next block.
+uint64_t Head(uint64_t offset) {
+  return RoundUp(offset, kEngineBlock) - offset;
+}
+
+bool EngineReaches(const xclbin::Bank& bank) {
+  return bank.kind == xclbin::Bank::Kind::kDdr ||
+         bank.kind == xclbin::Bank::Kind::kHbm;
+}
+
+}  // namespace
+
+CardAllocation::CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
+                               std::unique_ptr<BufferObject> buffer)
+    : owner_(owner),
+      bank_(bank),
+      size_(size),
+      engine_reaches_(owner.copy_engine &&
+                      EngineReaches(owner.launcher.metadata().banks[bank])),
+      memory_(std::move(buffer)) {}
+
+absl::Status CardAllocation::CheckUsable() const {
+  RETURN_IF_ERROR(owner_.health.status());
+  if (*overdue_ == 0) return absl::OkStatus();
+  return absl::DeadlineExceededError(
+      "a fill or copy kernel has hung, and may yet write this memory; the card "
+      "needs `xbutil reset`");
+}
+
+absl::Status CardAllocation::Write(const Rect& to, ByteReader& bytes) {
+  RETURN_IF_ERROR(CheckUsable());
+  return owner_.health.Explain(InPieces(to, kHostPiece, [&](const Rect& piece) {
+    return memory_.Write(piece, bytes);
+  }));
+}
+
+// A copy, not a view: Wipe() may have to go through the host side.
+absl::StatusOr<SharedBytes> CardAllocation::Read(const Rect& from) {
+  RETURN_IF_ERROR(CheckUsable());
+  absl::Status status;
+  SharedBytes bytes = MakeSharedBytes(from.size(), [&](std::byte* packed) {
+    status = InPieces(from, kHostPiece, [&](const Rect& piece) {
+      return memory_.Read(piece, std::exchange(packed, packed + piece.size()));
+    });
+  });
+  RETURN_IF_ERROR(owner_.health.Explain(status));
+  return bytes;
+}
+
+absl::Status CardAllocation::Fill(uint64_t offset, uint64_t size,
+                                  uint8_t value) {
+  RETURN_IF_ERROR(CheckUsable());
+  return owner_.health.Explain(
+      InPieces(Rect::Flat(offset, size), kCardPiece, [&](const Rect& piece) {
+        return FillPiece(piece.offset, piece.width, value);
+      }));
+}
+
+absl::Status CardAllocation::Wipe() { return Fill(0, size_, 0); }
+
+absl::Status CardAllocation::FillPiece(uint64_t offset, uint64_t size,
+                                       uint8_t value) {
+  if (engine_reaches_ && size >= 4 * kMinCardBytes) {
+    return FillByEngine(offset, size, value);
+  }
+  if (size >= kMinCardBytes) {
+    const std::optional<absl::Status> ran =
+        RunHelper(FindFillKernel(owner_.launcher.metadata()), {this},
+                  {ValueOf(offset), ValueOf(size), ValueOf<uint32_t>(value)});
+    if (ran) return *ran;
+  }
+  return FillByHost(offset, size, value);
+}
+
+// The host fills a seed, which the engine doubles until the range is full.
+absl::Status CardAllocation::FillByEngine(uint64_t offset, uint64_t size,
+                                          uint8_t value) {
+  const uint64_t start = offset + Head(offset);
+  const uint64_t end = offset + size;
+  const uint64_t body = (end - start) / kEngineBlock * kEngineBlock;
+  RETURN_IF_ERROR(FillByHost(offset, Head(offset) + kMinCardBytes, value));
+  for (uint64_t done = kMinCardBytes; done < body; done *= 2) {
+    RETURN_IF_ERROR(memory_.CopyByEngine(start + done, memory_, start,
+                                         std::min(done, body - done)));
+  }
+  return FillByHost(start + body, end - start - body, value);
+}
+
+absl::Status CardAllocation::FillByHost(uint64_t offset, uint64_t size,
+                                        uint8_t value) {
+  for (uint64_t done = 0; done < size; done += kHostPiece) {
+    RETURN_IF_ERROR(
+        memory_.Fill(offset + done, std::min(kHostPiece, size - done), value));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CardAllocation::Copy(const Rect& to, Allocation& source,
+                                  const Rect& from) {
+  auto& origin = static_cast<CardAllocation&>(source);
+  RETURN_IF_ERROR(CheckUsable());
+  RETURN_IF_ERROR(origin.CheckUsable());
+  return owner_.health.Explain(InPieces(
+      to, from, kCardPiece, [&](const Rect& to_piece, const Rect& from_piece) {
+        return CopyPiece(to_piece, origin, from_piece);
+      }));
+}
+
+absl::Status CardAllocation::CopyPiece(const Rect& to, CardAllocation& source,
+                                       const Rect& from) {
+  const bool rows_line_up =
+      Head(to.offset) == Head(from.offset) &&
+      (to.height == 1 || Head(to.pitch) == Head(from.pitch));
+  if (engine_reaches_ && source.engine_reaches_ && rows_line_up &&
+      to.width >= kMinCardBytes) {
+    return CopyByEngine(to, source, from);
+  }
+  if (to.size() >= kMinCardBytes || to.height >= kMinKernelRows) {
+    const std::optional<absl::Status> ran = RunHelper(
+        FindCopyKernel(owner_.launcher.metadata()), {&source, this},
+        {ValueOf(from.offset), ValueOf(to.offset), ValueOf(from.pitch),
+         ValueOf(to.pitch), ValueOf(to.width), ValueOf(to.height)});
+    if (ran) return *ran;
+  }
+  return CopyByHost(to, source, from);
+}
+
+// The engine moves whole blocks, and the host the ends of each row.
+absl::Status CardAllocation::CopyByEngine(const Rect& to,
+                                          CardAllocation& source,
+                                          const Rect& from) {
+  for (uint64_t row = 0; row < to.height; ++row) {
+    const uint64_t here = to.RowOffset(row);
+    const uint64_t there = from.RowOffset(row);
+    const uint64_t head = Head(here);
+    const uint64_t body = (to.width - head) / kEngineBlock * kEngineBlock;
+    RETURN_IF_ERROR(
+        memory_.CopyByEngine(here + head, source.memory_, there + head, body));
+    for (const Rect& end : {Rect::Flat(0, head),
+                            Rect::Flat(head + body, to.width - head - body)}) {
+      if (end.empty()) continue;
+      RETURN_IF_ERROR(memory_.Copy(Rect::Flat(here + end.offset, end.width),
+                                   source.memory_,
+                                   Rect::Flat(there + end.offset, end.width)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CardAllocation::CopyByHost(const Rect& to, CardAllocation& source,
+                                        const Rect& from) {
+  return InPieces(to, from, kHostPiece,
+                  [&](const Rect& to_piece, const Rect& from_piece) {
+                    return memory_.Copy(to_piece, source.memory_, from_piece);
+                  });
+}
+
+std::optional<absl::Status> CardAllocation::RunHelper(
+    std::optional<size_t> kernel, const std::vector<CardAllocation*>& buffers,
+    const std::vector<std::string>& numbers) {
+  if (!kernel) return std::nullopt;
+  const xclbin::Kernel& described = owner_.launcher.metadata().kernels[*kernel];
+
+  struct Ending {
+    std::mutex mutex;
+    std::condition_variable came;
+    std::optional<absl::Status> result;
+    bool overdue = false;
+  };
+  const auto ending = std::make_shared<Ending>();
+  Launcher::Job job{*kernel, 0, {}, {}, nullptr};
+  for (CardAllocation* buffer : buffers) {
+    job.values.push_back(ValueOf(buffer->address()));
+    job.allocations.push_back(buffer->shared_from_this());
+  }
+  job.values.insert(job.values.end(), numbers.begin(), numbers.end());
+  job.done = [ending, overdue = overdue_](absl::Status result) {
+    std::lock_guard lock(ending->mutex);
+    if (ending->overdue) --*overdue;
+    ending->result = std::move(result);
+    ending->came.notify_one();
+  };
+
+  for (;; ++job.unit) {
+    if (job.unit == described.units.size()) return std::nullopt;
+    bool wired = true;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      wired &= Reaches(described.units[job.unit], i, buffers[i]->bank());
+    }
+    if (wired && owner_.launcher.TryStartHelper(job)) break;
+  }
+
+  std::unique_lock lock(ending->mutex);
+  if (ending->came.wait_for(lock, owner_.helper_limit,
+                            [&] { return ending->result.has_value(); })) {
+    return ending->result;
+  }
+  ending->overdue = true;
+  ++*overdue_;
+  return absl::DeadlineExceededError(absl::StrCat(
+      described.name, " did not end within ", owner_.helper_limit.count(),
+      " ms; the card needs `xbutil reset`"));
+}
+
+}  // namespace polaris::server::xrt_backend

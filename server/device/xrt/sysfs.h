@@ -1,0 +1,28 @@
+// What Linux says about cards. XRT looks only once in a process, so whatever
+// can change is read here.
+#ifndef SERVER_DEVICE_XRT_SYSFS_H_
+#define SERVER_DEVICE_XRT_SYSFS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace polaris::server::xrt_backend {
+
+// Whether the driver holds the card, and it is not being reset.
+absl::Status CheckOnline(const std::string& bdf);
+
+// Whether, besides that, this process could open and program it.
+absl::Status CheckReady(const std::string& bdf);
+
+// Such as "/dev/dri/renderD128". Empty if there is none.
+std::string RenderNode(const std::string& bdf);
+
+// The words of one of the card's attributes; none if it cannot be read.
+std::vector<std::string> ReadAttribute(const std::string& bdf,
+                                       const char* name);
+
+}  // namespace polaris::server::xrt_backend
+
+#endif  // SERVER_DEVICE_XRT_SYSFS_H_

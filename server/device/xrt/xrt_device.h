@@ -1,0 +1,37 @@
+// Alveo cards, driven through XRT. A card is named by the PCI address (BDF) of
+// its user function, such as "0000:3b:00.1".
+#ifndef SERVER_DEVICE_XRT_XRT_DEVICE_H_
+#define SERVER_DEVICE_XRT_XRT_DEVICE_H_
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/device/device.h"
+
+namespace polaris::server::xrt_backend {
+
+// The cards that the xocl driver holds, in PCI order. If there is none, fails
+// with UNAVAILABLE and says what is missing. Cheap and silent.
+absl::StatusOr<std::vector<std::string>> FindCards();
+
+// Takes either letter case, with or without the domain.
+absl::StatusOr<std::string> ParseBdf(absl::string_view text);
+
+struct Options {
+  // How long one launch of krnl_fill or krnl_copy2d may take, when Fill() or
+  // Copy() has started it. It moves at most 256 MiB.
+  std::chrono::milliseconds helper_limit = std::chrono::seconds(20);
+};
+
+// `bdf` is as ParseBdf() gives it. While the card is not there and ready, this
+// fails with UNAVAILABLE, cheaply and silently.
+absl::StatusOr<std::unique_ptr<Device>> OpenCard(const std::string& bdf,
+                                                 const Options& options = {});
+
+}  // namespace polaris::server::xrt_backend
+
+#endif  // SERVER_DEVICE_XRT_XRT_DEVICE_H_
