@@ -44,6 +44,35 @@ std::string Read(Allocation& allocation, const Rect& from) {
   return {reinterpret_cast<const char*>(read.bytes.data()), read.bytes.size()};
 }
 
+std::string BytesOf(const std::vector<int>& values) {
+  return {reinterpret_cast<const char*>(values.data()), 4 * values.size()};
+}
+
+std::future<absl::Status> Start(Device& device, Launch launch) {
+  std::promise<absl::Status> ended;
+  std::future<absl::Status> ending = ended.get_future();
+  device.Start(std::move(launch),
+               [ended = std::move(ended)](const absl::Status& status) mutable {
+                 ended.set_value(status);
+               });
+  return ending;
+}
+
+void DeviceConformance::WriteByKernel(const std::shared_ptr<Allocation>& sums,
+                                      uint64_t offset, int count, int a,
+                                      int b) {
+  const Rect all = Rect::Flat(0, 4 * count);
+  Launch launch{array_add_, 0, {}};
+  for (const int value : {a, b}) {
+    const auto addend = Allocate(all.size(), launch.arguments.size());
+    Write(*addend, all, BytesOf(std::vector(count, value)));
+    launch.arguments.push_back({addend, 0, {}});
+  }
+  launch.arguments.push_back({sums, offset, {}});
+  launch.arguments.push_back(Scalar(count));
+  ASSERT_THAT(Start(*device_, std::move(launch)).get(), IsOk());
+}
+
 namespace {
 
 constexpr uint64_t kSize = 256 * kKiB;
@@ -70,10 +99,6 @@ void Scatter(const std::string& packed, const Rect& rect, std::string& model) {
     model.replace(rect.RowOffset(row), rect.width, packed, row * rect.width,
                   rect.width);
   }
-}
-
-std::string BytesOf(const std::vector<int>& values) {
-  return {reinterpret_cast<const char*>(values.data()), 4 * values.size()};
 }
 
 TEST_P(DeviceConformance, RefusesAnXclbinForAnotherPlatform) {
@@ -146,6 +171,108 @@ TEST_P(DeviceConformance, CopiesRowsBetweenAndWithinAllocations) {
   }
 }
 
+// Large enough, and often aligned enough, for every route of a back end.
+TEST_P(DeviceConformance, LargeFillsAndCopiesBetweenBanksAreExact) {
+  constexpr uint64_t kLarge = 2 * kMiB;
+  const Rect all = Rect::Flat(0, kLarge);
+  Random random;
+  uint32_t last_bank = loaded().banks.size() - 1;
+  while (!loaded().banks[last_bank].usable() ||
+         loaded().banks[last_bank].size < 2 * kLarge) {
+    --last_bank;
+  }
+  const std::shared_ptr<Allocation> allocations[] = {
+      Allocate(kLarge), device_->Allocate(last_bank, kLarge).value()};
+  std::string models[] = {random.Bytes(kLarge), random.Bytes(kLarge)};
+  for (const int i : {0, 1}) Write(*allocations[i], all, models[i]);
+  for (int i = 0; i < 30; ++i) {
+    const uint64_t height = random.Between(1, 3);
+    const uint64_t width = random.Between(60 * kKiB, 300 * kKiB);
+    const Rect to = Place(random, width, height, 0, kLarge / 2 - 256);
+    Rect from = Place(random, width, height, kLarge / 2, kLarge);
+    if (!random.OneIn(4)) {
+      from = to;
+      from.offset += kLarge / 2 + 64 * random.Between(0, 3);
+    }
+    const uint64_t source = random.Between(0, 1);
+    ASSERT_THAT(allocations[0]->Copy(to, *allocations[source], from), IsOk());
+    Scatter(Gather(models[source], from), to, models[0]);
+    ASSERT_TRUE(Read(*allocations[0], all) == models[0]);
+
+    const Rect filled = Place(random, 3 * width, 1, 0, kLarge / 2);
+    ASSERT_THAT(allocations[0]->Fill(filled.offset, filled.width, i), IsOk());
+    Scatter(std::string(filled.width, static_cast<char>(i)), filled, models[0]);
+    ASSERT_TRUE(Read(*allocations[0], all) == models[0]);
+  }
+}
+
+TEST_P(DeviceConformance, ReadsAndCopiesSeeWhatAKernelWrote) {
+  const auto sums = Allocate(kSize, 2);
+  const auto copy = Allocate(kSize);
+  int sum = 0;
+  for (const Rect& rect : {Rect::Flat(4, 8), Rect{0, 4, 3, 8},
+                           Rect{0, 4, 20, 8192}, Rect::Flat(4, kSize - 8)}) {
+    const Rect packed{rect.offset, rect.width, rect.height, rect.width};
+    WriteByKernel(sums, 0, kSize / 4, sum++, 1);
+    EXPECT_TRUE(Read(*sums, rect) ==
+                BytesOf(std::vector(rect.size() / 4, sum)));
+    WriteByKernel(sums, 0, kSize / 4, sum++, 1);
+    ASSERT_THAT(copy->Copy(packed, *sums, rect), IsOk());
+    EXPECT_TRUE(Read(*copy, packed) ==
+                BytesOf(std::vector(rect.size() / 4, sum)));
+  }
+}
+
+TEST_P(DeviceConformance, RowsSpareWhatAKernelWritesBetweenThem) {
+  const auto sums = Allocate(kPageSize, 2);
+  const auto source = Allocate(kPageSize);
+  const Rect rows{0, 4, 2, 8};
+  std::jthread rewriter([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      Write(*sums, rows, "leftrite");
+      EXPECT_THAT(sums->Copy(rows, *source, rows), IsOk());
+      EXPECT_THAT(sums->Fill(1, 3, 0), IsOk());
+      std::this_thread::yield();
+    }
+  });
+  for (int i = 0; i < 50; ++i) {
+    WriteByKernel(sums, 4, 1, i, 1);
+    Write(*sums, rows, "leftrite");
+    ASSERT_EQ(Read(*sums, Rect::Flat(4, 4)), BytesOf({i + 1}));
+  }
+}
+
+TEST_P(DeviceConformance, APointerMayBeNullOrAtTheEndOfItsAllocation) {
+  const Launch launch{
+      array_add_, 0, {{}, {}, {Allocate(kSize, 2), kSize, {}}, Scalar(0)}};
+  EXPECT_THAT(Start(*device_, launch).get(), IsOk());
+}
+
+TEST_P(DeviceConformance, DoneMayStartTheNextLaunch) {
+  const Launch launch{array_add_, 0, {{}, {}, {}, Scalar(0)}};
+  std::promise<std::future<absl::Status>> second;
+  auto started = second.get_future();
+  device_->Start(launch, [&, second = std::move(second)](
+                             const absl::Status& first) mutable {
+    EXPECT_THAT(first, IsOk());
+    second.set_value(Start(*device_, launch));
+  });
+  EXPECT_THAT(started.get().get(), IsOk());
+}
+
+TEST_P(DeviceConformance, NothingIsLeftOverToBlockTheNextLoad) {
+  for (int round = 0; round < 2; ++round) {
+    auto sums = Allocate(kSize, 2);
+    ASSERT_THAT(sums->Fill(0, kSize, 0), IsOk());
+    WriteByKernel(sums, 0, 1, round, 1);
+    const SharedBytes lent = sums->Read(Rect::Flat(0, 4)).value();
+    sums.reset();
+    ASSERT_THAT(device_->Load(xclbin_), IsOk());
+    EXPECT_EQ(std::memcmp(lent.bytes.data(), BytesOf({round + 1}).data(), 4),
+              0);
+  }
+}
+
 TEST_P(DeviceConformance, ABankIsFiniteAndGetsItsMemoryBack) {
   const uint32_t bank = array_add().units[0].banks[0].front();
   const uint64_t most = loaded().banks[bank].size / 4 * 3;
@@ -187,15 +314,9 @@ TEST_P(DeviceConformance, AllUnitsRunAtOnceOnPointersIntoAllocations) {
         Write(*launch.arguments[i].allocation, all,
               BytesOf(i < 2 ? a : std::vector<int>(a.size(), -1)));
       }
-      launch.arguments.push_back({nullptr, 0, BytesOf({kCount})});
+      launch.arguments.push_back(Scalar(kCount));
       outputs.push_back(launch.arguments[2].allocation);
-      std::promise<absl::Status> ended;
-      endings.push_back(ended.get_future());
-      device_->Start(
-          std::move(launch),
-          [ended = std::move(ended)](const absl::Status& status) mutable {
-            ended.set_value(status);
-          });
+      endings.push_back(Start(*device_, std::move(launch)));
     }
     for (size_t unit = 0; unit < outputs.size(); ++unit) {
       ASSERT_THAT(endings[unit].get(), IsOk());

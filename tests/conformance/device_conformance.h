@@ -6,8 +6,10 @@
 
 #include <gtest/gtest.h>
 
+#include <future>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "server/device/device.h"
 
@@ -33,6 +35,11 @@ class DeviceConformance : public testing::TestWithParam<OpenDevice> {
     return loaded().kernels[array_add_];
   }
 
+  // Sets `count` ints of `sums`, from `offset` on, to `a` + `b`. A kernel
+  // writes them, so no copy on the host can know.
+  void WriteByKernel(const std::shared_ptr<Allocation>& sums, uint64_t offset,
+                     int count, int a, int b);
+
   std::unique_ptr<Device> device_;
   std::shared_ptr<const xclbin::Image> xclbin_;
   size_t array_add_ = 0;
@@ -40,6 +47,13 @@ class DeviceConformance : public testing::TestWithParam<OpenDevice> {
 
 void Write(Allocation& allocation, const Rect& to, const std::string& bytes);
 std::string Read(Allocation& allocation, const Rect& from);
+std::string BytesOf(const std::vector<int>& values);
+
+template <typename T>
+Launch::Argument Scalar(T value) {
+  return {nullptr, 0, {reinterpret_cast<const char*>(&value), sizeof(value)}};
+}
+std::future<absl::Status> Start(Device& device, Launch launch);
 
 }  // namespace polaris::server
 
