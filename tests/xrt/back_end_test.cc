@@ -1,0 +1,366 @@
+// What the back end asks of the driver, and how it meets faults.
+#include <chrono>
+#include <thread>
+
+#include "tests/support/test_kernels.h"
+#include "tests/xrt/card_test.h"
+
+namespace polaris::server::xrt_backend {
+namespace {
+
+using absl::StatusCode;
+using std::chrono::milliseconds;
+using testing::FieldsAre;
+using testing::Gt;
+
+constexpr uint64_t kLarge = kMiB;
+const Rect kWhole = Rect::Flat(0, kLarge);
+
+bool Running(const std::future<absl::Status>& launch) {
+  return launch.wait_for(milliseconds(0)) == std::future_status::timeout;
+}
+
+// Bytes to the card, bytes from it, engine copies and launches.
+template <typename Work>
+std::tuple<uint64_t, uint64_t, uint64_t, uint64_t> Traffic(Work work) {
+  const ModelCards::Counts before = Cards().counts();
+  work();
+  const ModelCards::Counts after = Cards().counts();
+  return {after.bytes_to_device - before.bytes_to_device,
+          after.bytes_from_device - before.bytes_from_device,
+          after.engine_copies - before.engine_copies,
+          after.launches - before.launches};
+}
+
+class Routes : public CardTest {
+ protected:
+  auto OfFill(uint64_t offset, uint64_t size, uint32_t bank = 0) {
+    const auto memory = Allocate(2 * kLarge, bank);
+    return Traffic([&] { EXPECT_THAT(memory->Fill(offset, size, 7), IsOk()); });
+  }
+  auto OfCopy(const Rect& to, const Rect& from, uint32_t source_bank = 1) {
+    const auto source = Allocate(2 * kLarge, source_bank);
+    return Traffic([&] {
+      EXPECT_THAT(Allocate(2 * kLarge)->Copy(to, *source, from), IsOk());
+    });
+  }
+};
+
+TEST_F(Routes, TransfersSyncOnlyWhatTheyTouch) {
+  Open(Usual());
+  const auto memory = Allocate(kLarge);
+  for (const Rect& rect : {Rect::Flat(4099, 63), Rect{3, 5, 4, 8192}}) {
+    const std::string bytes(rect.size(), 'x');
+    EXPECT_THAT(Traffic([&] { Write(*memory, rect, bytes); }),
+                FieldsAre(rect.size(), 0, 0, 0));
+    EXPECT_THAT(Traffic([&] { Read(*memory, rect); }),
+                FieldsAre(0, rect.size(), 0, 0));
+  }
+  const uint64_t syncs = Cards().counts().syncs;
+  Read(*memory, {0, 4, 1000, 64});
+  EXPECT_EQ(Cards().counts().syncs, syncs + 1) << "close rows take one DMA";
+}
+
+TEST_F(Routes, WithNothingElseTheHostDoesTheWork) {
+  Open(NoHelpers());
+  EXPECT_THAT(OfFill(1, kLarge), FieldsAre(kLarge, 0, 0, 0));
+  EXPECT_THAT(OfCopy(kWhole, kWhole), FieldsAre(kLarge, kLarge, 0, 0));
+}
+
+TEST_F(Routes, KernelsTakeLargeJobsAndManyRows) {
+  Open(Usual());
+  EXPECT_THAT(OfFill(1, kLarge), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(3, kLarge)), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfCopy({0, 4, 100, 8}, {0, 4, 100, 4}), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfFill(0, 100), FieldsAre(100, 0, 0, 0));
+  EXPECT_THAT(OfCopy(Rect::Flat(0, 64), Rect::Flat(0, 64)),
+              FieldsAre(64, 64, 0, 0));
+}
+
+TEST_F(Routes, TheEngineTakesWholeBlocksThatLineUp) {
+  Open(Usual(), /*copy_engine=*/true);
+  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(64, kLarge)), FieldsAre(0, 0, 1, 0));
+  EXPECT_THAT(OfCopy(Rect::Flat(1, kLarge), Rect::Flat(65, kLarge)),
+              FieldsAre(64, 64, 1, 0));
+  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(4, kLarge)), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(64 * kKiB, 0, Gt(0), 0));
+}
+
+TEST_F(Routes, AKernelOfTheSameNameMayNotBeOurs) {
+  xclbin::Metadata xclbin = Usual();
+  auto& fill = xclbin.kernels[IndexOf(xclbin, "krnl_fill")].parameters;
+  std::swap(fill[1].name, fill[2].name);
+  Open(xclbin);
+  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(kLarge, 0, 0, 0));
+}
+
+TEST_F(Routes, AUnitMustReachTheBanks) {
+  xclbin::Metadata xclbin = Usual();
+  auto& fill = xclbin.kernels[IndexOf(xclbin, "krnl_fill")].units;
+  fill[0].banks[0] = {0};
+  fill[1].banks[0] = {1};
+  for (auto& unit : xclbin.kernels[IndexOf(xclbin, "krnl_copy2d")].units) {
+    unit.banks[0] = {0};
+  }
+  Open(xclbin);
+  EXPECT_THAT(OfFill(0, kLarge, 1), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfCopy(kWhole, kWhole, 0), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfCopy(kWhole, kWhole, 1), FieldsAre(kLarge, kLarge, 0, 0));
+}
+
+TEST_F(Routes, UnitsThatClientsUseAreLeftAlone) {
+  Open(Usual());
+  Cards().Hang("krnl_fill");
+  const auto fill = [&](size_t unit) {
+    return Start("krnl_fill",
+                 {{Allocate(), 0, {}},
+                  Scalar<uint64_t>(0),
+                  Scalar<uint64_t>(1),
+                  Scalar(0)},
+                 unit);
+  };
+  std::future<absl::Status> launches[] = {fill(0), fill(1)};
+  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(kLarge, 0, 0, 0));
+  Cards().Release();
+  for (auto& launch : launches) EXPECT_THAT(launch.get(), IsOk());
+}
+
+TEST_F(Routes, AFillInsideDoneDoesNotWaitForItself) {
+  Open(Usual());
+  const auto memory = Allocate(kLarge);
+  std::promise<absl::Status> filled;
+  device_->Start(
+      {IndexOf(xclbin_->metadata, "increment"), 0, {{memory, 0, {}}}},
+      [&](const absl::Status&) { filled.set_value(memory->Wipe()); });
+  EXPECT_THAT(filled.get_future().get(), IsOk());
+}
+
+using Launches = CardTest;
+
+TEST_F(Launches, ScalarsOfEverySizeArriveAndNoneLingers) {
+  Open(With({"record"}));
+  const auto out = Allocate();
+  for (const int n : {-1, 2}) {
+    ASSERT_THAT(Start("record", {{out, 0, {}},
+                                 Scalar<int8_t>(n),
+                                 Scalar<uint16_t>(n),
+                                 Scalar<int64_t>(n),
+                                 Scalar<uint64_t>(n),
+                                 Scalar<float>(n),
+                                 Scalar<double>(n),
+                                 Scalar(Pair{n, 9})})
+                    .get(),
+                IsOk());
+    Recorded got{};
+    std::memcpy(&got, Read(*out, Rect::Flat(0, sizeof(got))).data(),
+                sizeof(got));
+    EXPECT_THAT(
+        got, FieldsAre(n, static_cast<uint16_t>(n), n, static_cast<uint64_t>(n),
+                       n, n, FieldsAre(n, 9)));
+  }
+}
+
+TEST_F(Launches, RunOnTheUnitAskedForAndNeverOnAClone) {
+  xclbin::Metadata xclbin = Usual();
+  auto& units = xclbin.kernels[IndexOf(xclbin, "increment")].units;
+  units[0].banks[0] = {0};
+  units[1].banks[0] = {1};
+  Open(xclbin, /*copy_engine=*/true);
+  for (const uint32_t bank : {0, 1}) {
+    const auto x = Allocate(kPageSize, bank);
+    Write(*x, Rect::Flat(0, 4), BytesOf({41}));
+    EXPECT_THAT(Start("increment", {{x, 0, {}}}, bank).get(), IsOk());
+    EXPECT_THAT(Start("increment", {{x, 0, {}}}, 1 - bank).get(),
+                Fails(StatusCode::kFailedPrecondition, "not wired to DDR"));
+    EXPECT_EQ(Read(*x, Rect::Flat(0, 4)), BytesOf({42}));
+  }
+}
+
+TEST_F(Launches, ABankGroupHoldsMoreThanOneBankDoes) {
+  xclbin::Metadata xclbin = Usual();
+  xclbin.banks.push_back({"MBG", 0, xclbin::Bank::Kind::kDdr, true, 0, {0, 1}});
+  xclbin.kernels[IndexOf(xclbin, "increment")].units[0].banks[0] = {0, 1, 2};
+  Open(xclbin);
+  const uint64_t size = kBankSize + kPageSize;
+  const auto wide = Allocate(size, 2);
+  Write(*wide, Rect::Flat(size - 4, 4), BytesOf({1}));
+  EXPECT_THAT(Start("increment", {{wide, size - 4, {}}}).get(), IsOk());
+  EXPECT_EQ(Read(*wide, Rect::Flat(size - 4, 4)), BytesOf({2}));
+  EXPECT_THAT(device_->Allocate(0, kPageSize), IsExhausted("DDR[0]"));
+  EXPECT_THAT(device_->Allocate(1, kPageSize), IsOk());
+}
+
+TEST_F(Launches, StreamedKernelsRunTogetherAndALoadResetsThem) {
+  constexpr int kCount = 10 * kStreamDepth;
+  const auto total = [&] {
+    const auto in = Allocate();
+    const auto out = Allocate();
+    Write(*in, Rect::Flat(0, 4 * kCount), BytesOf(std::vector(kCount, 1)));
+    auto consumer = Start("consume", {{out, 0, {}}, Scalar(kCount)});
+    EXPECT_THAT(Start("produce", {{in, 0, {}}, Scalar(kCount)}).get(), IsOk());
+    EXPECT_THAT(consumer.get(), IsOk());
+    return Read(*out, Rect::Flat(4 * (kCount - 1), 4));
+  };
+  Open(With({"produce", "consume"}));
+  EXPECT_EQ(total(), BytesOf({kCount}));
+  EXPECT_EQ(total(), BytesOf({2 * kCount}));
+  ASSERT_THAT(device_->Load(xclbin_), IsOk());
+  EXPECT_EQ(total(), BytesOf({kCount}));
+}
+
+TEST_F(Launches, AnIdleCardIsNotPolled) {
+  Open(Usual());
+  ASSERT_THAT(Start("increment", {{Allocate(), 0, {}}}).get(), IsOk());
+  const uint64_t polls = Cards().counts().polls;
+  std::this_thread::sleep_for(milliseconds(250));
+  EXPECT_EQ(Cards().counts().polls, polls);
+}
+
+using Loading = CardTest;
+
+// XRT 2.13 would go on using the unit numbers of the first xclbin.
+TEST_F(Loading, UnitsAreFoundWhereEachXclbinHasThem) {
+  Open(Usual());
+  for (size_t i = 0; i < 10; ++i) {
+    xclbin::Metadata xclbin = With({"gated", "record", "increment"});
+    std::ranges::rotate(xclbin.kernels, xclbin.kernels.begin() + i % 3);
+    // More xclbins than the back end keeps handles for.
+    xclbin.uuid = {static_cast<uint8_t>(1 + i)};
+    ASSERT_THAT(Load(xclbin), IsOk());
+    const auto x = Allocate();
+    Write(*x, Rect::Flat(0, 4), BytesOf({1}));
+    ASSERT_THAT(Start("increment", {{x, 0, {}}}).get(), IsOk());
+    ASSERT_EQ(Read(*x, Rect::Flat(0, 4)), BytesOf({2}));
+  }
+}
+
+TEST_F(Loading, TheOldXclbinCanReturnAfterAFailure) {
+  Open(Usual());
+  Cards().FailNextLoads(2);
+  EXPECT_THAT(Load(NoHelpers()), Fails(StatusCode::kInternal, "dmesg"));
+  EXPECT_THAT(Load(Usual()), Fails(StatusCode::kInternal, "dmesg"));
+  EXPECT_THAT(device_->Check(), IsOk());
+  EXPECT_THAT(device_->Allocate(0, kPageSize),
+              Fails(StatusCode::kFailedPrecondition, "no xclbin"));
+  ASSERT_THAT(Load(Usual()), IsOk());
+  EXPECT_THAT(Start("increment", {{Allocate(), 0, {}}}).get(), IsOk());
+}
+
+TEST_F(Loading, WaitsForAnotherProgramToLeave) {
+  Open(Usual());
+  const auto other = OpenCard(ModelCards::Bdf()).value();
+  EXPECT_THAT(other->Load(xclbin_),
+              Fails(StatusCode::kInternal, "another program"));
+  device_.reset();
+  EXPECT_THAT(other->Load(xclbin_), IsOk());
+}
+
+TEST_F(Loading, FreeRunningKernelsAreNotOpened) {
+  xclbin::Metadata xclbin = Usual();
+  xclbin.kernels.push_back({"relay", {}, {{"relay_1", {}}}, {}, {}, true});
+  Open(xclbin);
+  EXPECT_THAT(Start("increment", {{Allocate(), 0, {}}}).get(), IsOk());
+}
+
+using Faults = CardTest;
+
+TEST_F(Faults, AHungUnitHoldsUpNothingButLoading) {
+  Open(Usual());
+  const auto x = Allocate();
+  Cards().Hang("gated");
+  auto hung = Start("gated", {{x, 0, {}}});
+  for (int i = 0; i < 1000; ++i) {
+    ASSERT_THAT(Start("increment", {{x, 4, {}}}).get(), IsOk());
+  }
+  EXPECT_THAT(device_->Check(), IsOk());
+  EXPECT_THAT(device_->Load(xclbin_),
+              Fails(StatusCode::kFailedPrecondition, "xbutil reset"));
+  EXPECT_TRUE(Running(hung));
+  Cards().Release();
+  EXPECT_THAT(hung.get(), IsOk());
+}
+
+TEST_F(Faults, ClosingEndsAHungLaunchAndLeavesTheCardLocked) {
+  Open(Usual());
+  Cards().Hang("gated");
+  auto hung = Start("gated", {{Allocate(), 0, {}}});
+  device_.reset();
+  EXPECT_THAT(hung.get(), IsUnavailable("closed"));
+  EXPECT_THAT(OpenCard(ModelCards::Bdf()).value()->Load(xclbin_),
+              Fails(StatusCode::kInternal, "xbutil reset"));
+}
+
+TEST_F(Faults, AHungHelperIsGivenUpOnAndItsMemorySetAside) {
+  Open(Usual(), false, {.helper_limit = milliseconds(20)});
+  const auto memory = Allocate(kLarge);
+  const auto overdue = Fails(StatusCode::kDeadlineExceeded, "xbutil reset");
+  Cards().Hang("krnl_fill");
+  EXPECT_THAT(memory->Fill(0, kLarge, 1), overdue);
+  EXPECT_THAT(memory->Read(Rect::Flat(0, 1)), overdue);
+  EXPECT_THAT(Start("increment", {{memory, 0, {}}}).get(), overdue);
+  EXPECT_THAT(Start("increment", {{Allocate(), 0, {}}}).get(), IsOk());
+
+  const uint64_t freed = Cards().counts().buffers_freed;
+  EXPECT_THAT(Allocate(kLarge)->Wipe(), overdue);
+  EXPECT_EQ(Cards().counts().buffers_freed, freed);
+  EXPECT_THAT(Allocate(kLarge)->Wipe(), IsOk()) << "both units are busy";
+
+  auto behind = Start("krnl_fill", {{Allocate(), 0, {}},
+                                    Scalar<uint64_t>(0),
+                                    Scalar<uint64_t>(1),
+                                    Scalar(0)});
+  Cards().Release();
+  EXPECT_THAT(behind.get(), IsOk());
+  EXPECT_TRUE(Eventually([&] { return memory->Read(Rect::Flat(0, 1)).ok(); }));
+}
+
+TEST_F(Faults, WhicheverCallMeetsALostCardSaysSo) {
+  using Memory = std::shared_ptr<Allocation>;
+  const std::function<absl::Status(Memory)> calls[] = {
+      [&](const Memory&) { return device_->Check(); },
+      [&](const Memory&) { return device_->Allocate(0, kPageSize).status(); },
+      [](const Memory& x) { return x->Read(kWhole).status(); },
+      [](const Memory& x) { return x->Fill(0, 1, 0); },
+      [](const Memory& x) { return x->Wipe(); },
+      [&](const Memory& x) {
+        return x->Copy(kWhole, *x, {kLarge, kLarge});
+      },
+      [&](const Memory& x) {
+        return Start("increment", {{x, 0, {}}}).get();
+      },
+      [&](Memory x) {
+        x.reset();
+        return device_->Load(xclbin_);
+      },
+  };
+  for (const bool returns : {false, true}) {
+    for (const auto& call : calls) {
+      Open(With({"krnl_fill", "increment"}));
+      Memory memory = Allocate(2 * kLarge);
+      ASSERT_THAT(Start("increment", {{memory, 0, {}}}).get(), IsOk());
+      Cards().Unplug();
+      if (returns) Cards().Plug();
+      EXPECT_THAT(call(std::move(memory)), IsUnavailable(ModelCards::Bdf()));
+      EXPECT_THAT(device_->Check(), IsUnavailable(ModelCards::Bdf()));
+    }
+  }
+}
+
+TEST_F(Faults, ACardThatReturnedBeforeAnyLoadIsLostToo) {
+  Cards().Plug();
+  device_ = OpenCard(ModelCards::Bdf()).value();
+  Cards().Plug();
+  EXPECT_THAT(Load(Usual()), IsUnavailable("gone"));
+}
+
+TEST_F(Faults, LosingTheCardEndsHungLaunches) {
+  Open(Usual());
+  Cards().Hang("gated");
+  auto hung = Start("gated", {{Allocate(), 0, {}}});
+  Cards().Unplug();
+  EXPECT_THAT(device_->Check(), IsUnavailable("no card"));
+  EXPECT_THAT(hung.get(), IsUnavailable("no card"));
+}
+
+}  // namespace
+}  // namespace polaris::server::xrt_backend

@@ -1,0 +1,87 @@
+#ifndef TESTS_XRT_MODEL_CARDS_H_
+#define TESTS_XRT_MODEL_CARDS_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "virtual_card/controls.h"
+#include "virtual_card/sysfs_tree.h"
+#include "xclbin/metadata.h"
+
+namespace polaris {
+
+// Cards for real XRT to drive, in any process that has Environment(). They run
+// those of TestKernels() that a loaded xclbin names. Each process has device
+// memory of its own; the controls and counts are shared.
+class ModelCards {
+ public:
+  // As on real cards, the shell and its platform have different names.
+  static constexpr char kShell[] = "polaris_model_xdma_base_1";
+  static constexpr char kPlatform[] = "polaris_model_xdma_1_202210_1";
+  static constexpr char kInterface[] = "0123456789abcdef0123456789abcdef";
+
+  struct Options {
+    // So many are plugged in at first.
+    int cards = 1;
+    bool copy_engine = false;
+    // Without it, cards are on the bus and no more.
+    bool driver = true;
+  };
+  using Counts = virtual_card::CountsOf<uint64_t>;
+
+  ModelCards() : ModelCards(Options()) {}
+  explicit ModelCards(const Options& options);
+  ~ModelCards();
+
+  // Starts this program again with the model preloaded, unless it is already.
+  // After that, Export() shows a set of cards to this process too.
+  static void Preload(char** argv);
+
+  std::map<std::string, std::string> Environment() const;
+  // Sets Environment() in this process, for its children to inherit, until this
+  // object is destroyed.
+  void Export();
+
+  static std::string Bdf(int card = 0);
+
+  // The card vanishes, with its memory, its xclbin and any hung kernel.
+  void Unplug(int card = 0);
+  // A card appears, in place of any that was there. There can be 8.
+  void Plug(int card = 0) { Plug(card, options_); }
+  void Plug(int card, const Options& options);
+  // Such as "ready" or "dev_offline".
+  void SetAttribute(const std::string& name, const std::string& text,
+                    int card = 0);
+
+  // They leave the card as it was.
+  void FailNextLoads(uint32_t count, int card = 0);
+  // Launches of this kernel that start from now on do not run until Release().
+  void Hang(const std::string& kernel, int card = 0);
+  void Release(int card = 0);
+
+  // Since this object was made.
+  Counts counts(int card = 0) const;
+
+  // An xclbin for these cards. Sets the platform and all addresses, and a UUID
+  // that depends on the rest unless there is one.
+  static std::shared_ptr<const xclbin::Image> Xclbin(xclbin::Metadata metadata);
+  static void WriteXclbin(const std::filesystem::path& path,
+                          xclbin::Metadata metadata);
+  // Writes NAME.xclbin into a folder of this object's, and returns the folder.
+  std::string AddXclbin(const std::string& name, xclbin::Metadata metadata);
+
+ private:
+  const Options options_;
+  const std::filesystem::path folder_;
+  const virtual_card::SysfsTree tree_;
+  const std::shared_ptr<virtual_card::Controls> controls_;
+  // What Export() replaced; empty for what was not set.
+  std::map<std::string, std::string> replaced_;
+};
+
+}  // namespace polaris
+
+#endif  // TESTS_XRT_MODEL_CARDS_H_
