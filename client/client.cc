@@ -118,7 +118,9 @@ void internal::ThrowIfFailed(const absl::Status& status) {
   // Exit has closed the session under this thread. An exception that nobody
   // catches would turn that exit into an abort, so let the exit win.
   if (LeftBehindByExit()) absl::SleepFor(kExitTime);
-  throw Error(CodeOf(status), Printable(status.message()));
+  throw Error(CodeOf(status), status.message().empty()
+                                  ? status.ToString()
+                                  : Printable(status.message()));
 }
 
 Buffer::Buffer(Buffer&& other) noexcept
@@ -189,7 +191,7 @@ Client::Client(const ClientOptions& options) {
 
 std::vector<DeviceInfo> Client::ListDevices() const {
   const Entry entry;
-  return *ValueOrThrow(Use(connection_).ListDevices(absl::InfiniteFuture()));
+  return *ValueOrThrow(Use(connection_).ListDevices());
 }
 
 int Client::device_count() const {
@@ -201,7 +203,7 @@ Device Client::OpenDevice(int id) const {
   const Entry entry;
   internal::Connection::Devices devices = Use(connection_).devices();
   if (id >= std::ssize(*devices)) {
-    devices = ValueOrThrow(connection_->ListDevices(absl::InfiniteFuture()));
+    devices = ValueOrThrow(connection_->ListDevices());
   }
   if (id < 0 || id >= std::ssize(*devices)) {
     ThrowIfFailed(Invalid("there is no device ", id, "; the daemon has ",
@@ -215,7 +217,7 @@ Device Client::OpenDevice(int id) const {
 
 bool Client::lost() const {
   const Entry entry;
-  return !Use(connection_).Probe().ok();
+  return !Use(connection_).link().Verify().ok();
 }
 
 }  // namespace polaris

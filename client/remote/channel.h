@@ -6,12 +6,24 @@
 #include <memory>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/remote/credentials.h"
 #include "client/remote/socket.h"
 #include "proto/chunk_codec.h"
 
 namespace polaris::internal {
+
+// When a call that waits takes its connection for dead, and cuts it.
+struct Patience {
+  // For how long no byte may cross the connection.
+  absl::Duration silence = absl::InfiniteDuration();
+  absl::Time deadline = absl::InfiniteFuture();
+  // For a call that the daemon may take long over: before the cut, a renewal of
+  // the session must meet the same silence.
+  bool ask_first = false;
+};
 
 // One call, for one thread at a time. It begins with a write. Once a function
 // has returned false, only Finish() is of use. The destructor cancels the call.
@@ -27,29 +39,52 @@ class Stream {
                         bool spin) = 0;
   // Waits for the call's status.
   virtual absl::Status Finish() = 0;
+
+  virtual void SetPatience(const Patience& patience) = 0;
 };
 
-// A connection to a daemon. It never reconnects. Thread-safe.
+// One connection to a daemon. It never reconnects. Thread-safe. Its streams
+// keep it alive.
 class Channel {
  public:
-  // `authority` is the name under which the daemon was asked for.
-  static absl::StatusOr<std::unique_ptr<Channel>> Create(
-      Socket socket, const std::string& authority);
+  // Begins to connect; calls wait for that, and fail if it does. Refuses to
+  // send a token off the machine in plaintext.
+  static absl::StatusOr<std::shared_ptr<Channel>> Create(
+      const Peer& peer, const Credentials& credentials);
 
   virtual ~Channel() = default;
 
-  virtual const Socket& socket() const = 0;
+  // Makes all calls fail, now and later. Nothing else makes gRPC let go of an
+  // unfinished write to a silent peer, and of the caller's memory with it.
+  virtual void Cut() = 0;
+  // Whether it was cut, or the peer has hung up.
+  virtual bool IsBroken() = 0;
+  // Whether it was cut because a call's patience ran out.
+  virtual bool timed_out() const = 0;
+
+  // Whether the daemon takes `token` for the session. Only for a channel that
+  // was created with one, as is SetToken(), which applies to later calls.
+  virtual bool TryToken(const std::string& token, const std::string& session,
+                        const Patience& patience) = 0;
+  virtual void SetToken(const std::string& token) = 0;
+  virtual std::string token() = 0;
 
   // `method` is one of polaris.v1.Accelerator. `session` may be empty.
-  virtual std::unique_ptr<Stream> Open(
-      absl::string_view method, const std::string& session,
-      absl::Time deadline = absl::InfiniteFuture()) = 0;
+  virtual std::unique_ptr<Stream> Open(absl::string_view method,
+                                       const std::string& session,
+                                       const Patience& patience) = 0;
+
+  // Waits for something that only the connection's progress or its end brings
+  // about. `wait` returns whether that happened within the given time.
+  virtual void Await(const std::string& session, const Patience& patience,
+                     absl::FunctionRef<bool(absl::Duration)> wait) = 0;
 
   // A unary call.
   absl::Status Call(absl::string_view method, const std::string& session,
-                    absl::Time deadline,
+                    const Patience& patience,
                     const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite& response);
+  absl::Status Renew(const std::string& session, const Patience& patience);
 };
 
 }  // namespace polaris::internal

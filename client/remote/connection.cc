@@ -5,24 +5,13 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/time/clock.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "client/remote/device_info.h"
 #include "client/remote/lane.h"
 #include "client/remote/process.h"
-#include "proto/protocol.h"
 
 namespace polaris::internal {
 namespace {
-
-constexpr absl::Duration kLongestBeat = absl::Seconds(2);
-constexpr absl::Duration kBeatTimeout = absl::Seconds(4);
-// One miss can be this process's own fault, if it was stopped meanwhile.
-constexpr int kMissesUntilLost = 2;
-constexpr absl::Duration kCloseTimeout = absl::Seconds(3);
 
 // The connections to close at exit. Never destroyed.
 struct Registry {
@@ -39,43 +28,28 @@ struct Registry {
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const Address& address, const Settings& settings, absl::Time deadline) {
   RETURN_IF_ERROR(RefuseIfUnusable());
-  const std::shared_ptr<Connection> connection(
-      new Connection(address.ToString(), settings), [](Connection* ending) {
-        const Entry entry;
-        if (!Unusable()) delete ending;
-      });
-  RETURN_IF_ERROR(connection->Start(address, settings.lease, deadline));
+  ASSIGN_OR_RETURN(std::unique_ptr<Link> link,
+                   Link::Open(address, settings, deadline));
+  const std::shared_ptr<Connection> connection(new Connection(std::move(link)),
+                                               [](Connection* ending) {
+                                                 const Entry entry;
+                                                 if (!Unusable()) delete ending;
+                                               });
+  RETURN_IF_ERROR(connection->ListDevices().status());
   SetLastAction(CloseAll);
   std::lock_guard lock(Registry::Get().mutex);
   Registry::Get().open.emplace(connection.get(), connection);
   return connection;
 }
 
-Connection::Connection(std::string server, Settings settings)
-    : server_(std::move(server)), settings_(std::move(settings)) {}
+Connection::Connection(std::unique_ptr<Link> link) : link_(std::move(link)) {}
 
 Connection::~Connection() {
   {
     std::lock_guard lock(Registry::Get().mutex);
     Registry::Get().open.erase(this);
   }
-  Close();
-}
-
-absl::Status Connection::Start(const Address& address, absl::Duration lease,
-                               absl::Time deadline) {
-  ASSIGN_OR_RETURN(Socket first, Socket::Connect(address, deadline));
-  ASSIGN_OR_RETURN(Socket second, first.ConnectAgain(deadline));
-  const std::string authority = address.is_unix() ? "localhost" : server_;
-  ASSIGN_OR_RETURN(bulk_, Channel::Create(std::move(second), authority));
-  ASSIGN_OR_RETURN(control_, Channel::Create(std::move(first), authority));
-  v1::OpenSessionRequest request;
-  request.set_min_version(kProtocolVersion);
-  request.set_lease_ms(absl::ToInt64Milliseconds(lease));
-  RETURN_IF_ERROR(
-      control_->Call("OpenSession", "", deadline, request, granted_));
-  WithSignalsBlocked([this] { heartbeat_ = std::thread([this] { Beat(); }); });
-  return ListDevices(deadline).status();
+  link_->Close();
 }
 
 Connection::Devices Connection::devices() {
@@ -85,58 +59,39 @@ Connection::Devices Connection::devices() {
   return devices_;
 }
 
-absl::StatusOr<Connection::Devices> Connection::ListDevices(
-    absl::Time deadline) {
-  RETURN_IF_ERROR(Check());
+absl::StatusOr<Connection::Devices> Connection::ListDevices() {
   v1::ListDevicesResponse response;
-  RETURN_IF_ERROR(Explain(control_->Call("ListDevices", "", deadline,
-                                         v1::ListDevicesRequest(), response)));
+  for (Retries retries(*link_);;) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<Channel> channel, link_->Control());
+    const absl::Status status = channel->Call(
+        "ListDevices", "", {}, v1::ListDevicesRequest(), response);
+    if (status.ok()) break;
+    RETURN_IF_ERROR(link_->Report(*channel, status));
+    if (!MayBeBreak(status)) return status;
+    RETURN_IF_ERROR(retries.Next(status));
+  }
   auto devices = std::make_shared<const std::vector<DeviceInfo>>(
-      ToDeviceInfo(response, server_));
+      ToDeviceInfo(response, link_->server()));
   std::lock_guard lock(mutex_);
   return devices_ = std::move(devices);
 }
 
 absl::Status Connection::InjectFault(const v1::InjectFaultRequest& request) {
-  RETURN_IF_ERROR(Check());
+  // It has no order, so it cannot be repeated. This mends an old break first.
+  RETURN_IF_ERROR(ListDevices().status());
+  ASSIGN_OR_RETURN(const std::shared_ptr<Channel> channel, link_->Control());
   v1::InjectFaultResponse response;
-  return Explain(control_->Call("InjectFault", "", absl::InfiniteFuture(),
-                                request, response));
-}
-
-absl::Status Connection::Check() {
-  RETURN_IF_ERROR(RefuseIfUnusable());
-  std::lock_guard lock(mutex_);
-  return lost_;
-}
-
-absl::Status Connection::Probe() {
-  RETURN_IF_ERROR(Check());
-  return control_->socket().PeerHasClosed() ? Lose("the daemon hung up")
-                                            : absl::OkStatus();
-}
-
-absl::Status Connection::Explain(const absl::Status& status) {
-  if (status.ok()) return status;
-  if (absl::IsNotFound(status)) {
-    // The daemon's own message ends with the reason.
-    const absl::string_view message = status.message();
-    return Lose(absl::StrCat(message.substr(message.rfind(':') + 1),
-                             absl::StrContains(message, "lease")
-                                 ? "; under a debugger, set POLARIS_LEASE=1h"
-                                 : ""));
-  }
-  if (absl::IsUnavailable(status) || absl::IsCancelled(status) ||
-      control_->socket().PeerHasClosed() || bulk_->socket().PeerHasClosed()) {
-    return Lose("the connection broke; has the daemon stopped?");
-  }
-  return status;
+  absl::Status status = channel->Call("InjectFault", "", {}, request, response);
+  if (status.ok() || !channel->IsBroken()) return status;
+  RETURN_IF_ERROR(link_->Report(*channel, status));
+  return absl::UnavailableError(
+      "the connection broke, so the fault may or may not have been injected");
 }
 
 absl::StatusOr<Connection::LaneLease> Connection::TakeLane(uint64_t spare) {
-  RETURN_IF_ERROR(RefuseIfUnusable());
+  RETURN_IF_ERROR(link_->Check());
   std::lock_guard lock(mutex_);
-  RETURN_IF_ERROR(lost_);
+  spare = std::max(spare, left_queues_);
   if (lanes_ - idle_lanes_.size() + spare >= limits().max_queues()) {
     return Exhausted("past the limit of ", limits().max_queues() - spare,
                      " queues in use at once");
@@ -144,12 +99,22 @@ absl::StatusOr<Connection::LaneLease> Connection::TakeLane(uint64_t spare) {
   if (idle_lanes_.empty()) {
     // So that giving a lane back cannot fail.
     idle_lanes_.reserve(lanes_ + 1);
-    idle_lanes_.push_back(std::make_unique<Lane>(*this));
+    idle_lanes_.push_back(
+        std::make_unique<Lane>(*this, lanes_ + left_queues_ + 1));
     ++lanes_;
   }
   LaneLease lease(idle_lanes_.back().release(), {this});
   idle_lanes_.pop_back();
   return lease;
+}
+
+std::optional<uint64_t> Connection::TakeSpareQueue() {
+  std::lock_guard lock(mutex_);
+  if (left_queues_ == kSpareQueues ||
+      lanes_ + left_queues_ >= limits().max_queues()) {
+    return std::nullopt;
+  }
+  return lanes_ + ++left_queues_;
 }
 
 void Connection::LaneReturner::operator()(Lane* lane) const {
@@ -160,13 +125,8 @@ void Connection::LaneReturner::operator()(Lane* lane) const {
   connection->idle_lanes_.emplace_back(lane);
 }
 
-std::unique_ptr<Stream> Connection::OpenSubmit() {
-  return control_->Open("Submit", granted_.session());
-}
-
-absl::Status Connection::WithBulkStream(
-    absl::string_view method, absl::FunctionRef<absl::Status(Stream&)> use) {
-  RETURN_IF_ERROR(Check());
+absl::Status Connection::WithRoomForBulk(
+    absl::FunctionRef<absl::Status()> copy) {
   {
     std::unique_lock lock(mutex_);
     bulk_stream_ended_.wait(lock,
@@ -178,57 +138,7 @@ absl::Status Connection::WithBulkStream(
     --bulk_streams_;
     bulk_stream_ended_.notify_one();
   };
-  return Explain(use(*bulk_->Open(method, granted_.session())));
-}
-
-void Connection::Beat() {
-  const absl::Duration interval =
-      std::min(absl::Milliseconds(granted_.lease_ms()) / 4, kLongestBeat);
-  for (int misses = 0; misses < kMissesUntilLost;) {
-    {
-      std::unique_lock lock(mutex_);
-      if (became_lost_.wait_for(
-              lock,
-              absl::ToChronoMilliseconds(misses > 0 ? absl::ZeroDuration()
-                                                    : interval),
-              [this] { return !lost_.ok(); })) {
-        return;
-      }
-    }
-    v1::RenewSessionResponse response;
-    const absl::Status status = Explain(control_->Call(
-        "RenewSession", granted_.session(), absl::Now() + kBeatTimeout,
-        v1::RenewSessionRequest(), response));
-    misses = status.ok() ? 0 : misses + 1;
-  }
-  Lose(absl::StrCat("the daemon has not answered for ",
-                    absl::FormatDuration(kMissesUntilLost * kBeatTimeout)))
-      .IgnoreError();
-}
-
-absl::Status Connection::Lose(absl::string_view reason) {
-  std::lock_guard lock(mutex_);
-  lost_.Update(absl::NotFoundError(absl::StrCat(
-      "the session with ", server_, " is lost, with all its buffers: ",
-      Printable(absl::StripAsciiWhitespace(reason)))));
-  became_lost_.notify_all();
-  control_->socket().Cut();
-  bulk_->socket().Cut();
-  return lost_;
-}
-
-void Connection::Close() {
-  if (!heartbeat_.joinable()) return;
-  if (Check().ok()) {
-    // If this fails, the lease ends the session instead.
-    v1::CloseSessionResponse response;
-    control_
-        ->Call("CloseSession", granted_.session(), absl::Now() + kCloseTimeout,
-               v1::CloseSessionRequest(), response)
-        .IgnoreError();
-  }
-  Lose("it was closed").IgnoreError();
-  heartbeat_.join();
+  return copy();
 }
 
 void Connection::CloseAll() {
@@ -240,7 +150,7 @@ void Connection::CloseAll() {
     }
   }
   for (const std::shared_ptr<Connection>& connection : open) {
-    if (connection) connection->Close();
+    if (connection) connection->link_->Close();
   }
 }
 

@@ -1,25 +1,21 @@
 #ifndef CLIENT_REMOTE_CONNECTION_H_
 #define CLIENT_REMOTE_CONNECTION_H_
 
-#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "base/address.h"
-#include "client/remote/channel.h"
-#include "client/remote/settings.h"
+#include "client/remote/link.h"
+#include "client/remote/piece_limit.h"
 #include "polaris/client.h"
-#include "polaris/v1/accelerator.pb.h"
 
 namespace polaris::internal {
 
-// A session with one daemon, kept alive by a heartbeat. Thread-safe. A status
-// of NOT_FOUND means that the session is lost, which is for good.
+// What the objects of one Client share: its session, its lanes, and what it
+// knows of the devices. Thread-safe.
 class Connection {
  public:
   // Gives a lane back to its connection, which must still exist.
@@ -28,68 +24,51 @@ class Connection {
     Connection* connection;
   };
   using LaneLease = std::unique_ptr<Lane, LaneReturner>;
-
   using Devices = std::shared_ptr<const std::vector<DeviceInfo>>;
 
   // The session ends with the last reference, or at exit.
   static absl::StatusOr<std::shared_ptr<Connection>> Open(
       const Address& address, const Settings& settings, absl::Time deadline);
 
-  const Settings& settings() const { return settings_; }
-  const v1::Limits& limits() const { return granted_.limits(); }
+  Link& link() const { return *link_; }
+  const Settings& settings() const { return link_->settings(); }
+  const v1::Limits& limits() const { return link_->limits(); }
+
   // As they were last listed.
   Devices devices();
-  absl::StatusOr<Devices> ListDevices(absl::Time deadline);
+  absl::StatusOr<Devices> ListDevices();
   absl::Status InjectFault(const v1::InjectFaultRequest& request);
-
-  // Fails if the session is known to be lost.
-  absl::Status Check();
-  // As Check(), but also looks whether the daemon has hung up.
-  absl::Status Probe();
-  // What to report for the status of a call. It may find the session lost.
-  absl::Status Explain(const absl::Status& status);
 
   // An idle lane, as long as `spare` others could still be made.
   absl::StatusOr<LaneLease> TakeLane(uint64_t spare);
+  // The number of a new queue for a lane that leaves its own, if any is left.
+  std::optional<uint64_t> TakeSpareQueue();
 
-  // For lanes.
-  uint64_t NewQueueId() { return ++queue_ids_; }
-  std::unique_ptr<Stream> OpenSubmit();
-  // Runs `use` on a new call of `method`. Such calls have a connection of their
-  // own, so that heartbeats and small commands do not wait behind bulk data.
-  absl::Status WithBulkStream(absl::string_view method,
-                              absl::FunctionRef<absl::Status(Stream&)> use);
+  // Runs `copy` once few enough others are running.
+  absl::Status WithRoomForBulk(absl::FunctionRef<absl::Status()> copy);
+  // The most that one streamed download asks for. See copies.cc.
+  PieceLimit& download_limit() { return download_limit_; }
 
  private:
   // More would gain nothing, and each counts against the daemon's limits.
   static constexpr int kBulkStreams = 32;
+  static constexpr uint64_t kSpareQueues = 16;
 
-  Connection(std::string server, Settings settings);
+  explicit Connection(std::unique_ptr<Link> link);
   ~Connection();
-  absl::Status Start(const Address& address, absl::Duration lease,
-                     absl::Time deadline);
-  void Beat();
-  // Keeps the first reason, and makes all calls in flight fail.
-  absl::Status Lose(absl::string_view reason);
-  void Close();
   static void CloseAll();
 
-  const std::string server_;
-  const Settings settings_;
-  std::unique_ptr<Channel> control_;
-  std::unique_ptr<Channel> bulk_;
-  v1::OpenSessionResponse granted_;
-  std::atomic<uint64_t> queue_ids_ = 0;
+  const std::unique_ptr<Link> link_;
+  PieceLimit download_limit_;
 
   std::mutex mutex_;
-  std::condition_variable became_lost_;
   std::condition_variable bulk_stream_ended_;
   int bulk_streams_ = 0;
-  absl::Status lost_;
   Devices devices_;
   std::vector<std::unique_ptr<Lane>> idle_lanes_;
   uint64_t lanes_ = 0;
-  std::thread heartbeat_;
+  // That lanes have left. Each still counts against the daemon's limit.
+  uint64_t left_queues_ = 0;
 };
 
 }  // namespace polaris::internal

@@ -1,13 +1,20 @@
+// A streamed copy goes as one command, so the daemon checks all of it before
+// any byte moves. If its stream breaks, that command must end before another
+// can carry the rest, or a late chunk of it could undo later work:
+//
+//   - An upload is made to fail, and the rest follows from the last chunk that
+//     the daemon answered.
+//   - A download ends only by being sent whole. Where that keeps failing, the
+//     session takes to smaller downloads for a while, and the lane leaves the
+//     large one behind, which is harmless because it writes nothing.
 #include "client/remote/copies.h"
 
 #include <algorithm>
-#include <cstring>
+#include <deque>
 #include <future>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/rect.h"
-#include "base/status.h"
 #include "proto/protocol.h"
 
 namespace polaris::internal {
@@ -20,92 +27,18 @@ constexpr uint64_t kNarrowestLent = 256 * kKiB;
 // Chunks in flight. This bounds the memory of a copy at both ends, and is more
 // than Linux lets TCP have in flight by default.
 constexpr uint32_t kWindow = 4;
-
-absl::Status Check(const HostRows& rows) {
-  const Rect rect{reinterpret_cast<uintptr_t>(rows.first), rows.width,
-                  rows.height, rows.pointers ? rows.width : rows.pitch};
-  if (rect.empty()) return absl::OkStatus();
-  if (!rows.pointers && !rows.first) return Invalid("the host pointer is null");
-  if (rect.pitch < rect.width) {
-    return Invalid("the host pitch, ", rect.pitch, ", is less than the width, ",
-                   rect.width);
-  }
-  if (rect.CheckedEnd().value_or(UINT64_MAX) > PTRDIFF_MAX) {
-    return Invalid(
-        rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
-        rect.width, " bytes do not fit in the host's address space");
-  }
-  for (uint64_t row = 0; rows.pointers && row < rows.height; ++row) {
-    if (!rows.pointers[row]) return Invalid("host row ", row, " is null");
-  }
-  return absl::OkStatus();
-}
-
-// Walks through host rows as if they were laid end to end.
-class Cursor {
- public:
-  explicit Cursor(const HostRows& rows)
-      : rows_(rows), remaining_(rows.width * rows.height) {
-    if (!rows.pointers && (rows.height == 1 || rows.pitch == rows.width)) {
-      rows_.width = remaining_;
-    }
-  }
-
-  uint64_t remaining() const { return remaining_; }
-  uint64_t width() const { return rows_.width; }
-
-  // The next contiguous bytes, at most `limit`.
-  std::span<std::byte> Next(uint64_t limit) {
-    const void* row =
-        rows_.pointers
-            ? rows_.pointers[row_]
-            : static_cast<const std::byte*>(rows_.first) + row_ * rows_.pitch;
-    const std::span run(
-        static_cast<std::byte*>(const_cast<void*>(row)) + column_,
-        std::min(limit, rows_.width - column_));
-    remaining_ -= run.size();
-    column_ += run.size();
-    if (column_ == rows_.width) {
-      column_ = 0;
-      ++row_;
-    }
-    return run;
-  }
-
-  void Gather(void* packed, uint64_t size) {
-    for (uint64_t done = 0; done < size;) {
-      const std::span<std::byte> run = Next(size - done);
-      std::memcpy(static_cast<std::byte*>(packed) + done, run.data(),
-                  run.size());
-      done += run.size();
-    }
-  }
-
-  absl::Status Scatter(ByteReader& packed) {
-    if (packed.remaining() > remaining_) {
-      return absl::InternalError("the daemon sent too many bytes");
-    }
-    while (packed.remaining() > 0) {
-      const std::span<std::byte> run = Next(packed.remaining());
-      packed.CopyTo(run.data(), run.size());
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  HostRows rows_;
-  uint64_t remaining_;
-  uint64_t row_ = 0;
-  uint64_t column_ = 0;
-};
+// How far chunks and downloads shrink on a link that keeps breaking.
+constexpr uint64_t kSmallestChunk = 16 * kKiB;
+constexpr uint64_t kSmallestDownload = 64 * kKiB;
+constexpr int kCallsUntilAbandoned = 4;
 
 // A flat copy is one row, so Memcpy2D serves for both.
-void Describe(v1::Memcpy2DRequest& request, v1::CopyKind kind,
-              const DeviceRows& device, const HostRows& host) {
+void Describe(v1::Memcpy2DRequest& request, v1::CopyKind kind, uint64_t handle,
+              const Rect& device) {
   const bool upload = kind == v1::COPY_KIND_HOST_TO_DEVICE;
   v1::Location& location =
       upload ? *request.mutable_destination() : *request.mutable_source();
-  location.set_handle(device.handle);
+  location.set_handle(handle);
   location.set_offset(device.offset);
   if (upload) {
     request.set_destination_pitch(device.pitch);
@@ -114,8 +47,12 @@ void Describe(v1::Memcpy2DRequest& request, v1::CopyKind kind,
   }
   request.set_kind(kind);
   request.set_window(kWindow);
-  request.set_width(host.width);
-  request.set_height(host.height);
+  request.set_width(device.width);
+  request.set_height(device.height);
+}
+
+Rect RectOf(const DeviceRows& device, const HostRows& host) {
+  return {device.offset, host.width, host.height, device.pitch};
 }
 
 bool FitsInline(const Lane& lane, const Cursor& cursor) {
@@ -124,65 +61,239 @@ bool FitsInline(const Lane& lane, const Cursor& cursor) {
                   lane.connection().limits().max_inline_bytes());
 }
 
-SharedBytes NextChunk(Cursor& cursor, const std::shared_ptr<void>& loan) {
+SharedBytes NextChunk(Cursor& cursor, uint64_t limit,
+                      const std::shared_ptr<void>& loan) {
   if (cursor.width() >= std::min(kNarrowestLent, cursor.remaining())) {
-    return {cursor.Next(kChunkBytes), loan};
+    return {cursor.Next(limit), loan};
   }
-  const uint64_t size = std::min(kChunkBytes, cursor.remaining());
+  const uint64_t size = std::min(limit, cursor.remaining());
   return MakeSharedBytes(
       size, [&](std::byte* packed) { cursor.Gather(packed, size); });
 }
 
-absl::Status StreamUp(Connection& connection, const v1::Memcpy2DRequest& header,
-                      Cursor& cursor) {
-  // gRPC can hold a chunk for longer than the call lasts.
-  auto returned = std::make_shared<std::promise<void>>();
-  std::shared_ptr<void> loan(nullptr,
-                             [returned](void*) { returned->set_value(); });
-  const absl::Cleanup await_chunks = [&] {
-    loan.reset();
-    returned->get_future().wait();
-  };
-  return connection.WithBulkStream("Memcpy2D", [&](Stream& stream) {
-    bool ok = stream.Write(Encode(header), /*last=*/false);
-    for (uint64_t sent = 0; ok && cursor.remaining() > 0; ++sent) {
+class StreamedCopy {
+ public:
+  StreamedCopy(Lane& lane, v1::CopyKind kind, const DeviceRows& device,
+               const HostRows& host)
+      : lane_(lane),
+        link_(lane.connection().link()),
+        download_limit_(lane.connection().download_limit()),
+        kind_(kind),
+        handle_(device.handle),
+        rect_(RectOf(device, host)),
+        host_(host),
+        retries_(link_) {}
+
+  absl::Status Run() {
+    return lane_.connection().WithRoomForBulk([this] {
+      return WithoutUnwinding(link_, [this] {
+        while (done_ < rect_.size()) RETURN_IF_ERROR(MoveNextPiece());
+        return absl::OkStatus();
+      });
+    });
+  }
+
+ private:
+  bool upload() const { return kind_ == v1::COPY_KIND_HOST_TO_DEVICE; }
+  uint64_t chunk_bytes() { return std::min(chunk_limit_.bytes(), kChunkBytes); }
+
+  // Whether the daemon would take the whole copy, found by reading its last
+  // byte.
+  bool Fits() {
+    if (rect_.pitch < rect_.width || !rect_.CheckedEnd()) return false;
+    Describe(lane_.Add(&v1::Command::mutable_memcpy_2d),
+             v1::COPY_KIND_DEVICE_TO_HOST, handle_,
+             Rect::Flat(rect_.end() - 1, 1));
+    return lane_.Run().ok();
+  }
+
+  Rect NextPiece() {
+    const uint64_t limit = upload() ? UINT64_MAX : download_limit_.bytes();
+    // One that does not fit goes whole, to be refused with the right words.
+    if (done_ == 0 && (limit >= rect_.size() || !Fits())) return rect_;
+    return rect_.Flattened().Piece(done_, limit);
+  }
+
+  absl::Status MoveNextPiece() {
+    const Rect piece = NextPiece();
+    start_ = done_;
+    size_ = piece.size();
+    Describe(header_, kind_, handle_, piece);
+    RETURN_IF_ERROR(lane_.BeginCopy(*header_.mutable_order()));
+    const absl::Status status =
+        Call(upload() ? &StreamedCopy::Send : &StreamedCopy::Receive);
+    if (!status.ok()) return Recover(status);
+    lane_.EndCopy(/*acknowledge=*/!upload());
+    if (done_ != start_ + size_) {
+      return absl::InternalError("the daemon sent too few bytes");
+    }
+    if (!upload()) download_limit_.Arrived(size_);
+    breaks_ = 0;
+    return absl::OkStatus();
+  }
+
+  // Sees the piece's command to its end. Succeeds if the copy can go on.
+  absl::Status Recover(absl::Status status) {
+    for (int calls = 1;; ++calls) {
+      ASSIGN_OR_RETURN(const std::optional<absl::Status> result,
+                       lane_.AskAboutCopy());
+      // If more than Withdraw() was at fault, the next piece fails as well.
+      const bool withdrawn = upload() && calls > 1;
+      if (result && !result->ok())
+        return withdrawn ? absl::OkStatus() : *result;
+      if (!result && calls == 1 && absl::IsResourceExhausted(status)) {
+        RETURN_IF_ERROR(lane_.SkipCopy());
+        return status;
+      }
+      if (result && upload()) Advance(start_ + size_);
+      if (!status.ok()) {
+        if (!withdrawn) AskForLess();
+        RETURN_IF_ERROR(retries_.Next(status));
+      }
+      if (result) return absl::OkStatus();
+      if (!upload() && calls >= kCallsUntilAbandoned &&
+          size_ > download_limit_.bytes() && lane_.AbandonCopy()) {
+        return absl::OkStatus();
+      }
+      status =
+          Call(upload() ? &StreamedCopy::Withdraw : &StreamedCopy::Receive);
+    }
+  }
+
+  void AskForLess() {
+    const uint64_t arrived = done_ - start_;
+    if (upload()) {
+      chunk_limit_.Shrink(
+          std::max(chunk_bytes() / (arrived > 0 ? 1 : 4), kSmallestChunk));
+      return;
+    }
+    // If nothing has arrived, not even one of the daemon's chunks got through.
+    const uint64_t less =
+        arrived > 0 ? arrived / 2 : std::min(size_, kChunkBytes) / 8;
+    // One break says nothing about the link.
+    download_limit_.Shrink(++breaks_ > 1 ? std::max(less, kSmallestDownload)
+                                         : UINT64_MAX);
+  }
+
+  absl::Status Call(absl::Status (StreamedCopy::*talk)(Stream&)) {
+    const absl::StatusOr<std::shared_ptr<Channel>> channel = link_.Bulk();
+    RETURN_IF_ERROR(channel.status());
+    // The silence may have been a slow link behind a proxy that hides progress.
+    const Patience patience{
+        .silence = link_.patience() * (1 << std::min(stalls_, 4)),
+        .ask_first = true};
+    // gRPC can hold a chunk for longer than the call lasts.
+    auto returned = std::make_shared<std::promise<void>>();
+    const std::future<void> all_returned = returned->get_future();
+    loan_.reset(this, [returned](void*) { returned->set_value(); });
+    const absl::Cleanup await_chunks = [&] {
+      loan_.reset();
+      (*channel)->Await(link_.session(), patience, [&](absl::Duration limit) {
+        return all_returned.wait_for(absl::ToChronoMicroseconds(limit)) ==
+               std::future_status::ready;
+      });
+    };
+    absl::Status status =
+        (this->*talk)(*(*channel)->Open("Memcpy2D", link_.session(), patience));
+    if (status.ok()) return status;
+    stalls_ += (*channel)->timed_out();
+    RETURN_IF_ERROR(link_.Report(**channel, status));
+    return status;
+  }
+
+  absl::Status Send(Stream& stream) {
+    Cursor cursor = host_.Part(start_, size_);
+    // The sizes of the chunks that are not answered yet.
+    std::deque<uint64_t> in_flight;
+    const auto await_answer = [&] {
       grpc::ByteBuffer answer;
-      if (sent >= kWindow && !stream.Read(answer)) break;
-      const grpc::ByteBuffer chunk = EncodeChunk(NextChunk(cursor, loan));
-      ok = stream.Write(chunk, /*last=*/cursor.remaining() == 0);
+      if (!stream.Read(answer)) return false;
+      Advance(done_ + in_flight.front());
+      chunk_limit_.Arrived(in_flight.front());
+      in_flight.pop_front();
+      return true;
+    };
+    bool ok = stream.Write(Encode(header_), /*last=*/false);
+    while (ok && cursor.remaining() > 0) {
+      if (in_flight.size() == kWindow && !await_answer()) break;
+      SharedBytes chunk = NextChunk(cursor, chunk_bytes(), loan_);
+      in_flight.push_back(chunk.bytes.size());
+      ok = stream.Write(EncodeChunk(std::move(chunk)),
+                        /*last=*/cursor.remaining() == 0);
+    }
+    while (!in_flight.empty() && await_answer()) {
+    }
+    RETURN_IF_ERROR(stream.Finish());
+    Advance(start_ + size_);
+    return absl::OkStatus();
+  }
+
+  // A second description is refused, and that ends the command.
+  absl::Status Withdraw(Stream& stream) {
+    if (stream.Write(Encode(header_), /*last=*/false)) {
+      stream.Write(Encode(header_), /*last=*/true);
     }
     return stream.Finish();
-  });
-}
+  }
 
-absl::Status StreamDown(Connection& connection,
-                        const v1::Memcpy2DRequest& header, Cursor& cursor) {
-  return connection.WithBulkStream("Memcpy2D", [&](Stream& stream) {
+  absl::Status Receive(Stream& stream) {
+    Cursor cursor = host_.Part(start_, size_);
     grpc::ByteBuffer wire;
-    const bool asked = stream.Write(Encode(header), /*last=*/false);
+    const bool asked = stream.Write(Encode(header_), /*last=*/false);
     while (asked && stream.Read(wire)) {
-      ASSIGN_OR_RETURN(Chunk chunk, Chunk::Decode(wire));
+      absl::StatusOr<Chunk> chunk = Chunk::Decode(wire);
       wire.Clear();
-      RETURN_IF_ERROR(cursor.Scatter(chunk.data()));
+      const absl::Status status =
+          chunk.ok() ? cursor.Scatter(chunk->data()) : chunk.status();
+      if (!status.ok()) return link_.Lose(status.message());
+      Advance(start_ + size_ - cursor.remaining());
       // This fails once the daemon has sent everything, which is no matter.
       stream.Write(Encode(v1::Memcpy2DRequest()), /*last=*/false);
     }
     return stream.Finish();
-  });
-}
+  }
+
+  void Advance(uint64_t position) {
+    if (position <= done_) return;
+    done_ = position;
+    stalls_ = 0;
+    retries_.Progress();
+  }
+
+  Lane& lane_;
+  Link& link_;
+  PieceLimit& download_limit_;
+  const v1::CopyKind kind_;
+  const uint64_t handle_;
+  const Rect rect_;
+  const Cursor host_;
+
+  // With the rows laid end to end: the bytes that have arrived, and the piece.
+  uint64_t done_ = 0;
+  uint64_t start_ = 0;
+  uint64_t size_ = 0;
+  v1::Memcpy2DRequest header_;
+  // Shared with each chunk that the current call lends to gRPC.
+  std::shared_ptr<void> loan_;
+
+  Retries retries_;
+  PieceLimit chunk_limit_;
+  // Since a piece last arrived in one call.
+  int breaks_ = 0;
+  // Since the last progress.
+  int stalls_ = 0;
+};
 
 }  // namespace
 
 absl::Status Upload(Lane& lane, const DeviceRows& to, const HostRows& from) {
   RETURN_IF_ERROR(Check(from));
+  constexpr v1::CopyKind kKind = v1::COPY_KIND_HOST_TO_DEVICE;
   Cursor cursor(from);
-  if (!FitsInline(lane, cursor)) {
-    v1::Memcpy2DRequest header;
-    Describe(header, v1::COPY_KIND_HOST_TO_DEVICE, to, from);
-    return StreamUp(lane.connection(), header, cursor);
-  }
+  if (!FitsInline(lane, cursor))
+    return StreamedCopy(lane, kKind, to, from).Run();
   v1::Memcpy2DRequest& request = lane.Add(&v1::Command::mutable_memcpy_2d);
-  Describe(request, v1::COPY_KIND_HOST_TO_DEVICE, to, from);
+  Describe(request, kKind, to.handle, RectOf(to, from));
   std::string& data = *request.mutable_data();
   data.resize(cursor.remaining());
   cursor.Gather(data.data(), data.size());
@@ -191,19 +302,16 @@ absl::Status Upload(Lane& lane, const DeviceRows& to, const HostRows& from) {
 
 absl::Status Download(Lane& lane, const HostRows& to, const DeviceRows& from) {
   RETURN_IF_ERROR(Check(to));
+  constexpr v1::CopyKind kKind = v1::COPY_KIND_DEVICE_TO_HOST;
   Cursor cursor(to);
-  if (FitsInline(lane, cursor)) {
-    Describe(lane.Add(&v1::Command::mutable_memcpy_2d),
-             v1::COPY_KIND_DEVICE_TO_HOST, from, to);
-    ASSIGN_OR_RETURN(const v1::Result* result, lane.Run());
-    const std::string& data = result->memcpy_2d().data();
-    ByteReader reader(AsBytes(data.data(), data.size()));
-    RETURN_IF_ERROR(cursor.Scatter(reader));
-  } else {
-    v1::Memcpy2DRequest header;
-    Describe(header, v1::COPY_KIND_DEVICE_TO_HOST, from, to);
-    RETURN_IF_ERROR(StreamDown(lane.connection(), header, cursor));
-  }
+  if (!FitsInline(lane, cursor))
+    return StreamedCopy(lane, kKind, from, to).Run();
+  Describe(lane.Add(&v1::Command::mutable_memcpy_2d), kKind, from.handle,
+           RectOf(from, to));
+  ASSIGN_OR_RETURN(const v1::Result* result, lane.Run());
+  const std::string& data = result->memcpy_2d().data();
+  ByteReader reader(AsBytes(data.data(), data.size()));
+  RETURN_IF_ERROR(cursor.Scatter(reader));
   if (cursor.remaining() == 0) return absl::OkStatus();
   return absl::InternalError("the daemon sent too few bytes");
 }

@@ -6,20 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "client/remote/host_rows.h"
 #include "client/remote/lane.h"
 
 namespace polaris::internal {
-
-// Rows in the caller's memory.
-struct HostRows {
-  uint64_t width = 0;
-  uint64_t height = 0;
-  // Either the first row and the distance to each next,
-  const void* first = nullptr;
-  uint64_t pitch = 0;
-  // or a pointer for each.
-  const void* const* pointers = nullptr;
-};
 
 // Rows on the device, as wide and as many as those on the host.
 struct DeviceRows {

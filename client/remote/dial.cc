@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -50,13 +51,31 @@ absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
   return lease;
 }
 
+// The path is made absolute, since the file is read again at each reconnection.
+NamedFile File(const std::string& option, const char* field,
+               const char* variable) {
+  const std::string path =
+      option.empty() ? std::string(Setting(variable)) : option;
+  if (path.empty()) return {};
+  std::error_code error;
+  const std::string whole = std::filesystem::absolute(path, error);
+  return {option.empty() ? variable : absl::StrCat("ClientOptions::", field),
+          error ? path : whole};
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
   RETURN_IF_ERROR(RefuseIfUnusable());
   ASSIGN_OR_RETURN(const std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
-  const Settings settings{lease, std::string(Setting("POLARIS_XCLBIN"))};
+  const Settings settings{
+      lease,
+      std::string(Setting("POLARIS_XCLBIN")),
+      File(options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
+      File(options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
+      File(options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
+      File(options.tls_key, "tls_key", "POLARIS_TLS_KEY")};
   const absl::Duration attempt =
       std::max(kDialTimeout / servers.size(), kShortestAttempt);
   std::vector<std::string> silent;
@@ -65,11 +84,13 @@ absl::StatusOr<std::shared_ptr<Connection>> Dial(const ClientOptions& options) {
     auto connection = Connection::Open(server, settings, absl::Now() + attempt);
     if (connection.ok()) return connection;
     const absl::Status& status = connection.status();
+    // The fault is in our own files, whichever daemon is asked.
+    if (absl::IsInvalidArgument(status)) return status;
     if (absl::IsResourceExhausted(status) ||
         absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status) ||
         absl::IsPermissionDenied(status)) {
       refusal.Update(
-          Prefixed(status, server.ToString(), " refused a session: "));
+          Prefixed(status, "no session with ", server.ToString(), ": "));
     }
     silent.push_back(
         absl::StrCat(server.ToString(), " (", status.message(), ")"));

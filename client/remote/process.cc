@@ -77,6 +77,11 @@ void WithSignalsBlocked(const std::function<void()>& start) {
 
 void SetLastAction(void (*action)()) { last_action = action; }
 
+void RunLastActionEarly() {
+  RunLastAction();
+  why_unusable = "OpenSSL has shut down, as it does when the process exits";
+}
+
 bool Exiting() { return exiting; }
 
 bool LeftBehindByExit() { return exiting && !this_thread_exits; }

@@ -39,6 +39,9 @@ void WithSignalsBlocked(const std::function<void()>& start);
 // Has `action` run when the process exits, after the program's own static
 // destructors. There is one such action.
 void SetLastAction(void (*action)());
+// Runs it now, and makes the library unusable, because OpenSSL is shutting
+// down.
+void RunLastActionEarly();
 bool Exiting();
 // Whether another thread has got that far, so that this one is about to vanish.
 bool LeftBehindByExit();

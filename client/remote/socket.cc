@@ -1,18 +1,21 @@
 #include "client/remote/socket.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <future>
 #include <thread>
-#include <vector>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/descriptors.h"
 #include "base/status.h"
@@ -21,53 +24,86 @@
 namespace polaris::internal {
 namespace {
 
-using Peers = std::vector<SocketName>;
+using Names = std::vector<SocketName>;
 
 absl::Status Failure(int error) {
   return absl::UnavailableError(std::strerror(error));
 }
 
-absl::StatusOr<Peers> Resolve(const Address& address, absl::Time deadline) {
+template <typename Name>
+Name As(const SocketName& name) {
+  Name typed;
+  std::memcpy(&typed, &name.storage, sizeof(typed));
+  return typed;
+}
+
+absl::StatusOr<Names> LookUp(Address address, absl::Time deadline) {
+  if (address.is_unix()) {
+    // The program may change its folder before a reconnection.
+    std::error_code error;
+    const std::string whole = std::filesystem::absolute(address.path, error);
+    // gRPC would split the path at a comma.
+    if (!error && whole.size() < sizeof(sockaddr_un::sun_path) &&
+        whole.find(',') == whole.npos) {
+      address.path = whole;
+    }
+    return address.Resolve();
+  }
   // getaddrinfo has no deadline, so it gets a thread that can be left behind.
   std::packaged_task task([address] { return address.Resolve(); });
-  auto peers = task.get_future();
+  auto names = task.get_future();
   WithSignalsBlocked([&] { std::thread(std::move(task)).detach(); });
-  if (peers.wait_until(absl::ToChronoTime(deadline)) !=
+  if (names.wait_until(absl::ToChronoTime(deadline)) !=
       std::future_status::ready) {
     return absl::UnavailableError("looking up the name timed out");
   }
-  return peers.get();
-}
-
-// The errno of a connect() in progress, or 0.
-int AwaitConnection(int descriptor, absl::Time deadline) {
-  pollfd event{descriptor, POLLOUT, 0};
-  int ready = 0;
-  do {
-    const int64_t left = absl::ToInt64Milliseconds(deadline - absl::Now());
-    ready = poll(&event, 1, std::max<int>(left, 0));
-  } while (ready < 0 && errno == EINTR);
-  int error = ETIMEDOUT;
-  socklen_t size = sizeof(error);
-  if (ready > 0) getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &size);
-  return error;
+  return names.get();
 }
 
 }  // namespace
 
-absl::StatusOr<Socket> Socket::Connect(const Address& address,
-                                       absl::Time deadline) {
+absl::StatusOr<std::vector<Peer>> Peer::Resolve(const Address& address,
+                                                absl::Time deadline) {
   OccupyStandardDescriptors();
-  ASSIGN_OR_RETURN(const Peers peers, Resolve(address, deadline));
-  absl::Status failure;
-  for (size_t i = 0; i < peers.size(); ++i) {
-    const absl::Time now = absl::Now();
-    absl::StatusOr<Socket> socket =
-        Connect(peers[i], now + (deadline - now) / (peers.size() - i));
-    if (socket.ok()) return socket;
-    failure = socket.status();
+  ASSIGN_OR_RETURN(const Names names, LookUp(address, deadline));
+  std::vector<Peer> peers;
+  peers.reserve(names.size());
+  for (const SocketName& name : names) peers.push_back({address, name});
+  return peers;
+}
+
+bool Peer::IsLocal() const {
+  if (name.family() == AF_INET) {
+    return ntohl(As<sockaddr_in>(name).sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
   }
-  return failure;
+  if (name.family() != AF_INET6) return name.family() == AF_UNIX;
+  const in6_addr ip = As<sockaddr_in6>(name).sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(&ip) ||
+         (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+std::string Peer::Uri() const {
+  char text[INET6_ADDRSTRLEN];
+  if (name.family() == AF_INET) {
+    const in_addr ip = As<sockaddr_in>(name).sin_addr;
+    return absl::StrFormat("ipv4:%s:%d",
+                           inet_ntop(AF_INET, &ip, text, sizeof(text)),
+                           address.port);
+  }
+  if (name.family() == AF_INET6) {
+    const auto ip = As<sockaddr_in6>(name);
+    return absl::StrFormat(
+        "ipv6:[%s%s]:%d",
+        inet_ntop(AF_INET6, &ip.sin6_addr, text, sizeof(text)),
+        ip.sin6_scope_id == 0 ? "" : absl::StrCat("%25", ip.sin6_scope_id),
+        address.port);
+  }
+  const auto local = As<sockaddr_un>(name);
+  std::string uri = "unix:";
+  for (const char c : absl::string_view(local.sun_path)) {
+    absl::StrAppendFormat(&uri, "%%%02X", static_cast<uint8_t>(c));
+  }
+  return uri;
 }
 
 absl::StatusOr<Socket> Socket::Connect(const SocketName& peer,
@@ -75,10 +111,18 @@ absl::StatusOr<Socket> Socket::Connect(const SocketName& peer,
   const int descriptor =
       socket(peer.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (descriptor < 0) return Failure(errno);
-  Socket result(descriptor, peer);
+  Socket result(descriptor);
   if (connect(descriptor, peer.get(), peer.size) != 0) {
-    const int error =
-        errno == EINPROGRESS ? AwaitConnection(descriptor, deadline) : errno;
+    int error = errno;
+    if (error == EINPROGRESS) {
+      RETURN_IF_ERROR(result.Await(POLLOUT, deadline));
+      socklen_t size = sizeof(error);
+      getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &size);
+    }
+    // Something listens there, even so.
+    if (error == ECONNRESET || error == EPIPE || error == EAGAIN) {
+      return HungUp();
+    }
     if (error != 0) return Failure(error);
   }
   if (peer.family() != AF_UNIX) {
@@ -88,21 +132,58 @@ absl::StatusOr<Socket> Socket::Connect(const SocketName& peer,
   return result;
 }
 
+absl::StatusOr<Socket> Socket::Share(int descriptor) {
+  const int duplicate = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (duplicate < 0) return Failure(errno);
+  return Socket(duplicate);
+}
+
 Socket::~Socket() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-absl::StatusOr<int> Socket::Duplicate() const {
-  const int duplicate = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
-  if (duplicate < 0) return Failure(errno);
-  return duplicate;
+absl::Status Socket::Send(absl::string_view bytes, absl::Time deadline) const {
+  while (!bytes.empty()) {
+    RETURN_IF_ERROR(Await(POLLOUT, deadline));
+    const ssize_t sent =
+        send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (sent < 0) return HungUp();
+    bytes.remove_prefix(sent);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Socket::Receive(absl::Time deadline) const {
+  RETURN_IF_ERROR(Await(POLLIN, deadline));
+  char bytes[4096];
+  const ssize_t received = recv(descriptor_, bytes, sizeof(bytes), 0);
+  if (received <= 0) return HungUp();
+  return std::string(bytes, received);
+}
+
+Socket::Traffic Socket::traffic() const {
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  getsockopt(descriptor_, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return {info.tcpi_bytes_received, info.tcpi_bytes_acked,
+          info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0};
 }
 
 bool Socket::PeerHasClosed() const {
   pollfd event{descriptor_, POLLRDHUP, 0};
-  return poll(&event, 1, 0) > 0;
+  return poll(&event, 1, 0) > 0 && (event.revents & POLLRDHUP) != 0;
 }
 
 void Socket::Cut() const { shutdown(descriptor_, SHUT_RDWR); }
+
+absl::Status Socket::Await(int16_t event, absl::Time deadline) const {
+  pollfd wanted{descriptor_, event, 0};
+  int ready = 0;
+  do {
+    const int64_t left = absl::ToInt64Milliseconds(deadline - absl::Now());
+    ready = poll(&wanted, 1, std::max<int>(left, 0));
+  } while (ready < 0 && errno == EINTR);
+  return ready > 0 ? absl::OkStatus() : NoAnswer();
+}
 
 }  // namespace polaris::internal

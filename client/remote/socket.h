@@ -1,7 +1,10 @@
 #ifndef CLIENT_REMOTE_SOCKET_H_
 #define CLIENT_REMOTE_SOCKET_H_
 
+#include <cstdint>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -9,43 +12,68 @@
 
 namespace polaris::internal {
 
-// A connected stream socket. Thread-safe.
-//
-// The library connects by itself, and gives gRPC the socket. That keeps a
-// session on one daemon when a name has several addresses. It also lets the
-// library cut a connection to a frozen daemon: gRPC would wait for ever on its
-// unfinished write, holding the caller's memory.
-class Socket {
- public:
-  // Uses the first of the name's addresses that answers.
-  static absl::StatusOr<Socket> Connect(const Address& address,
-                                        absl::Time deadline);
+// One of the places that an address leads to. A session stays with one, since
+// the others may be other daemons.
+struct Peer {
+  // At least one.
+  static absl::StatusOr<std::vector<Peer>> Resolve(const Address& address,
+                                                   absl::Time deadline);
 
-  Socket(Socket&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), peer_(other.peer_) {}
-  ~Socket();
-
-  // Another connection to the very same peer.
-  absl::StatusOr<Socket> ConnectAgain(absl::Time deadline) const {
-    return Connect(peer_, deadline);
+  // Whether it is loopback or a Unix socket.
+  bool IsLocal() const;
+  // For gRPC, which then looks nothing up.
+  std::string Uri() const;
+  // The name that a certificate must have.
+  std::string Host() const {
+    return address.is_unix() ? "localhost" : address.host;
   }
 
-  // A descriptor that the caller owns.
-  absl::StatusOr<int> Duplicate() const;
+  // As the user gave it.
+  Address address;
+  SocketName name;
+};
 
+// A stream socket. Thread-safe.
+class Socket {
+ public:
+  // What has crossed a TCP connection. All zero for a Unix socket.
+  struct Traffic {
+    uint64_t received = 0;
+    uint64_t acknowledged = 0;
+    // Whether some bytes that were written have not been acknowledged.
+    bool backlog = false;
+  };
+
+  // Fails with DEADLINE_EXCEEDED, or else with UNAVAILABLE.
+  static absl::StatusOr<Socket> Connect(const SocketName& peer,
+                                        absl::Time deadline);
+  // Another handle on a socket that someone else owns.
+  static absl::StatusOr<Socket> Share(int descriptor);
+
+  Socket(Socket&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  ~Socket();
+
+  // These two fail with DEADLINE_EXCEEDED, or with ABORTED if the peer hung up.
+  absl::Status Send(absl::string_view bytes, absl::Time deadline) const;
+  absl::StatusOr<std::string> Receive(absl::Time deadline) const;
+
+  Traffic traffic() const;
   bool PeerHasClosed() const;
-  // Makes all reads and writes fail, through every duplicate.
+  // Makes all reads and writes fail, through every handle.
   void Cut() const;
 
  private:
-  static absl::StatusOr<Socket> Connect(const SocketName& peer,
-                                        absl::Time deadline);
-  Socket(int descriptor, const SocketName& peer)
-      : descriptor_(descriptor), peer_(peer) {}
+  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  absl::Status Await(int16_t event, absl::Time deadline) const;
 
   int descriptor_;
-  SocketName peer_;
 };
+
+inline absl::Status NoAnswer() {
+  return absl::DeadlineExceededError("it does not answer");
+}
+inline absl::Status HungUp() { return absl::AbortedError("it hung up"); }
 
 }  // namespace polaris::internal
 

@@ -109,7 +109,7 @@ TEST(ClientFails, ItReachesStderrWithoutFloodingIt) {
 class DaemonEnds : public testing::TestWithParam<int> {};
 
 TEST_P(DaemonEnds, EveryCallInFlightGetsAnError) {
-  Daemon daemon;
+  Daemon daemon({"--session_grace=2s"});
   const Client client;
   const Device device = client.OpenDevice();
   const Buffer buffer = device.Malloc(64 * kMiB);
@@ -143,6 +143,14 @@ TEST_P(DaemonEnds, EveryCallInFlightGetsAnError) {
 
 INSTANTIATE_TEST_SUITE_P(BySignal, DaemonEnds,
                          testing::Values(SIGKILL, SIGTERM, SIGSTOP));
+
+TEST(DaemonStops, AnIdleClientLearnsWhyWithoutWaitingForItsLease) {
+  std::optional<Daemon> daemon(std::in_place);
+  const Client client({"", std::chrono::hours(1)});
+  daemon.reset();
+  EXPECT_THAT([&] { client.ListDevices(); },
+              ThrowsError(ErrorCode::kSessionLost, "the daemon is stopping"));
+}
 
 TEST(DaemonRestarts, OldContextsAreToldAndANewOneWorks) {
   std::optional<Daemon> daemon(std::in_place);

@@ -122,12 +122,10 @@ class LoopbackBaselines final : public Baselines {
     Address address{"", "127.0.0.1", 0};
     RETURN_IF_ERROR(Checked(ReceiveAll(
         socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
-    ASSIGN_OR_RETURN(
-        internal::Socket socket,
-        internal::Socket::Connect(address, absl::Now() + absl::Seconds(5)));
-    ASSIGN_OR_RETURN(channel_,
-                     internal::Channel::Create(std::move(socket), "localhost"));
-    echo_ = channel_->Open("Echo", "");
+    ASSIGN_OR_RETURN(const auto names, address.Resolve());
+    ASSIGN_OR_RETURN(const auto channel,
+                     internal::Channel::Create({address, names[0]}, {}));
+    echo_ = channel->Open("Echo", "", {});
     return absl::OkStatus();
   }
 
@@ -152,7 +150,6 @@ class LoopbackBaselines final : public Baselines {
  private:
   Child server_;
   const int socket_;
-  std::unique_ptr<internal::Channel> channel_;
   std::unique_ptr<internal::Stream> echo_;
 };
 

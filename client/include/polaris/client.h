@@ -306,11 +306,25 @@ struct ClientOptions {
   // How long the daemon keeps the session while this process is silent, as it
   // is under a debugger. If 0: $POLARIS_LEASE, or else the daemon's default.
   std::chrono::milliseconds lease{0};
+
+  // Paths of files, which are read again at each reconnection. An empty one is
+  // taken from $POLARIS_TOKEN_FILE, $POLARIS_TLS_CA and so on.
+  //
+  // A bearer token. Without TLS it is sent only to loopback or a Unix socket.
+  std::string token_file{};
+  // Turns TLS on: the PEM certificates that the daemon's must be signed by.
+  std::string tls_ca{};
+  // For mutual TLS, in PEM.
+  std::string tls_cert{};
+  std::string tls_key{};
 };
 
 // A session with a daemon. Copies share it. It ends when the last Client,
 // Device, Buffer and Queue of it are gone, or when the process exits. In a
 // forked child of a process that has connected, every call fails.
+//
+// When a connection breaks or stalls, calls wait while it is replaced, for as
+// long as the lease lasts, and each command still runs exactly once.
 class Client {
  public:
   // Fails within a few seconds if no daemon answers.
@@ -323,7 +337,8 @@ class Client {
   int device_count() const;
   // Asks the daemon only about a device that it has not listed yet.
   Device OpenDevice(int id = 0) const;
-  // Whether the session is known to be lost.
+  // Whether the session is known to be lost. It needs no round trip, but while
+  // a broken connection is being replaced, it waits for the outcome.
   bool lost() const;
 
  private:
