@@ -1,5 +1,6 @@
 // A Polaris program for lifetime_test.cc to run, stop and kill. It allocates
 // argv[2] bytes, then behaves as argv[1] says. It exits 0 if all went well.
+#include <openssl/crypto.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -92,6 +93,8 @@ int main(int argc, char** argv) {
   const size_t size = std::stoull(argv[2]);
   const bool closed_output = behaviour == "closed_output";
   if (closed_output) close(STDOUT_FILENO);
+  // As OpenSSL arranges itself, in a program that loads the library late.
+  if (behaviour == "openssl_cleanup") std::atexit(OPENSSL_cleanup);
   global.context = polaris_create_context(0);
   if (closed_output) Require(write(STDOUT_FILENO, "text", 4) == -1);
   Require(polaris_malloc(global.context, size, &global.block) == POLARIS_OK);
