@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -44,6 +45,12 @@ absl::StatusOr<CommandLine> CommandLine::Parse(
     }
   }
   return line;
+}
+
+absl::StatusOr<int> CommandLine::GetNumber(const std::string& name) const {
+  int number = 0;
+  if (!Has(name) || absl::SimpleAtoi(Get(name), &number)) return number;
+  return Invalid("--", name, ": ", Quoted(Get(name)), " is not a number");
 }
 
 }  // namespace polaris::cli

@@ -33,6 +33,9 @@ struct CommandLine {
     return Has(name) ? options.at(name) : "";
   }
 
+  // 0 if it was not given.
+  absl::StatusOr<int> GetNumber(const std::string& name) const;
+
   std::map<std::string, std::string> options;
   std::vector<std::string> operands;
 };

@@ -21,7 +21,7 @@ struct Command {
   absl::StatusOr<int> (*run)(const CommandLine&);
 };
 
-extern const Command kBench, kDevices, kInspect, kLaunch, kRun;
+extern const Command kBench, kDevices, kFault, kInspect, kLaunch, kRun;
 
 }  // namespace polaris::cli
 

@@ -44,7 +44,10 @@ Json ToJson(const KernelInfo& kernel) {
   return {{"name", kernel.name},
           {"parameters", parameters},
           {"compute_units", kernel.compute_units},
-          {"has_size_rule", kernel.has_size_rule}};
+          {"has_size_rule", kernel.has_size_rule},
+          {"xclbin", kernel.xclbin},
+          {"free_running", kernel.free_running},
+          {"stateful", kernel.stateful}};
 }
 
 Json ToJson(const DeviceInfo& device) {
@@ -64,6 +67,10 @@ Json ToJson(const DeviceInfo& device) {
           {"platform", device.platform},
           {"server", device.server},
           {"server_version", device.server_version},
+          {"problem", device.problem},
+          {"loaded_xclbin", device.loaded_xclbin},
+          {"saved_bytes", device.saved_bytes},
+          {"hung_compute_units", device.hung_compute_units},
           {"banks", banks},
           {"kernels", kernels}};
 }
@@ -75,21 +82,36 @@ void PrintLine(const std::string& line) {
 void Print(const DeviceInfo& device) {
   PrintLine(absl::StrFormat("Device %d: %s, platform %s, at %s", device.id,
                             device.name, device.platform, device.server));
+  if (!device.problem.empty()) PrintLine("  Not working: " + device.problem);
+  PrintLine("  Loaded xclbin: " +
+            (device.loaded_xclbin.empty() ? "none" : device.loaded_xclbin));
+  if (!device.hung_compute_units.empty()) {
+    PrintLine("  Hung compute units: " +
+              absl::StrJoin(device.hung_compute_units, ", "));
+  }
+  if (device.saved_bytes > 0) {
+    PrintLine("  Saved on the host: " + FormatByteSize(device.saved_bytes));
+  }
   PrintLine(absl::StrFormat("  %-18s %10s %10s", "BANK", "SIZE", "FREE"));
   for (const BankInfo& bank : device.banks) {
     PrintLine(absl::StrFormat("  %-18s %10s %10s", bank.tag,
                               FormatByteSize(bank.size),
                               FormatByteSize(bank.size - bank.used)));
   }
-  PrintLine(absl::StrFormat("  %-18s %5s  %s", "KERNEL", "UNITS", "ARGUMENTS"));
+  PrintLine(absl::StrFormat("  %-18s %-12s %5s  %s", "KERNEL", "XCLBIN",
+                            "UNITS", "ARGUMENTS"));
   for (const KernelInfo& kernel : device.kernels) {
     PrintLine(absl::StrFormat(
-        "  %-18s %5d  %s%s", kernel.name, kernel.compute_units.size(),
+        "  %-18s %-12s %5d  %s%s%s", kernel.name, kernel.xclbin,
+        kernel.compute_units.size(),
         absl::StrJoin(kernel.parameters, ", ",
                       [](std::string* out, const ParameterInfo& each) {
                         absl::StrAppend(out, each.type, " ", each.name);
                       }),
-        kernel.has_size_rule ? "" : " (no size rule)"));
+        kernel.free_running    ? " (free-running)"
+        : kernel.has_size_rule ? ""
+                               : " (no size rule)",
+        kernel.stateful ? " (stateful)" : ""));
   }
 }
 
@@ -99,6 +121,7 @@ absl::StatusOr<int> Devices(const CommandLine& line) {
   }
   const std::vector<DeviceInfo> devices = Client().ListDevices();
   if (!line.Has("json")) {
+    if (devices.empty()) PrintLine("The daemon has no devices.");
     for (const DeviceInfo& device : devices) Print(device);
     return 0;
   }

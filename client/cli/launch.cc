@@ -17,7 +17,10 @@
 namespace polaris::cli {
 namespace {
 
-constexpr Option kOptions[] = {{"device", "ID", "The device to run on (0)."}};
+constexpr Option kOptions[] = {
+    {"device", "ID", "The device to run on (0)."},
+    {"xclbin", "NAME", "The xclbin, if several hold the kernel."},
+    {"compute_units", "A,B", "Those that may run it (any)."}};
 
 // One argument of the command line: a value, or a file.
 struct Operand {
@@ -86,14 +89,17 @@ absl::StatusOr<Operand> ParseOperand(const std::string& word) {
 
 // Mistakes that are plain before any data moves. The daemon checks the rest.
 absl::Status CheckEarly(const DeviceInfo& device, const std::string& name,
+                        const std::string& xclbin,
                         const std::vector<Operand>& operands) {
-  const auto kernel =
-      std::find_if(device.kernels.begin(), device.kernels.end(),
-                   [&](const KernelInfo& each) { return each.name == name; });
-  if (kernel == device.kernels.end()) {
-    return Invalid(device.name, " has no kernel ", Quoted(name),
-                   "; `polarisctl devices` lists its kernels");
+  const KernelInfo* kernel = nullptr;
+  for (const KernelInfo& each : device.kernels) {
+    if (each.name != name || (!xclbin.empty() && each.xclbin != xclbin))
+      continue;
+    // Which of several is meant is for the daemon to say.
+    if (kernel != nullptr) return absl::OkStatus();
+    kernel = &each;
   }
+  if (kernel == nullptr) return absl::OkStatus();
   if (kernel->parameters.size() != operands.size()) {
     return Invalid(name, " takes ", kernel->parameters.size(),
                    " arguments, not ", operands.size(),
@@ -113,10 +119,11 @@ absl::StatusOr<int> Launch(const CommandLine& line) {
   if (line.operands.empty()) {
     return Invalid("name a kernel; see `polarisctl launch --help`");
   }
-  int id = 0;
-  if (line.Has("device") && !absl::SimpleAtoi(line.Get("device"), &id)) {
-    return Invalid("--device: ", Quoted(line.Get("device")),
-                   " is not a number");
+  ASSIGN_OR_RETURN(const int id, line.GetNumber("device"));
+  KernelOptions options{line.Get("xclbin"), {}};
+  for (const absl::string_view unit :
+       absl::StrSplit(line.Get("compute_units"), ',', absl::SkipWhitespace())) {
+    options.compute_units.emplace_back(absl::StripAsciiWhitespace(unit));
   }
   const std::string& kernel = line.operands[0];
   std::vector<Operand> operands;
@@ -127,17 +134,20 @@ absl::StatusOr<int> Launch(const CommandLine& line) {
   }
 
   const Device device = Client().OpenDevice(id);
-  RETURN_IF_ERROR(CheckEarly(device.info(), kernel, operands));
+  RETURN_IF_ERROR(CheckEarly(device.info(), kernel, options.xclbin, operands));
   std::vector<Argument> arguments;
   for (Operand& operand : operands) {
-    if (!operand.value) operand.buffer = device.Malloc(operand.size);
+    if (!operand.value) {
+      operand.buffer = device.MallocFor(
+          operand.size, kernel, static_cast<int>(arguments.size()), options);
+    }
     arguments.push_back(operand.value.value_or(operand.buffer));
   }
   Queue queue = device.CreateQueue();
   for (const Operand& each : operands) {
     if (each.sent) RETURN_IF_ERROR(SendFile(queue, each.path, each.buffer));
   }
-  queue.Run(kernel, arguments);
+  queue.Run(kernel, arguments, options);
   for (const Operand& each : operands) {
     if (!each.received) continue;
     RETURN_IF_ERROR(ReceiveFile(queue, each.buffer, each.path));

@@ -15,8 +15,8 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
-const Command* const kCommands[] = {&kRun, &kDevices, &kInspect, &kLaunch,
-                                    &kBench};
+const Command* const kCommands[] = {&kRun,    &kDevices, &kInspect,
+                                    &kLaunch, &kFault,   &kBench};
 
 int Complain(absl::string_view message, int status) {
   absl::FPrintF(stderr, "polarisctl: %s\n", Printable(message));

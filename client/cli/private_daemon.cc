@@ -44,6 +44,13 @@ std::filesystem::path ProgramFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
 
+void ForgetCredentials() {
+  for (const char* name : {"POLARIS_TOKEN_FILE", "POLARIS_TLS_CA",
+                           "POLARIS_TLS_CERT", "POLARIS_TLS_KEY"}) {
+    unsetenv(name);
+  }
+}
+
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const std::vector<std::string>& flags,
     const std::filesystem::path& program) {

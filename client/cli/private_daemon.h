@@ -14,6 +14,10 @@ namespace polaris::cli {
 // The folder that holds this program: the package's bin/.
 std::filesystem::path ProgramFolder();
 
+// Takes out of the environment the token and the TLS files, which are meant for
+// another daemon than a private one.
+void ForgetCredentials();
+
 // A polarisd with an emulated device, which lives as long as this object.
 class PrivateDaemon {
  public:

@@ -15,6 +15,10 @@ constexpr Option kOptions[] = {
     {"emulated_memory", "SIZE", "The private device's memory (8GiB)."},
     {"emulated_banks", "N", "Into how many banks it is split (1)."},
     {"emulated_devices", "N", "How many such devices there are (1)."},
+    {"xclbin_dir", "FOLDER", "The xclbins that it serves."},
+    {"launch_timeout", "TIME", "How long a kernel may run (10m)."},
+    {"session_grace", "TIME",
+     "How long a silent program keeps its memory (10s)."},
 };
 
 void AppendToPath(const char* variable, const std::string& folder) {
@@ -69,6 +73,7 @@ absl::StatusOr<int> Run(const CommandLine& line) {
   }
   ASSIGN_OR_RETURN(auto daemon, PrivateDaemon::Start(flags));
   setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
+  ForgetCredentials();
   ASSIGN_OR_RETURN(const int status, Supervise(line.operands));
   daemon.reset();
   // A shell stops its script at Ctrl-C only if the command dies of it.

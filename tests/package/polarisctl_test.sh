@@ -22,6 +22,8 @@ expect 0 "emulated:0" env PATH=/usr/bin:/bin "$prefix/bin/polarisctl" run -- pol
 expect 5 "" polarisctl run -- bash -c 'trap "exit 5" TERM; kill -TERM $PPID; while sleep 0.1; do :; done'
 folder=$(polarisctl run -- sh -c 'folder=$(dirname "${POLARIS_SERVER#unix:}"); stat -c %a "$folder" >mode; echo "$folder"')
 [[ $(cat mode) == 700 && ! -e $folder ]] || fail "the private daemon's folder was open to others, or left behind"
+expect 0 "emulated:0" env POLARIS_TLS_CA=absent POLARIS_TOKEN_FILE=absent polarisctl run -- polarisctl devices
+expect 1 "--launch_timeout" polarisctl run --launch_timeout=soon -- true
 
 # devices
 polarisctl run --emulated_memory 1G --emulated_banks=4 --emulated_devices=2 -- polarisctl devices --json >devices.json
@@ -58,6 +60,9 @@ expect 1 "No space left" "${add[@]}" in:b.bin out:/dev/full:16KiB 1
 expect 1 "expected out:FILE:SIZE" "${add[@]}" in:b.bin out:c.bin 1
 expect 1 "only reads argument 1" "${add[@]}" out:c.bin:16KiB in:b.bin 1
 expect 1 'no kernel "\x1b[2J"' polarisctl launch $'\e[2J'
+expect 1 '"absent"' "${add[@]}" in:b.bin out:c.bin:16KiB 1 --xclbin=absent
+expect 1 '"absent"' env POLARIS_XCLBIN=absent "${add[@]}" in:b.bin out:c.bin:16KiB 1
+expect 1 '"absent"' "${add[@]}" in:b.bin out:c.bin:16KiB 1 --compute_units=' absent,'
 cmp c.bin sums.bin
 [[ ! -e new.bin ]] || fail "a failed launch made its output file"
 
@@ -73,6 +78,17 @@ cmp c.bin sums.bin
 slowly='polarisctl launch krnl_fill out:/dev/stdout:8MiB 0 8388608 7 | { read -rn 1; sleep 0.5; cat >/dev/null; }'
 expect 0 "% of 8 MiB" env SHELL=/bin/bash script --quiet --return --command "$slowly" /dev/null
 [[ -z $(bash -c "$slowly" 2>&1) ]] || fail "a progress bar went to a pipe"
+
+# fault
+unset POLARIS_SERVER
+expect 1 "name one fault" polarisctl fault melt
+expect 1 '--at_launch: "x" is not a number' polarisctl fault hang --at_launch=x
+expect 0 "Hung compute units: krnl_fill" polarisctl run --launch_timeout=200ms -- sh -c '
+  polarisctl fault HANG --at_launch=2 &&
+  polarisctl launch krnl_fill out:/dev/null:4 0 4 7 &&
+  ! polarisctl launch krnl_fill out:/dev/null:4 0 4 7 &&
+  polarisctl devices'
+expect 0 "Not working: " polarisctl run -- sh -c 'polarisctl fault unplug && polarisctl devices'
 
 # bench
 expect 0 "Launch on 256 integers" polarisctl bench --quick

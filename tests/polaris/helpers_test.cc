@@ -135,6 +135,37 @@ TEST_F(HelpersTest, MappedMemoryStaysCoherentThroughRandomUse) {
   Mapped::free(mapped);
 }
 
+TEST_F(HelpersTest, LostDataIsNeverReadAsOldBytesOrZeros) {
+  float* mapped = Mapped::create(1);
+  float* device = allocate1DArrayDevice(1);
+  *mapped = 1;
+  ASSERT_DONE(polaris_activation(context_, POLARIS_NO_ACTIVATION, 1, 2, mapped,
+                                 0, device));
+  Client().OpenDevice().InjectFault(Fault::kReset);
+
+  float host = 7;
+  for (int twice = 0; twice < 2; ++twice) {
+    for (float* lost : {device, mapped}) {
+      EXPECT_EQ(
+          polaris_memcpy(context_, POLARIS_DEVICE_TO_HOST, &host, lost, 4),
+          POLARIS_ERR_RUNTIME);
+      EXPECT_EQ(polaris_activation(context_, POLARIS_NO_ACTIVATION, 1, 2, lost,
+                                   0, lost),
+                POLARIS_ERR_RUNTIME);
+    }
+    EXPECT_THAT(
+        [&] {
+          alloc_copy(Mapped(), DefaultAllocator<float>(), mapped, mapped + 1,
+                     &host);
+        },
+        ThrowsError(ErrorCode::kDataLost, ""));
+  }
+  EXPECT_EQ(host, 7);
+  EXPECT_EQ(*mapped, 1);
+  Mapped::free(mapped);
+  free1DArrayDevice(device);
+}
+
 TEST_F(HelpersTest, ALaunchOnMappedMemoryKeepsOtherThreadsWrites) {
   constexpr int kRounds = 200;
   int* mapped = MappedHostAllocator<int>::create(4);

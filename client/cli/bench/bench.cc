@@ -160,6 +160,7 @@ absl::StatusOr<int> Bench(const CommandLine& line) {
     return Invalid("unexpected argument ", Quoted(line.operands[0]));
   }
   const Plan& plan = line.Has("quick") ? kQuick : kFull;
+  ForgetCredentials();
   ASSIGN_OR_RETURN(const auto daemon,
                    PrivateDaemon::Start({"--listen=127.0.0.1:0"}));
   ASSIGN_OR_RETURN(const auto baselines, Baselines::Start(plan.bulk_size));
