@@ -15,7 +15,8 @@ def bazel(*arguments: str) -> str:
 def main() -> None:
     output_base = bazel("info", "output_base")
     graph = json.loads(bazel("aquery", "--noshow_progress", "--output=jsonproto", 'mnemonic("CppCompile", //...)'))
-    entries = []
+    # clang-tidy would check a file once for each entry.
+    entries = {}
     for action in graph["actions"]:
         arguments = [
             f"{output_base}/{each}" if each.startswith("external/") else each
@@ -23,8 +24,8 @@ def main() -> None:
             if each not in GCC_ONLY
         ]
         source = arguments[arguments.index("-c") + 1]
-        entries.append({"directory": str(Path.cwd()), "file": source, "arguments": arguments})
-    Path("compile_commands.json").write_text(json.dumps(entries, indent=1))
+        entries[source] = {"directory": str(Path.cwd()), "file": source, "arguments": arguments}
+    Path("compile_commands.json").write_text(json.dumps(list(entries.values()), indent=1))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ build_packages=(
   libxrt-dev nlohmann-json3-dev pkgconf protobuf-compiler protobuf-compiler-grpc uuid-dev
 )
 test_packages=(bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make openssl python3-grpcio python3-protobuf)
-lint_packages=(clang-format clang-tidy git jq mypy shellcheck)
+lint_packages=(clang-format git jq mypy shellcheck)
 fuzz_packages=(clang libclang-rt-dev lld llvm)
 
 # Installs those of the named packages that are missing.
