@@ -17,7 +17,7 @@ namespace {
 
 // Every close() and poll() of the program asks this, in signal handlers and
 // forked children too. Linux's default limit on descriptors is its size.
-constinit std::array<std::atomic<bool>, 1 << 20> is_client{};
+std::array<bool, 1 << 20> is_client;
 
 bool InTable(int descriptor) {
   return descriptor >= 0 && static_cast<size_t>(descriptor) < is_client.size();
@@ -68,12 +68,13 @@ int OpenClient(const char* folder, int card) {
   }
   std::lock_guard lock(TheDriver().clients_mutex);
   TheDriver().clients[descriptor] = std::move(client);
-  is_client[descriptor] = true;
+  std::atomic_ref(is_client[descriptor]).store(true);
   return descriptor;
 }
 
 std::shared_ptr<Client> FindClient(int descriptor) {
-  if (!InTable(descriptor) || !is_client[descriptor]) return nullptr;
+  if (!InTable(descriptor) || !std::atomic_ref(is_client[descriptor]))
+    return nullptr;
   std::lock_guard lock(TheDriver().clients_mutex);
   const auto found = TheDriver().clients.find(descriptor);
   return found == TheDriver().clients.end() ? nullptr : found->second;
@@ -84,7 +85,7 @@ void ForgetClient(int descriptor) {
   const std::shared_ptr<Client> client = FindClient(descriptor);
   if (client == nullptr) return;
   std::lock_guard lock(TheDriver().clients_mutex);
-  is_client[descriptor] = false;
+  std::atomic_ref(is_client[descriptor]).store(false);
   TheDriver().clients.erase(descriptor);
 }
 
