@@ -129,10 +129,13 @@ TEST_F(Routes, AFillInsideDoneDoesNotWaitForItself) {
   Open(Usual());
   const auto memory = Allocate(kLarge);
   std::promise<absl::Status> filled;
+  std::future<absl::Status> result = filled.get_future();
   device_->Start(
       {IndexOf(xclbin_->metadata, "increment"), 0, {{memory, 0, {}}}},
-      [&](const absl::Status&) { filled.set_value(memory->Wipe()); });
-  EXPECT_THAT(filled.get_future().get(), IsOk());
+      [&, filled = std::move(filled)](const absl::Status&) mutable {
+        filled.set_value(memory->Wipe());
+      });
+  EXPECT_THAT(result.get(), IsOk());
 }
 
 using Launches = CardTest;
@@ -223,7 +226,7 @@ TEST_F(Loading, UnitsAreFoundWhereEachXclbinHasThem) {
   Open(Usual());
   for (size_t i = 0; i < 10; ++i) {
     xclbin::Metadata xclbin = With({"gated", "record", "increment"});
-    std::ranges::rotate(xclbin.kernels, xclbin.kernels.begin() + i % 3);
+    std::swap(xclbin.kernels[i % 3], xclbin.kernels[2]);
     // More xclbins than the back end keeps handles for.
     xclbin.uuid = {static_cast<uint8_t>(1 + i)};
     ASSERT_THAT(Load(xclbin), IsOk());
