@@ -43,17 +43,18 @@ Plan RandomPlan(Random& random) {
   plan.at = random.Between(
       0, random.OneIn(8) ? 2048 : 16 * kKiB << random.Between(0, 9));
   const uint64_t choice = random.Between(0, 99);
-  if (choice < 60) {
+  if (choice < 70) {
     plan.mishap = Plan::kCut;
-  } else if (choice < 80) {
+  } else if (choice < 90) {
     plan = {Plan::kLate, Plan::kToDaemon, plan.at,
             milliseconds(random.Skewed(500))};
-  } else if (choice < 90) {
+  } else if (choice < 95) {
     plan.mishap = Plan::kDelay;
     plan.pause = milliseconds(random.Skewed(6000));
   } else {
     plan.mishap = Plan::kStall;
   }
+  plan.in_burst = random.Between(8, random.OneIn(4) ? 120 : 40);
   return plan;
 }
 
@@ -190,7 +191,7 @@ TEST(Chaos, NoByteIsWrongNothingRunsTwiceAndNothingLeaks) {
   const auto duration = absl::ToChronoMilliseconds(
       ParseDuration(Setting("CHAOS_DURATION", "8s")).value());
   const int clients = std::stoi(Setting("CHAOS_CLIENTS", "8"));
-  const int least_cuts = std::stoi(Setting("CHAOS_CUTS", "40"));
+  const int least_cuts = std::stoi(Setting("CHAOS_CUTS", "100"));
   const uint64_t seed = std::stoull(Setting("CHAOS_SEED", "1"));
   // So that the load is the same with any number of clients.
   const int pause = 4000 * clients;

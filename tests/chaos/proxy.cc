@@ -84,7 +84,7 @@ class Proxy::Passage {
   void Carry(Plan::Direction direction, int from, int to) {
     std::vector<char> buffer(plan_.burst);
     bool armed = plan_.mishap != Plan::kNone && plan_.direction == direction;
-    for (uint64_t carried = 0;;) {
+    for (uint64_t carried = 0, bursts = 1;; ++bursts) {
       const ssize_t size =
           TEMP_FAILURE_RETRY(recv(from, buffer.data(), buffer.size(), 0));
       if (size <= 0) break;
@@ -94,10 +94,15 @@ class Proxy::Passage {
           direction == Plan::kToDaemon) {
         ++proxy_.turns_;
       }
-      if (armed && carried + size > plan_.at && !proxy_.calm_) {
+      if (bursts == 2 * plan_.in_burst && plan_.mishap == Plan::kDelay &&
+          !proxy_.calm_)
+        Cut();
+      const bool far_enough = carried + size > plan_.at;
+      if (armed && (far_enough || bursts == plan_.in_burst) && !proxy_.calm_) {
+        const size_t before = far_enough ? plan_.at - carried : plan_.at % size;
         armed = false;
-        Send(to, bytes.substr(0, plan_.at - carried));
-        bytes.remove_prefix(plan_.at - carried);
+        Send(to, bytes.substr(0, before));
+        bytes.remove_prefix(before);
         Strike();
       }
       carried += size;

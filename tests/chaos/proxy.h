@@ -40,6 +40,11 @@ struct Plan {
   // `latency`.
   std::chrono::milliseconds latency{0};
   size_t burst = 1 << 16;
+  // If not 0, it strikes within this burst at the latest, counting from 1. By
+  // bytes alone, it would hardly ever meet a small message. A delayed
+  // connection is then cut after as many again, so that none stays healthy for
+  // good.
+  uint64_t in_burst = 0;
 };
 
 // A TCP proxy on loopback that mistreats its connections. Thread-safe.
