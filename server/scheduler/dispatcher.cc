@@ -123,10 +123,8 @@ bool Dispatcher::Advance(Instant now, Work& work) {
 void Dispatcher::Assign(Instant now, Work& work) {
   // New launches would keep the room from one that waits for it. But kernels
   // that are joined by streams may not end without them.
-  if (!xclbin_ ||
-      (residency_.program().lessee == 0 && AnyUnit([](const Unit& unit) {
-         return unit.state == State::kBlocked;
-       }))) {
+  if (!xclbin_ || (residency_.program().lessee == 0 &&
+                   AnyUnit([](const Unit& unit) { return unit.needs_room; }))) {
     return;
   }
   for (size_t next = 0;;) {
@@ -252,6 +250,7 @@ void Dispatcher::Place(Unit& unit, Work& work) const {
 
 void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
                         Refused& refused) {
+  unit.needs_room = false;
   if (outcome.pins.ok()) {
     unit.pins = *std::move(outcome.pins);
     unit.state = State::kPlaced;
@@ -269,6 +268,7 @@ void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
   if (may_change && own) return Requeue(unit, now);
   if (may_change && absl::IsResourceExhausted(failure)) {
     unit.state = State::kBlocked;
+    unit.needs_room = true;
     return;
   }
   absl::Status why =
@@ -334,6 +334,7 @@ void Dispatcher::Charge(Unit& unit, const Owner& owner, Instant now) {
 Job Dispatcher::Vacate(Unit& unit, Instant now) {
   Charge(unit, unit.job->owner, now);
   unit.pins = {};
+  unit.needs_room = false;
   unit.state = State::kIdle;
   ++endings_;
   return *std::exchange(unit.job, std::nullopt);

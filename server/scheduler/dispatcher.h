@@ -40,6 +40,8 @@ class Dispatcher {
     Instant started;
     // How many launches had ended when placing began.
     uint64_t endings_seen = 0;
+    // It is blocked, or trying again.
+    bool needs_room = false;
     std::optional<Owner> kept_for;
     Instant kept_until;
   };

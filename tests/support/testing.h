@@ -16,6 +16,13 @@
 
 namespace polaris {
 
+// Long loops are divided by this, since a sanitizer makes each round slow.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr int kSlowdown = 5;
+#else
+inline constexpr int kSlowdown = 1;
+#endif
+
 inline const absl::Status& StatusIn(const absl::Status& status) {
   return status;
 }
