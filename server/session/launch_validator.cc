@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "server/session/limits.h"
 #include "server/session/scalar.h"
 
 namespace polaris::server {
@@ -132,6 +133,10 @@ absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
 
 absl::StatusOr<CheckedLaunch> ValidateLaunch(
     const v1::RunKernelRequest& request, Card& card, const Scope& scope) {
+  if (request.arguments_size() > limits::kKernelArguments) {
+    return Exhausted("past the limit of ", limits::kKernelArguments,
+                     " kernel arguments");
+  }
   ASSIGN_OR_RETURN(CheckedLaunch launch, FindKernel(request, card, scope));
   const absl::Status status = AddArguments(request, card, scope, launch);
   if (!status.ok()) return Prefixed(status, request.kernel(), ": ");

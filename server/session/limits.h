@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "xclbin/limits.h"
 
 namespace polaris::limits {
 
@@ -29,6 +30,7 @@ inline constexpr uint64_t kMessageBytes = 8 * kMiB;
 inline constexpr uint64_t kBatchBytes = 2 * kMiB;
 inline constexpr uint64_t kRequestBytes = 64 * kKiB;
 inline constexpr uint64_t kInlineBytes = 256 * kKiB;
+inline constexpr int kKernelArguments = xclbin::kMaxArguments;
 inline constexpr int kWaitFor = 64;
 
 }  // namespace polaris::limits

@@ -1,4 +1,5 @@
 #include "absl/strings/str_join.h"
+#include "server/session/device_list.h"
 #include "server/session/session_fixture.h"
 
 namespace polaris::server {
@@ -84,6 +85,9 @@ TEST_F(LaunchTest, TheSizeRuleAndTheCountAreEnforced) {
   EXPECT_THAT(add("null {}", "int_value: 1"), IsInvalid("not null"));
   EXPECT_THAT(Launch("krnl_arrayAdd", {At(out_)}),
               IsInvalid("takes 4 arguments"));
+  EXPECT_THAT(
+      Launch("krnl_arrayAdd", std::vector<std::string>(1025, "null {}")),
+      IsExhausted("limit of 1024 kernel arguments"));
 }
 
 TEST_F(LaunchTest, AMissingKernelOrDeviceOrBankIsNamed) {
@@ -91,6 +95,28 @@ TEST_F(LaunchTest, AMissingKernelOrDeviceOrBankIsNamed) {
               Fails(absl::StatusCode::kUnimplemented, R"(kernel "no\nsuch")"));
   EXPECT_THAT(Do(Text("malloc { device: 2 }")), IsInvalid("no device 2"));
   EXPECT_THAT(Do(Text("malloc { bank: 2 }")), IsInvalid("no bank 2"));
+}
+
+TEST_F(LaunchTest, TheTenantsQuotaCountsAllDevicesAndFollowsItsSettings) {
+  tenant_->Update({.memory = 3 * kMiB});
+  const uint64_t other = Malloc(2 * kMiB, "device: 1");
+  EXPECT_THAT(Do(Text("malloc { size: 100000 }")),
+              IsExhausted("3145728 bytes of device memory for tenant test"));
+  ASSERT_THAT(Do(Text("free { handle: $0 }", other)), IsOk());
+  EXPECT_THAT(Do(Text("malloc { size: 100000 }")), IsOk());
+}
+
+TEST_F(LaunchTest, ATenantSeesAndRunsOnlyItsOwnXclbins) {
+  tenant_->Update({.xclbins = {"other"}});
+  EXPECT_THAT(Launch("gated", {At(out_)}),
+              Fails(absl::StatusCode::kUnimplemented, "no kernel"));
+  EXPECT_THAT(Do(Text("run_kernel { kernel: 'gated' xclbin: 'test' }")),
+              Fails(absl::StatusCode::kPermissionDenied, "to this tenant"));
+  const v1::Device device = ListDevices(*cards_, *tenant_).devices(0);
+  EXPECT_EQ(device.kernels_size(), 0);
+  EXPECT_EQ(device.loaded_xclbin(), "");
+  tenant_->Update({.xclbins = {"other", "test"}});
+  EXPECT_THAT(Launch("gated", {At(out_)}), IsOk());
 }
 
 TEST_F(LaunchTest, ABufferOnAnotherDeviceIsRefused) {
