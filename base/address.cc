@@ -34,7 +34,7 @@ void AddOnce(std::vector<SocketName>& names, const void* name, socklen_t size) {
 
 absl::StatusOr<Address> Address::Parse(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
-  const absl::Status malformed =
+  absl::Status malformed =
       Invalid(Quoted(text), " is not an address; write HOST:PORT or unix:PATH");
   Address address;
   if (absl::StartsWithIgnoreCase(text, "unix:")) {

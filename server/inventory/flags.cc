@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "server/device/emulated/builtin_kernels.h"
 #include "server/device/emulated/emulated_device.h"
+#include "server/device/xrt/xrt_device.h"
 #include "server/inventory/inventory.h"
 
 ABSL_FLAG(std::string, device, "",
@@ -86,6 +87,33 @@ absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
   return memory * count;
 }
 
+absl::StatusOr<uint64_t> ServeCards(const std::string& which,
+                                    Inventory::Options& options) {
+  options.open = [](const std::string& bdf) {
+    return xrt_backend::OpenCard(bdf);
+  };
+  options.find = xrt_backend::FindCards;
+  if (which != "xrt") {
+    std::vector<std::string> names;
+    for (const absl::string_view item :
+         absl::StrSplit(which, ',', absl::SkipWhitespace())) {
+      const absl::StatusOr<std::string> bdf = xrt_backend::ParseBdf(item);
+      if (!bdf.ok()) {
+        return Invalid("--device: ", Quoted(item),
+                       " is not `emulated`, `xrt` or a BDF such as "
+                       "0000:3b:00.1");
+      }
+      if (!absl::c_linear_search(names, *bdf)) names.push_back(*bdf);
+    }
+    if (names.empty() || names.size() > Cards::kMost) {
+      return Invalid("--device: list 1 to ", Cards::kMost, " cards");
+    }
+    options.find = [names] { return names; };
+  }
+  // A buffer that is being moved is there twice.
+  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Inventory>> Inventory::FromFlags() {
@@ -97,9 +125,9 @@ absl::StatusOr<std::unique_ptr<Inventory>> Inventory::FromFlags() {
   options.xclbin_folder = absl::GetFlag(FLAGS_xclbin_dir);
   ASSIGN_OR_RETURN(options.card.scheduler.time_limit,
                    ParseFlag(FLAGS_launch_timeout, ParseTimeLimit));
-  if (device != "emulated")
-    return Invalid("--device: this release drives no cards");
-  ASSIGN_OR_RETURN(uint64_t host_memory, ServeEmulated(options));
+  ASSIGN_OR_RETURN(uint64_t host_memory, device == "emulated"
+                                             ? ServeEmulated(options)
+                                             : ServeCards(device, options));
   if (!absl::GetFlag(FLAGS_host_memory).empty()) {
     ASSIGN_OR_RETURN(host_memory, ParseFlag(FLAGS_host_memory, ParseByteSize));
   }

@@ -134,7 +134,7 @@ TEST_F(PlacerTest, BuffersKeepTheirBytesWhileTheyAreWrittenAndMoved) {
       EXPECT_EQ(Read(heap_->Allocate(3).value()), std::string(3, '\0'));
     }
   });
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < 60 / kSlowdown; ++i) {
     if (random_.OneIn(10)) Load(emulated::Describe({}, 2, kBank));
     const Held& held = all[random_.Between(0, all.size() - 1)];
     EXPECT_THAT(Place({Wants(held, random_.Between(1, 2))}), IsOk());

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "polaris.h"
+#include "tests/backends/rig.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
@@ -91,7 +92,8 @@ class PolarisFixture : public testing::Test {
     return {context_, values, random_.Between(1, 20)};
   }
 
-  const Daemon daemon_{{"--emulated_devices=2"}};
+  Rig rig_{ChosenBackend(), /*devices=*/2};
+  const Daemon daemon_{rig_.WithBuiltins().Flags()};
   PolarisContext* const context_ = polaris_create_context(0);
   Random random_;
 };

@@ -1,7 +1,9 @@
 // Random memory operations through a real daemon, against arrays of bytes.
+// Launches among them move buffers between banks, and reprogram the devices.
 #include <algorithm>
 
 #include "base/rect.h"
+#include "tests/backends/rig.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
@@ -22,7 +24,7 @@ class Model {
 
   void Step() {
     Slot& slot = Pick();
-    switch (random_.Between(0, 8)) {
+    switch (random_.Between(0, 9)) {
       case 0:
         Compare(slot);
         return Reallocate(slot);
@@ -34,6 +36,8 @@ class Model {
       case 4:
       case 5:
         return Read(slot);
+      case 6:
+        return Launch(slot);
       default:
         return Copy(slot, random_.OneIn(2) ? slot : Pick());
     }
@@ -45,6 +49,7 @@ class Model {
 
  private:
   struct Slot {
+    int device = 0;
     Buffer buffer;
     std::string bytes;
   };
@@ -58,8 +63,24 @@ class Model {
   void Reallocate(Slot& slot) {
     slot.bytes.assign(random_.OneIn(4) ? kLargest : random_.Skewed(kLargest),
                       '\0');
-    slot.buffer = client_.OpenDevice(static_cast<int>(random_.Between(0, 1)))
-                      .Malloc(slot.bytes.size());
+    slot.device = static_cast<int>(random_.Between(0, 1));
+    slot.buffer = client_.OpenDevice(slot.device).Malloc(slot.bytes.size());
+  }
+
+  // Doubles some of its words.
+  void Launch(Slot& slot) {
+    if (random_.OneIn(10)) xclbin_ = random_.OneIn(2) ? "builtin" : "small";
+    const uint64_t words = slot.bytes.size() / 4;
+    const uint64_t first = random_.Skewed(words);
+    const uint64_t count = random_.Skewed(words - first);
+    const Location at = slot.buffer.At(4 * first);
+    client_.OpenDevice(slot.device)
+        .CreateQueue()
+        .Run("krnl_arrayAdd", {at, at, at, count},
+             {xclbin_,
+              {random_.OneIn(2) ? "krnl_arrayAdd_1" : "krnl_arrayAdd_2"}});
+    auto* values = reinterpret_cast<uint32_t*>(slot.bytes.data()) + first;
+    for (uint64_t i = 0; i < count; ++i) values[i] *= 2;
   }
 
   // A shape that fits in `room` bytes.
@@ -165,19 +186,26 @@ class Model {
   const Client& client_;
   Random random_;
   Queue queue_;
+  std::string xclbin_ = "builtin";
   std::array<Slot, 6> slots_;
 };
 
 TEST(MemoryModel, ConcurrentQueuesOnTwoDevicesAgreeWithArraysOfBytes) {
-  const Daemon daemon({"--emulated_devices=2", "--emulated_banks=2"});
+  Rig rig(ChosenBackend(), /*devices=*/2);
+  // Too small for all buffers, and with no fill or copy kernel.
+  xclbin::Metadata small = XclbinOf({"krnl_arrayAdd"}, 2, 12 * kMiB);
+  small.kernels[0].units[0].banks = {{0}, {0}, {0}, {}};
+  small.kernels[0].units[1].banks = {{1}, {1}, {1}, {}};
+  rig.Add("small", small);
+  const Daemon daemon(rig.WithBuiltins().Flags({"--emulated_banks=2"}));
   const Client client;
   {
     std::vector<std::jthread> threads;
     for (uint64_t seed = 1; seed <= 3; ++seed) {
       threads.emplace_back([&client, seed] {
         Model model(client, seed);
-        for (int step = 0; step < 1000 && !testing::Test::HasFailure();
-             ++step) {
+        for (int step = 0;
+             step < 1000 / kSlowdown && !testing::Test::HasFailure(); ++step) {
           SCOPED_TRACE(testing::Message()
                        << "seed " << seed << ", step " << step);
           model.Step();
