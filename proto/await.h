@@ -4,6 +4,7 @@
 #include <grpcpp/completion_queue.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace polaris {
@@ -13,15 +14,29 @@ namespace polaris {
 // once. It yields as it polls, so other work loses little.
 inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok) {
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point limit = Clock::now() + std::chrono::microseconds(100);
-  do {
+  constexpr auto kPollTime = std::chrono::microseconds(100);
+  // With no core to spare, a yield gives away a whole time slice, whereas a
+  // sleeper is woken at once. So a slow yield stops the polling for many times
+  // what it cost.
+  constexpr auto kSlowYield = std::chrono::milliseconds(1);
+  constexpr int kRestToCost = 50;
+  constexpr Clock::duration kLongestRest = std::chrono::seconds(1);
+  thread_local Clock::time_point rests_until;
+
+  Clock::time_point now = Clock::now();
+  for (const auto limit = now + kPollTime; now >= rests_until && now < limit;) {
     const auto found =
         queue.AsyncNext(tag, ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
     if (found != grpc::CompletionQueue::TIMEOUT) {
       return found == grpc::CompletionQueue::GOT_EVENT;
     }
+    const Clock::time_point before = Clock::now();
     sched_yield();
-  } while (Clock::now() < limit);
+    now = Clock::now();
+    if (now - before > kSlowYield) {
+      rests_until = now + std::min(kRestToCost * (now - before), kLongestRest);
+    }
+  }
   return queue.Next(tag, ok);
 }
 
