@@ -206,8 +206,7 @@ Device Client::OpenDevice(int id) const {
     devices = ValueOrThrow(connection_->ListDevices());
   }
   if (id < 0 || id >= std::ssize(*devices)) {
-    ThrowIfFailed(Invalid("there is no device ", id, "; the daemon has ",
-                          devices->size()));
+    ThrowIfFailed(connection_->NoSuchDevice(id));
   }
   Device device;
   device.connection_ = connection_;

@@ -119,9 +119,11 @@ absl::StatusOr<int> Devices(const CommandLine& line) {
   if (!line.operands.empty()) {
     return Invalid("unexpected argument ", Quoted(line.operands[0]));
   }
-  const std::vector<DeviceInfo> devices = Client().ListDevices();
+  const Client client;
+  const std::vector<DeviceInfo> devices = client.ListDevices();
   if (!line.Has("json")) {
-    if (devices.empty()) PrintLine("The daemon has no devices.");
+    // This fails, and says why there is none.
+    if (devices.empty()) Print(client.OpenDevice().info());
     for (const DeviceInfo& device : devices) Print(device);
     return 0;
   }

@@ -73,7 +73,19 @@ absl::StatusOr<Connection::Devices> Connection::ListDevices() {
   auto devices = std::make_shared<const std::vector<DeviceInfo>>(
       ToDeviceInfo(response, link_->server()));
   std::lock_guard lock(mutex_);
+  absence_ = response.problem();
   return devices_ = std::move(devices);
+}
+
+absl::Status Connection::NoSuchDevice(int id) {
+  RETURN_IF_ERROR(RefuseIfUnusable());
+  std::lock_guard lock(mutex_);
+  if (devices_->empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(link_->server(), " has no device: ", absence_));
+  }
+  return Invalid("there is no device ", id, "; the daemon has ",
+                 devices_->size());
 }
 
 absl::Status Connection::InjectFault(const v1::InjectFaultRequest& request) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -37,6 +38,8 @@ class Connection {
   // As they were last listed.
   Devices devices();
   absl::StatusOr<Devices> ListDevices();
+  // The failure to find this device among those last listed.
+  absl::Status NoSuchDevice(int id);
   absl::Status InjectFault(const v1::InjectFaultRequest& request);
 
   // An idle lane, as long as `spare` others could still be made.
@@ -65,6 +68,8 @@ class Connection {
   std::condition_variable bulk_stream_ended_;
   int bulk_streams_ = 0;
   Devices devices_;
+  // Why there are none.
+  std::string absence_;
   std::vector<std::unique_ptr<Lane>> idle_lanes_;
   uint64_t lanes_ = 0;
   // That lanes have left. Each still counts against the daemon's limit.

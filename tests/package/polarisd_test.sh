@@ -7,7 +7,9 @@ refuses() { expect 1 "$1" timeout 20 polarisd --device=emulated --listen=unix:re
 expect 0 "polarisd 0." polarisd --version
 expect 0 "--listen=localhost:7410" polarisd --help
 expect 1 "--device=emulated" polarisd
-refuses "drives no cards" --device=xrt
+refuses '--device: "fpga" is not' --device=fpga
+refuses '--xclbin_dir: cannot list "absent"' --xclbin_dir=absent
+refuses '--launch_timeout: "10" is not' --launch_timeout=10
 refuses '--emulated_memory: "8X" is not a size' --emulated_memory=8X
 refuses "at least 4 KiB" --emulated_memory=8
 refuses '--session_grace: "10" is not a positive duration with a unit' --session_grace=10
@@ -32,6 +34,18 @@ for listen in localhost:0 unix:socket; do
   kill -TERM "$daemon"
   wait "$daemon" || fail "SIGTERM gave status $?"
 done
+
+# A card that is not there is waited for.
+start_daemon --listen=unix:socket --device=FFFF:FF:1F.7
+expect 0 "there is no card at ffff:ff:1f.7" env POLARIS_SERVER=unix:socket polarisctl devices
+kill "$daemon"
+wait "$daemon"
+
+start_daemon --listen=unix:socket --host_memory=1m
+expect 1 "1048576 bytes of host memory for all buffers (--host_memory)" \
+  env POLARIS_SERVER=unix:socket polarisctl launch krnl_fill out:filled:2MiB 0 4 1
+kill "$daemon"
+wait "$daemon"
 
 # The socket that a killed daemon leaves does not stop the next.
 start_daemon --listen=unix:socket
