@@ -1,11 +1,6 @@
 #include "xclbin/reader.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <map>
 #include <set>
 
@@ -13,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "base/bytes.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "xclbin/container.h"
@@ -234,34 +230,6 @@ std::string InterfaceUuidOf(const Container& file) {
   return uuid;
 }
 
-absl::StatusOr<std::string> Contents(int descriptor) {
-  struct stat facts = {};
-  if (fstat(descriptor, &facts) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot read the file");
-  }
-  if (!S_ISREG(facts.st_mode)) {
-    return Invalid(S_ISDIR(facts.st_mode) ? "a folder, not an xclbin file"
-                                          : "not a regular file");
-  }
-  if (static_cast<uint64_t>(facts.st_size) > kMaxFileSize) {
-    return Invalid("the file has ", facts.st_size,
-                   " bytes, which is over the limit of ",
-                   FormatByteSize(kMaxFileSize));
-  }
-  std::string bytes(facts.st_size, '\0');
-  for (size_t done = 0; done < bytes.size();) {
-    const ssize_t count = read(descriptor, &bytes[done], bytes.size() - done);
-    if (count > 0) {
-      done += count;
-    } else if (count == 0) {
-      bytes.resize(done);
-    } else if (errno != EINTR) {
-      return absl::ErrnoToStatus(errno, "cannot read the file");
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
 absl::StatusOr<Metadata> Read(absl::string_view bytes) {
@@ -282,15 +250,9 @@ absl::StatusOr<Metadata> Read(absl::string_view bytes) {
 }
 
 absl::StatusOr<Image> ReadFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-  const int descriptor =
-      open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open the file");
-  absl::StatusOr<std::string> bytes = Contents(descriptor);
-  close(descriptor);
-  RETURN_IF_ERROR(bytes.status());
-  ASSIGN_OR_RETURN(Metadata metadata, Read(*bytes));
-  return Image{std::move(metadata), *std::move(bytes)};
+  ASSIGN_OR_RETURN(std::string bytes, ReadWholeFile(path, kMaxFileSize));
+  ASSIGN_OR_RETURN(Metadata metadata, Read(bytes));
+  return Image{std::move(metadata), std::move(bytes)};
 }
 
 }  // namespace polaris::xclbin

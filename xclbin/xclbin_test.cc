@@ -369,7 +369,7 @@ TEST(ReadFile, TakesOnlyRegularFilesWithinTheLimit) {
   const std::string path = testing::TempDir() + "/file";
   EXPECT_THAT(ReadFile(path),
               Fails(absl::StatusCode::kNotFound, "cannot open"));
-  EXPECT_THAT(ReadFile(testing::TempDir()), IsInvalid("a folder"));
+  EXPECT_THAT(ReadFile(testing::TempDir()), IsInvalid("not a regular file"));
   ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
   EXPECT_THAT(ReadFile(path), IsInvalid("not a regular file"));
   unlink(path.c_str());
@@ -379,7 +379,7 @@ TEST(ReadFile, TakesOnlyRegularFilesWithinTheLimit) {
   EXPECT_EQ(image.bytes, Write(Sample()));
   EXPECT_TRUE(image.metadata == Sample());
   ASSERT_EQ(truncate(path.c_str(), kMaxFileSize + 1), 0);
-  EXPECT_THAT(ReadFile(path), IsInvalid("limit of 1 GiB"));
+  EXPECT_THAT(ReadFile(path), IsExhausted("limit of 1 GiB"));
   unlink(path.c_str());
 }
 

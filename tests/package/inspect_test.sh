@@ -65,7 +65,7 @@ head -c 1000 "my kernels.xclbin" >cut.xclbin
 mkfifo fifo
 expect 1 '"cut.xclbin": the file is truncated: it has 1000 bytes' polarisctl inspect cut.xclbin
 expect 1 '"table": not an xclbin file' polarisctl inspect table
-expect 1 '"absent": cannot open the file: No such file' polarisctl inspect absent
+expect 1 '"absent": cannot open it: No such file' polarisctl inspect absent
 expect 1 "not a regular file" polarisctl inspect fifo
 expect 1 "name the xclbin file" polarisctl inspect
 expect 1 "takes one file" polarisctl inspect cut.xclbin table
