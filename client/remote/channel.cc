@@ -11,6 +11,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "client/remote/process.h"
@@ -194,6 +195,12 @@ class GrpcStream final : public Stream {
     call_->Finish(&status, this);
     Await();
     finished_ = true;
+    // Short of memory, gRPC resets a stream with this code. Unlike the daemon's
+    // refusals, that says nothing of what became of its commands.
+    if (status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED &&
+        !absl::StrContains(status.error_message(), "past the limit of")) {
+      return absl::UnavailableError(status.error_message());
+    }
     return {static_cast<absl::StatusCode>(status.error_code()),
             status.error_message()};
   }
@@ -263,6 +270,8 @@ grpc::ChannelArguments ArgumentsFor(const Peer& peer) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // A long catalogue makes a list of devices larger than the default.
+  arguments.SetMaxReceiveMessageSize(64 * kMiB);
   return arguments;
 }
 

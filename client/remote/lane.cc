@@ -51,7 +51,9 @@ absl::Status Lane::Deliver(absl::Status& failure) {
     if (asking_ && absl::IsInvalidArgument(status)) return status;
     // ABORTED means that a stream of a broken connection has opened late.
     in_doubt |= MayBeBreak(status) || absl::IsAborted(status);
-    if (!in_doubt && unanswered == 1) return status;
+    // Whether or not a clearing wait was taken, its place goes to one again.
+    const int waits = clearing_wait_ > answered_ ? 1 : 0;
+    if (!in_doubt && unanswered - waits == 1) return status;
     batch_.mutable_commands()->DeleteSubrange(
         0, batch_.commands_size() - unanswered);
     // A long launch may outlast any number of connections.

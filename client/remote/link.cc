@@ -25,6 +25,7 @@ constexpr absl::Duration kCloseTimeout = absl::Seconds(3);
 constexpr absl::Duration kLongestRefusal = absl::Seconds(30);
 constexpr absl::Duration kLongestWithoutProgress = absl::Minutes(1);
 constexpr int kFewestRetries = 8;
+constexpr char kLost[] = "the session is lost, with all its buffers: ";
 
 // Unlike absl::Now(), this does not jump when the time of day is set.
 absl::Time Steady() {
@@ -76,9 +77,16 @@ absl::StatusOr<std::unique_ptr<Link>> Link::Open(const Address& address,
 Link::Link(const Peer& peer, const Settings& settings)
     : peer_(peer), server_(peer.address.ToString()), settings_(settings) {}
 
+absl::StatusOr<Credentials> Link::LoadCredentials() {
+  absl::StatusOr<Credentials> loaded = Credentials::Load(settings_);
+  std::lock_guard lock(mutex_);
+  if (loaded.ok() || !credentials_.ok()) credentials_ = std::move(loaded);
+  return credentials_;
+}
+
 absl::Status Link::Connect(const Patience& patience, bool probe_first,
                            absl::FunctionRef<absl::Status(Channel&)> greet) {
-  ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(settings_));
+  ASSIGN_OR_RETURN(const Credentials credentials, LoadCredentials());
   const auto probe = [&] {
     return Probe(peer_, credentials,
                  std::min(patience.deadline, absl::Now() + patience.silence));
@@ -182,12 +190,13 @@ absl::StatusOr<std::shared_ptr<Channel>> Link::Control() {
 }
 
 absl::StatusOr<std::shared_ptr<Channel>> Link::Bulk() {
-  RETURN_IF_ERROR(Control().status());
+  ASSIGN_OR_RETURN(const std::shared_ptr<Channel> control, Control());
   {
     std::lock_guard lock(mutex_);
     if (bulk_) return bulk_;
   }
-  ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(settings_));
+  ASSIGN_OR_RETURN(Credentials credentials, LoadCredentials());
+  credentials.token = control->token();
   ASSIGN_OR_RETURN(const std::shared_ptr<Channel> channel,
                    Channel::Create(peer_, credentials));
   std::lock_guard lock(mutex_);
@@ -264,6 +273,24 @@ void Link::FollowTokenFile(Channel& channel) {
   if (bulk_) bulk_->SetToken(*token);
 }
 
+absl::Status Link::Resume(Channel& channel, const std::string& old_token,
+                          const Patience& patience) {
+  const auto renew = [&] {
+    // Before any lane has a stream, which an older one cannot displace.
+    OpenWatch(channel);
+    return channel.Renew(session(), patience);
+  };
+  absl::Status status = renew();
+  // The daemon may not know the file's new token yet.
+  if (absl::IsUnauthenticated(status) && channel.token() != old_token) {
+    channel.SetToken(old_token);
+    status = renew();
+  }
+  if (!absl::IsUnauthenticated(status)) return status;
+  return absl::NotFoundError(
+      absl::StrCat(kLost, "its access was revoked: ", status.message()));
+}
+
 void Link::Reconnect(Channel& broken) {
   // The daemon may have heard from us until the silence began.
   const absl::Time expiry =
@@ -287,9 +314,7 @@ void Link::Reconnect(Channel& broken) {
                             absl::Now() + std::max(left, BeatOf(lease()))};
     status =
         Connect(patience, /*probe_first=*/failures > 0, [&](Channel& channel) {
-          // Before any lane has a stream, which an older one cannot displace.
-          OpenWatch(channel);
-          return channel.Renew(session(), patience);
+          return Resume(channel, broken.token(), patience);
         });
     if (absl::IsNotFound(status)) break;
     std::unique_lock lock(mutex_);
@@ -314,8 +339,7 @@ void Link::Reconnect(Channel& broken) {
 }
 
 absl::Status Link::Lose(absl::string_view reason) {
-  return LoseWith(
-      absl::StrCat("the session is lost, with all its buffers: ", reason));
+  return LoseWith(absl::StrCat(kLost, reason));
 }
 
 absl::Status Link::LoseAsTheDaemonSays(const absl::Status& status) {

@@ -64,6 +64,8 @@ class Link {
  private:
   Link(const Peer& peer, const Settings& settings);
 
+  // From the files; or as last read, if they cannot be read just now.
+  absl::StatusOr<Credentials> LoadCredentials();
   // One try at a connection for commands, on which `greet` must succeed. Fails
   // as Probe() does, or with the daemon's refusal.
   absl::Status Connect(const Patience& patience, bool probe_first,
@@ -79,6 +81,8 @@ class Link {
   bool Beat(Channel& channel);
   void FollowTokenFile(Channel& channel);
   void Reconnect(Channel& broken);
+  absl::Status Resume(Channel& channel, const std::string& old_token,
+                      const Patience& patience);
 
   const Peer peer_;
   const std::string server_;
@@ -94,6 +98,7 @@ class Link {
   std::mutex mutex_;
   std::condition_variable changed_;
   absl::Status lost_;
+  absl::StatusOr<Credentials> credentials_;
   // While `up_` is false, this is broken or still on trial.
   std::shared_ptr<Channel> control_;
   bool up_ = false;

@@ -123,6 +123,11 @@ absl::StatusOr<Socket> Socket::Connect(const SocketName& peer,
     if (error == ECONNRESET || error == EPIPE || error == EAGAIN) {
       return HungUp();
     }
+    // Nor does this say that the daemon has gone.
+    if (error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN ||
+        error == EADDRNOTAVAIL || error == ETIMEDOUT) {
+      return absl::AbortedError(Failure(error).message());
+    }
     if (error != 0) return Failure(error);
   }
   if (peer.family() != AF_UNIX) {

@@ -9,18 +9,20 @@
 #include <functional>
 #include <utility>
 
-// ChannelArguments::SetSocketMutator() is public, but gRPC does not install the
-// header with these two. They have the layout of its socket_mutator.h.
-struct grpc_socket_mutator;
-struct grpc_socket_mutator_vtable {
-  bool (*mutate_fd)(int fd, grpc_socket_mutator* mutator);
-  int (*compare)(grpc_socket_mutator* a, grpc_socket_mutator* b);
-  void (*destroy)(grpc_socket_mutator* mutator);
-  void (*mutate_fd_2)();
-};
+// ChannelArguments::SetSocketMutator() is public, but gRPC installs no
+// definition of what it takes. This has the layout that gRPC expects.
 struct grpc_socket_mutator {
-  const grpc_socket_mutator_vtable* vtable;
-  gpr_refcount refcount;
+  using Self = grpc_socket_mutator*;
+  struct Functions {
+    bool (*on_socket)(int, Self);
+    int (*order)(Self, Self);
+    void (*release)(Self);
+    // If null, gRPC calls the first.
+    void (*on_socket_with_purpose)();
+  };
+
+  const Functions* functions;
+  gpr_refcount references;
 };
 
 namespace polaris::internal {
@@ -31,7 +33,7 @@ inline grpc_socket_mutator* NewSocketHook(std::function<bool(int)> hook) {
   struct Hook : grpc_socket_mutator {
     std::function<bool(int)> run;
   };
-  static constexpr grpc_socket_mutator_vtable kTable = {
+  static constexpr grpc_socket_mutator::Functions kTable = {
       [](int descriptor, grpc_socket_mutator* self) {
         return static_cast<Hook*>(self)->run(descriptor);
       },
@@ -41,7 +43,7 @@ inline grpc_socket_mutator* NewSocketHook(std::function<bool(int)> hook) {
       [](grpc_socket_mutator* self) { delete static_cast<Hook*>(self); },
       nullptr};
   auto* made = new Hook{{&kTable, {}}, std::move(hook)};
-  gpr_ref_init(&made->refcount, 1);
+  gpr_ref_init(&made->references, 1);
   return made;
 }
 

@@ -116,6 +116,25 @@ TEST(Token, ASessionMovesToItsSuccessorOnceTheDaemonKnowsThat) {
   ExpectWorks(client);
 }
 
+TEST(Token, AReconnectionFallsBackToTheOldOneAndEndsOnceThatIsRevoked) {
+  Daemon daemon({"--config=" + WriteTestFile("rotated", ConfigFor(kToken)),
+                 "--session_grace=1h"});
+  const auto unharmed = [](int) { return Plan(); };
+  std::optional<Proxy> proxy(std::in_place, daemon.address(), unharmed);
+  const std::string address = proxy->address();
+  const Client client(WithToken(address, WriteTestFile("rotating", kToken)));
+  for (const char* next : {"not-yet-known-0123456789abcdef", ""}) {
+    WriteTestFile("rotating", next);
+    proxy.emplace(daemon.address(), unharmed, address);
+    ExpectWorks(client);
+  }
+  WriteTestFile("rotated", ConfigFor("another-0123456789abcdef"));
+  daemon.process().Signal(SIGHUP);
+  EXPECT_TRUE(Eventually([&] { return client.lost(); }));
+  EXPECT_THAT([&] { client.ListDevices(); },
+              ThrowsError(ErrorCode::kSessionLost, "revoked"));
+}
+
 class TlsTest : public testing::Test {
  protected:
   std::vector<std::string> Serving(const KeyPair& pair, bool mutual) const {
