@@ -43,9 +43,11 @@ SharedBytes MakeSharedBytes(size_t size, Fill fill) {
   return {{block.get(), size}, std::move(block)};
 }
 
-inline SharedBytes CopyOf(ByteSpan bytes) {
-  return MakeSharedBytes(bytes.size(), [bytes](std::byte* copy) {
-    std::memcpy(copy, bytes.data(), bytes.size());
+// The same bytes, copied if anyone else shares their owner.
+inline SharedBytes Unshared(SharedBytes shared) {
+  if (shared.owner.use_count() == 1) return shared;
+  return MakeSharedBytes(shared.bytes.size(), [&](std::byte* copy) {
+    std::memcpy(copy, shared.bytes.data(), shared.bytes.size());
   });
 }
 

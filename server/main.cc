@@ -156,6 +156,16 @@ void PrepareProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
+// Wiping what is on the cards takes time too.
+std::chrono::seconds TimeToStop(const Cards& cards) {
+  uint64_t bytes = 0;
+  for (const std::unique_ptr<Card>& card : cards.all()) {
+    if (!card->memory().may_block()) continue;
+    for (const uint64_t used : card->memory().usage().by_bank) bytes += used;
+  }
+  return kStopTimeout + std::chrono::seconds(bytes / kGiB);
+}
+
 absl::Status Serve() {
   // Blocked before any thread starts, so that only sigwait() sees them.
   sigset_t signals;
@@ -183,11 +193,12 @@ absl::Status Serve() {
     inventory->Reload();
   }
   Log(LogLevel::kInfo, "stopping");
+  const auto patience = TimeToStop(*inventory->cards());
   auto stopped = std::async(std::launch::async, [&] {
     server.reset();
     inventory.reset();
   });
-  if (stopped.wait_for(kStopTimeout) == std::future_status::timeout) {
+  if (stopped.wait_for(patience) == std::future_status::timeout) {
     Log(LogLevel::kWarning, "left a running kernel or a stalled client behind");
     std::_Exit(0);
   }

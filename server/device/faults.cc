@@ -124,7 +124,10 @@ void Faults::FaultyDevice::Start(Launch launch, Done done) {
     argument.allocation =
         std::shared_ptr(FaultyAllocation::Inner(*argument.allocation));
   }
-  inner_->Start(std::move(launch), std::move(done));
+  inner_->Start(std::move(launch), [this, done = std::move(done)](
+                                       const absl::Status& status) mutable {
+    done(Present().ok() ? status : Lost());
+  });
 }
 
 DeviceOpener Faults::Wrap(DeviceOpener open) {

@@ -38,7 +38,7 @@ class BankLedger {
   const std::shared_ptr<const xclbin::Image>& xclbin() const { return xclbin_; }
   const BankSet& usable() const { return usable_; }
   uint64_t used(uint32_t bank) const { return used_[bank]; }
-  bool empty() const { return total_ == 0; }
+  uint64_t total() const { return total_; }
 
   // An upper bound, since the driver decides where in a group memory lies.
   uint64_t Room(uint32_t bank) const;

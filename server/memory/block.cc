@@ -41,7 +41,7 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
     if (!zeroed.ok()) storage = zeroed;
   }
   if (!storage.ok()) {
-    if (preference.insist && memory.Resolve(preference).any()) {
+    if (preference.insist && absl::IsResourceExhausted(storage.status())) {
       return storage.status();
     }
     ASSIGN_OR_RETURN(storage, memory.OnHost(block->size()));
@@ -67,7 +67,9 @@ absl::StatusOr<SharedBytes> Block::Read(const Rect& from) {
   RETURN_IF_ERROR(Check());
   absl::StatusOr<SharedBytes> read = storage_->allocation()->Read(from);
   if (!read.ok()) return memory_.Explain(read.status());
-  return read;
+  // A view keeps all of its storage, which after a move nobody is charged for.
+  // A stalled download can do that to the first storage, but to no later one.
+  return has_moved_ ? Unshared(*std::move(read)) : read;
 }
 
 absl::Status Block::Fill(uint64_t offset, uint64_t size, uint8_t value) {
@@ -116,6 +118,7 @@ absl::Status Block::MoveTo(std::unique_ptr<Storage> target) {
     if (next_is_stale_) {
       status.Update(absl::InternalError("a write failed while it was moved"));
     }
+    has_moved_ = true;
     // Whichever is left over is released after the lock, as that takes long.
     target = status.ok() ? Settle(std::move(next_)) : std::move(next_);
   }
@@ -147,6 +150,7 @@ std::unique_ptr<Block::Storage> Block::Settle(
   std::list<Block*>& resident = memory_.resident_;
   if (bank()) resident.erase(listed_);
   storage_.swap(storage);
+  if (storage && blank_) storage->SkipWipe();
   if (bank()) listed_ = resident.insert(resident.end(), this);
   memory_.changed_.notify_all();
   return storage;

@@ -74,6 +74,8 @@ class Block : public std::enable_shared_from_this<Block> {
   absl::Status loss_;
   // It has only ever held zeros, so a move need not copy it.
   std::atomic<bool> blank_ = true;
+  // Guarded by the access lock.
+  bool has_moved_ = false;
 
   // During a move; guarded by the access lock. Changes to the part that was
   // already copied are made in both places.

@@ -22,7 +22,8 @@ DeviceMemory::Storage::Storage(DeviceMemory& memory,
       allocation_(std::move(allocation)) {}
 
 DeviceMemory::Storage::~Storage() {
-  if (const absl::Status status = allocation_->Wipe();
+  if (const absl::Status status =
+          wipe_ ? allocation_->Wipe() : absl::OkStatus();
       !status.ok() && !absl::IsUnavailable(status)) {
     Log(LogLevel::kError,
         absl::StrCat(memory_.name_,
@@ -83,7 +84,7 @@ absl::StatusOr<DeviceMemory::Reservation> DeviceMemory::Reserve(uint64_t size,
 
 BankSet DeviceMemory::Resolve(const Preference& preference) const {
   std::lock_guard lock(mutex_);
-  if (device_ == nullptr ||
+  if (device_ == nullptr || (making_room_ && !preference.for_launch) ||
       (preference.xclbin && preference.xclbin != ledger_->xclbin())) {
     return {};
   }
@@ -96,7 +97,9 @@ DeviceMemory::Placed DeviceMemory::InBank(uint64_t size,
   // The driver can refuse a bank that has room, if the room is in pieces.
   for (BankSet untried = wanted;;) {
     std::unique_lock lock(mutex_);
-    if (device_ == nullptr) return Exhausted("no xclbin is loaded");
+    if (device_ == nullptr || wanted.none()) {
+      return absl::FailedPreconditionError("no such bank is open");
+    }
     const std::optional<uint32_t> bank = ledger_->Choose(size, untried);
     if (!bank) return NoRoom(size, wanted);
     // This keeps the banks, and so the device, from going.
@@ -153,7 +156,7 @@ void DeviceMemory::OpenBanks(Device& device,
                              std::shared_ptr<const xclbin::Image> xclbin) {
   std::lock_guard lock(mutex_);
   ledger_.emplace(std::move(xclbin));
-  device_ = &device;
+  device_ = lost_ ? nullptr : &device;
 }
 
 void DeviceMemory::MarkLost(const absl::Status& why) {

@@ -27,6 +27,8 @@ struct Preference {
   std::shared_ptr<const xclbin::Image> xclbin = nullptr;
   // If such a bank exists but has no room, fail instead of using the host.
   bool insist = false;
+  // Only then can it have room that is being made for a launch.
+  bool for_launch = false;
 };
 
 // The memory of one device, for all sessions: its banks, and the host memory
@@ -43,6 +45,9 @@ class DeviceMemory {
     Storage(const Storage&) = delete;
     Storage& operator=(const Storage&) = delete;
 
+    // It holds only zeros.
+    void SkipWipe() { wipe_ = false; }
+
     // None on the host.
     std::optional<uint32_t> bank() const { return bank_; }
     const std::shared_ptr<Allocation>& allocation() const {
@@ -54,6 +59,7 @@ class DeviceMemory {
     const std::optional<uint32_t> bank_;
     const uint64_t size_;
     std::shared_ptr<Allocation> allocation_;
+    bool wipe_ = true;
   };
   using Placed = absl::StatusOr<std::unique_ptr<Storage>>;
 
@@ -87,7 +93,8 @@ class DeviceMemory {
 
   // The banks that it means now.
   BankSet Resolve(const Preference& preference) const;
-  // Dirty pages. RESOURCE_EXHAUSTED if none of the banks has room.
+  // Dirty pages. RESOURCE_EXHAUSTED if none of the banks has room, and
+  // FAILED_PRECONDITION if it means none just now.
   Placed InBank(uint64_t size, const Preference& preference);
   // Zeroed pages.
   Placed OnHost(uint64_t size);
@@ -131,6 +138,7 @@ class DeviceMemory {
   absl::Status loss_;
   // Null while no pages may be taken from the banks.
   Device* device_ = nullptr;
+  bool making_room_ = false;
   std::optional<BankLedger> ledger_;
   uint64_t on_host_ = 0;
   // The blocks in banks, least recently pinned first.

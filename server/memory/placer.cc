@@ -8,6 +8,13 @@
 #include "base/status.h"
 
 namespace polaris::server {
+namespace {
+
+Preference ForLaunch(const BankSet& banks) {
+  return {.banks = banks, .insist = true, .for_launch = true};
+}
+
+}  // namespace
 
 bool Placer::InPlace(const Need& need) {
   const Buffer& buffer = *need.buffer;
@@ -80,29 +87,37 @@ absl::Status Placer::Bring(const Need& need, Outcome& outcome) {
   Buffer& buffer = *need.buffer;
   RETURN_IF_ERROR(buffer.CheckInService());
   RETURN_IF_ERROR(buffer.slot_->block->Check());
-  // The buffer itself is safe, and can be placed once the device is back.
-  if (memory_.lost_) return absl::UnavailableError("the device failed");
   Lock lock(memory_.mutex_);
   if (buffer.pins_ > 0) {
     return absl::AbortedError("another launch holds it in another bank");
   }
   buffer.moving_ = true;
   lock.unlock();
-  const absl::Cleanup release = [&] {
-    lock.lock();
-    buffer.moving_ = false;
-  };
-  for (;;) {
-    absl::Status status = TryBring(need, outcome);
-    if (!absl::IsResourceExhausted(status)) return status;
+  absl::Status status =
+      memory_.lost_ ? absl::OkStatus() : TryBring(need, outcome);
+  for (bool last = false; absl::IsResourceExhausted(status) && !last;) {
     const Blocks victims = VictimsFor(need);
-    if (victims.empty()) return status;
-    for (const std::shared_ptr<Block>& victim : victims) {
-      // A launch may have pinned it since. Then the next round looks again.
-      status = MoveBlock(*victim, {});
-      if (!status.ok() && !absl::IsAborted(status)) return status;
-    }
+    last = victims.empty();
+    status = Evict(victims);
+    if (!status.ok()) break;
+    status = TryBring(need, outcome);
   }
+  lock.lock();
+  buffer.moving_ = memory_.making_room_ = false;
+  lock.unlock();
+  if (!memory_.lost_) return status;
+  RETURN_IF_ERROR(buffer.slot_->block->Check());
+  // The buffer itself is safe, and can be placed once the device is back.
+  return absl::UnavailableError("the device failed");
+}
+
+absl::Status Placer::Evict(const Blocks& victims) {
+  for (const std::shared_ptr<Block>& victim : victims) {
+    // A launch may have pinned it since. Then the next round looks again.
+    absl::Status status = MoveBlock(*victim, {});
+    if (!absl::IsAborted(status)) RETURN_IF_ERROR(status);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Placer::TryBring(const Need& need, Outcome& outcome) {
@@ -132,16 +147,15 @@ absl::Status Placer::MoveBlock(Block& block, const BankSet& banks) {
     lock.lock();
     block.moving_ = false;
   };
-  ASSIGN_OR_RETURN(auto target, banks.any()
-                                    ? memory_.InBank(block.size(), {banks})
-                                    : memory_.OnHost(block.size()));
+  ASSIGN_OR_RETURN(auto target,
+                   banks.any() ? memory_.InBank(block.size(), ForLaunch(banks))
+                               : memory_.OnHost(block.size()));
   return block.MoveTo(std::move(target));
 }
 
 absl::Status Placer::MoveOutOfSlab(Buffer& buffer, const BankSet& banks) {
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Heap::Slot> slot,
-      buffer.heap_->TakeSlot(buffer.size(), {.banks = banks, .insist = true}));
+  ASSIGN_OR_RETURN(std::unique_ptr<Heap::Slot> slot,
+                   buffer.heap_->TakeSlot(buffer.size(), ForLaunch(banks)));
   std::lock_guard access(buffer.heap_->access());
   if (buffer.size() > 0) {
     const Heap::Slot& old = *buffer.slot_;
@@ -175,8 +189,17 @@ Placer::Blocks Placer::VictimsFor(const Need& need) {
 Placer::Blocks Placer::Victims(uint64_t size, const BankSet& banks) {
   // Declared first, so that a block is never destroyed under the lock.
   Blocks victims;
-  std::lock_guard lock(memory_.mutex_);
+  Lock lock(memory_.mutex_);
   const BankLedger& ledger = *memory_.ledger_;
+  // Blocks that are being made or destroyed hold room, yet cannot be moved.
+  memory_.making_room_ = true;
+  memory_.changed_.wait(lock, [&] {
+    uint64_t settled = 0;
+    for (const Block* block : memory_.resident_) {
+      if (!block->weak_from_this().expired()) settled += block->size();
+    }
+    return settled == ledger.total();
+  });
   for (uint32_t bank = 0; bank < kMostBanks; ++bank) {
     if (!banks[bank]) continue;
     uint64_t room = ledger.Room(bank);
@@ -219,7 +242,7 @@ void Placer::Abandon() {
 absl::Status Placer::EmptyBanks(
     absl::FunctionRef<absl::Status(Block&)> remove) {
   Lock lock(memory_.mutex_);
-  while (memory_.ledger_ && !memory_.ledger_->empty()) {
+  while (memory_.ledger_ && memory_.ledger_->total() > 0) {
     std::shared_ptr<Block> block =
         memory_.resident_.empty()
             ? nullptr

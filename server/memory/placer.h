@@ -33,7 +33,8 @@ class Placer {
 
   struct Outcome {
     // ABORTED if a buffer is pinned elsewhere. RESOURCE_EXHAUSTED if pinned
-    // buffers leave no room.
+    // buffers leave no room. UNAVAILABLE if the device is lost, but the buffers
+    // are not.
     absl::StatusOr<Pins> pins;
     // That of the need that failed.
     size_t argument = 0;
@@ -64,6 +65,7 @@ class Placer {
   // To the host if `banks` is empty.
   absl::Status MoveBlock(Block& block, const BankSet& banks);
   absl::Status MoveOutOfSlab(Buffer& buffer, const BankSet& banks);
+  absl::Status Evict(const Blocks& victims);
   Blocks VictimsFor(const Need& need);
   Blocks Victims(uint64_t size, const BankSet& banks);
   // Passes each resident block to `remove`, until the banks are empty.

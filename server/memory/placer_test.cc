@@ -86,6 +86,31 @@ TEST_F(PlacerTest, BytesOnTheirWayToAClientSurviveAMove) {
   }
 }
 
+TEST_F(PlacerTest, AViewCanHoldOnlyTheFirstPlaceOfABuffer) {
+  const Held held = Make(6 * kMiB, In(0));
+  std::vector<SharedBytes> stalled;
+  // More than the emulated banks' files have room for.
+  for (int i = 0; i < 24; ++i) {
+    stalled.push_back(
+        Region::Within(held.buffer, Rect::Flat(0, 1))->Read().value());
+    ASSERT_THAT(Place({Wants(held, i % 2 == 0 ? 0b10 : 0b01)}), IsOk());
+  }
+}
+
+TEST_F(PlacerTest, OthersAllocationsAndFreesNeverMakeAPlacementFail) {
+  std::jthread churn([heap = NewHeap()](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      EXPECT_THAT(
+          Whole(heap->Allocate(5 * kMiB, {.banks = 0b10}).value()).Fill(1),
+          IsOk());
+    }
+  });
+  for (int i = 0; i < 200 / kSlowdown; ++i) {
+    const Held blank{heap_->Allocate(6 * kMiB, {.banks = 0}).value(), ""};
+    ASSERT_THAT(Place({Wants(blank, 0b10)}), IsOk());
+  }
+}
+
 TEST_F(PlacerTest, ALostDeviceTakesItsBuffersButNotThoseOnTheHost) {
   const Held saved = Make(kMiB);
   Load(emulated::Describe({}, 2, kBank));

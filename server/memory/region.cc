@@ -42,7 +42,7 @@ absl::StatusOr<SharedBytes> Region::Read() const {
   absl::StatusOr<SharedBytes> read = block().Read(InBlock());
   if (!read.ok() || buffer_->slot_->in_slab == 0) return read;
   // If the buffer moved, a view would show the next one in its slot.
-  return CopyOf(read->bytes);
+  return Unshared(*std::move(read));
 }
 
 absl::Status Region::CopyFrom(const Region& source) const {

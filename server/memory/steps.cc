@@ -42,7 +42,7 @@ class Sweep {
     const Region from = from_.Piece(position, limit_);
     if (route_ == Route::kOnDevice) return to.CopyFrom(from);
     ASSIGN_OR_RETURN(SharedBytes read, from.Read());
-    if (route_ == Route::kThroughTemporary) read = CopyOf(read.bytes);
+    if (route_ == Route::kThroughTemporary) read = Unshared(std::move(read));
     ByteReader reader(read.bytes);
     return to.Write(reader);
   }

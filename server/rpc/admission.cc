@@ -19,7 +19,7 @@ bool Admission::Admit(absl::string_view path,
     AdmitAnyone(call);
     return true;
   }
-  const absl::Status status = AdmitTenant(call);
+  const absl::Status status = AdmitTenant(path, call);
   if (status.ok()) return true;
   if (absl::IsUnauthenticated(status)) {
     log_.Warn(absl::StrCat("refused ", call->peer().ToString(), ": ",
@@ -40,15 +40,20 @@ void Admission::EndRevoked() {
   for (const auto& call : revoked) call->Finish(call->identity()->Check());
 }
 
-absl::Status Admission::AdmitTenant(const std::shared_ptr<Call>& call) {
+absl::Status Admission::AdmitTenant(absl::string_view path,
+                                    const std::shared_ptr<Call>& call) {
   const Peer peer = call->peer();
   Roster::Evidence evidence{peer.on_this_machine(),
                             call->Metadata("authorization")};
   evidence.certified = call->Certificate(evidence.certificate_names);
   ASSIGN_OR_RETURN(call->identity_, roster_.Identify(evidence));
   if (strangers_ != nullptr) strangers_->Trust(peer);
-  ASSIGN_OR_RETURN(Budget::Charge charge,
-                   call->identity()->tenant()->holdings().calls->Take(1));
+  const Holdings& holdings = call->identity()->tenant()->holdings();
+  const bool for_lease = absl::EndsWith(path, "/RenewSession") ||
+                         absl::EndsWith(path, "/CloseSession");
+  ASSIGN_OR_RETURN(
+      Budget::Charge charge,
+      (for_lease ? holdings.lease_calls : holdings.calls)->Take(1));
   std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(call->identity()->Check());
   calls_[call.get()] = {call, std::move(charge)};

@@ -34,7 +34,8 @@ class Admission {
     Budget::Charge charge;
   };
 
-  absl::Status AdmitTenant(const std::shared_ptr<Call>& call);
+  absl::Status AdmitTenant(absl::string_view path,
+                           const std::shared_ptr<Call>& call);
   void AdmitAnyone(const std::shared_ptr<Call>& call);
 
   const Roster& roster_;

@@ -38,6 +38,9 @@ class Backlog {
   bool HasOtherThan(const Program& program) const;
   bool HasOf(SessionId session) const { return by_session_.contains(session); }
   bool HasOf(TenantId tenant) const { return by_tenant_.contains(tenant); }
+  bool HasOfAnotherThan(TenantId tenant) const {
+    return by_tenant_.size() > by_tenant_.count(tenant);
+  }
 
   // Its place is by its time of arrival: first or last. Returns whether its
   // line was empty.

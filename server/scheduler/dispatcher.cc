@@ -15,7 +15,7 @@ namespace {
 // How long a unit is kept for a tenant's next launch. See KeepIfBehind().
 constexpr Span kShortestKeep = std::chrono::microseconds(500);
 constexpr Span kLongestKeep = std::chrono::milliseconds(5);
-// Of a tenant's jobs that an idle unit could take, only so many are weighed.
+// Only so many jobs at the front of a line can pass those before them.
 constexpr int kLookAhead = 64;
 
 // A cautious guess: a byte a nanosecond.
@@ -25,15 +25,16 @@ Span TimeToMove(uint64_t bytes) { return Span(bytes); }
 
 Dispatcher::Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin,
                        Residency residency, Span time_limit, Placer& placer,
-                       Backlog& backlog, Shares& overall)
+                       Backlog& backlog, Accounts& accounts)
     : xclbin_(std::move(xclbin)),
       residency_(residency),
       time_limit_(time_limit),
       placer_(placer),
       backlog_(backlog),
-      overall_(overall),
+      overall_(accounts.overall),
       kernels_(xclbin_ ? xclbin_->metadata().kernels.size() : 0) {
   for (size_t k = 0; k < kernels_.size(); ++k) {
+    kernels_[k].shares = &accounts.Of(xclbin_->image.get(), k);
     for (size_t i = 0; i < xclbin_->metadata().kernels[k].units.size(); ++i) {
       Unit& unit = kernels_[k].units.emplace_back();
       unit.kernel = k;
@@ -93,10 +94,6 @@ absl::Status Dispatcher::CheckHangs(const Job& job,
       "fault reset` if it is emulated)"));
 }
 
-void Dispatcher::Arrive(size_t kernel, TenantId tenant) {
-  kernels_[kernel].shares.Arrive(tenant);
-}
-
 bool Dispatcher::Advance(Instant now, Work& work) {
   const size_t refused = work.refused.size();
   for (Kernel& kernel : kernels_) {
@@ -121,12 +118,7 @@ bool Dispatcher::Advance(Instant now, Work& work) {
 }
 
 void Dispatcher::Assign(Instant now, Work& work) {
-  // New launches would keep the room from one that waits for it. But kernels
-  // that are joined by streams may not end without them.
-  if (!xclbin_ || (residency_.program().lessee == 0 &&
-                   AnyUnit([](const Unit& unit) { return unit.needs_room; }))) {
-    return;
-  }
+  if (!xclbin_) return;
   for (size_t next = 0;;) {
     const auto line = backlog_.For(residency_.program(), next).first;
     if (line == backlog_.lines().end() ||
@@ -150,29 +142,28 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
   absl::InlinedVector<Backlog::Line, 4> lines;
   for (auto [line, end] = backlog_.For(residency_.program(), kernel);
        line != end; ++line) {
-    lines.push_back(line);
+    if (!IsHeldBack(line->first.tenant)) lines.push_back(line);
   }
   const auto rank = [&](Backlog::Line line) {
-    return std::pair(state.shares.Use(line->first.tenant),
+    return std::pair(state.shares->Use(line->first.tenant),
                      line->second.front().arrived);
   };
   absl::c_sort(lines, [&](auto a, auto b) { return rank(a) < rank(b); });
 
   for (const Backlog::Line line : lines) {
-    int weighed = 0;
+    int seen = 0;
     for (auto job = line->second.begin();
-         job != line->second.end() && weighed < kLookAhead; ++job) {
+         job != line->second.end() && seen < kLookAhead; ++job, ++seen) {
       if (absl::c_none_of(job->launch.units, [&](size_t index) {
             return IsFreeFor(state.units[index], job->owner);
           })) {
         continue;
       }
-      ++weighed;
       bool in_place = false;
       Unit* const unit = Choose(*job, in_place);
       if (unit == nullptr) continue;
       if (unit->kept_for) StopKeeping(*unit, now);
-      state.shares.Serve(job->owner.tenant);
+      state.shares->Serve(job->owner.tenant);
       overall_.Serve(job->owner.tenant);
       unit->job = backlog_.Take(line, job);
       unit->since = now;
@@ -186,6 +177,22 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
     }
   }
   return false;
+}
+
+// New launches could keep the room from one that waits for it. Other tenants go
+// on while it waits for older launches anyway, or its own tenant could stop the
+// card at will. And kernels that are joined by streams need each other.
+bool Dispatcher::IsHeldBack(TenantId tenant) const {
+  return residency_.program().lessee == 0 && AnyUnit([&](const Unit& blocked) {
+           if (!blocked.lacks_room_since) return false;
+           return blocked.job->owner.tenant == tenant ||
+                  !AnyUnit([&](const Unit& unit) {
+                    return unit.state == State::kRunning &&
+                           (unit.started <= *blocked.lacks_room_since ||
+                            unit.job->owner.tenant ==
+                                blocked.job->owner.tenant);
+                  });
+         });
 }
 
 bool Dispatcher::IsFreeFor(const Unit& unit, const Owner& owner) {
@@ -250,8 +257,13 @@ void Dispatcher::Place(Unit& unit, Work& work) const {
 
 void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
                         Refused& refused) {
-  unit.needs_room = false;
+  if (absl::Status why = unit.withdrawn; !why.ok()) {
+    outcome.pins = why;
+    refused.emplace_back(Vacate(unit, now), std::move(why));
+    return;
+  }
   if (outcome.pins.ok()) {
+    unit.lacks_room_since.reset();
     unit.pins = *std::move(outcome.pins);
     unit.state = State::kPlaced;
     return;
@@ -268,7 +280,7 @@ void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
   if (may_change && own) return Requeue(unit, now);
   if (may_change && absl::IsResourceExhausted(failure)) {
     unit.state = State::kBlocked;
-    unit.needs_room = true;
+    unit.lacks_room_since = unit.lacks_room_since.value_or(now);
     return;
   }
   absl::Status why =
@@ -287,6 +299,7 @@ void Dispatcher::Hang(Unit& unit, Instant now, Work& work) {
           "; compute unit ", kernel.units[unit.index].name,
           " and the buffers that it may write are set aside until it does")));
   Charge(unit, job.owner, now);
+  ForgiveIfUncontested(unit.kernel, job.owner.tenant);
   unit.pins.SetAside();
   unit.state = State::kHung;
   ++endings_;
@@ -301,8 +314,20 @@ Job Dispatcher::Ended(Unit& unit, Instant now) {
   std::optional<Span>& typical = kernels_[unit.kernel].typical_time;
   typical = (3 * typical.value_or(time) + time) / 4;
   residency_.Ended(job.owner.session, now);
+  ForgiveIfUncontested(unit.kernel, job.owner.tenant);
   KeepIfBehind(unit, job.owner, time, now);
   return job;
+}
+
+// Whoever comes later then starts level with this tenant.
+void Dispatcher::ForgiveIfUncontested(size_t kernel, TenantId tenant) {
+  const auto [first, end] = backlog_.For(residency_.program(), kernel);
+  if (std::all_of(first, end, [&](const auto& line) {
+        return line.first.tenant == tenant;
+      })) {
+    kernels_[kernel].shares->Serve(tenant);
+  }
+  if (!backlog_.HasOfAnotherThan(tenant)) overall_.Serve(tenant);
 }
 
 // A tenant that waits for each result has nothing queued when its launch ends.
@@ -310,7 +335,7 @@ Job Dispatcher::Ended(Unit& unit, Instant now) {
 // weights. The tenant pays for the wait.
 void Dispatcher::KeepIfBehind(Unit& unit, const Owner& owner, Span time,
                               Instant now) {
-  const Shares& shares = kernels_[unit.kernel].shares;
+  const Shares& shares = *kernels_[unit.kernel].shares;
   auto [line, end] = backlog_.For(residency_.program(), unit.kernel);
   if (line == end) return;
   for (; line != end; ++line) {
@@ -327,14 +352,15 @@ void Dispatcher::StopKeeping(Unit& unit, Instant now) {
 
 void Dispatcher::Charge(Unit& unit, const Owner& owner, Instant now) {
   const Span time = now - std::exchange(unit.since, now);
-  kernels_[unit.kernel].shares.Charge(owner, time);
+  kernels_[unit.kernel].shares->Charge(owner, time);
   overall_.Charge(owner, time);
 }
 
 Job Dispatcher::Vacate(Unit& unit, Instant now) {
   Charge(unit, unit.job->owner, now);
   unit.pins = {};
-  unit.needs_room = false;
+  unit.lacks_room_since.reset();
+  unit.withdrawn = absl::OkStatus();
   unit.state = State::kIdle;
   ++endings_;
   return *std::exchange(unit.job, std::nullopt);
@@ -344,12 +370,14 @@ void Dispatcher::Requeue(Unit& unit, Instant now) {
   backlog_.Add(Vacate(unit, now));
 }
 
-void Dispatcher::Withdraw(SessionId session, Instant now) {
+void Dispatcher::Withdraw(SessionId session, const absl::Status& why,
+                          Instant now, Refused& refused) {
   for (Kernel& kernel : kernels_) {
     for (Unit& unit : kernel.units) {
-      if (unit.state == State::kBlocked && unit.job->owner.session == session) {
-        Requeue(unit, now);
-      }
+      if (!unit.job || unit.job->owner.session != session) continue;
+      if (unit.state == State::kPlacing) unit.withdrawn = why;
+      if (unit.state == State::kBlocked)
+        refused.emplace_back(Vacate(unit, now), why);
     }
   }
 }

@@ -40,8 +40,10 @@ class Dispatcher {
     Instant started;
     // How many launches had ended when placing began.
     uint64_t endings_seen = 0;
-    // It is blocked, or trying again.
-    bool needs_room = false;
+    // Set while it is blocked, or trying again.
+    std::optional<Instant> lacks_room_since;
+    // Set if its session has ended while it was placing.
+    absl::Status withdrawn;
     std::optional<Owner> kept_for;
     Instant kept_until;
   };
@@ -54,10 +56,9 @@ class Dispatcher {
     Instant wake = Instant::max();
   };
 
-  // `overall` counts use of the whole card.
   Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin, Residency residency,
              Span time_limit, Placer& placer, Backlog& backlog,
-             Shares& overall);
+             Accounts& accounts);
 
   Residency& residency() { return residency_; }
   // Whether a unit has a job that is not hung.
@@ -66,9 +67,6 @@ class Dispatcher {
   std::vector<std::string> HungUnits() const;
   // Fails if hung units keep the job from ever running.
   absl::Status CheckHangs(const Job& job, const std::string& device) const;
-
-  // The tenant had no job of this kernel waiting, and now has.
-  void Arrive(size_t kernel, TenantId tenant);
 
   // Moves on the jobs that have a unit. Returns whether one has newly hung.
   bool Advance(Instant now, Work& work);
@@ -79,15 +77,16 @@ class Dispatcher {
               Refused& refused);
   // Returns the job. If it was hung, its `done` is gone.
   Job Ended(Unit& unit, Instant now);
-  // Takes back the session's jobs that wait for room.
-  void Withdraw(SessionId session, Instant now);
+  // The session's jobs that have a unit, and are not yet placed, will not run.
+  void Withdraw(SessionId session, const absl::Status& why, Instant now,
+                Refused& refused);
 
  private:
   using State = Unit::State;
   struct Kernel {
     // A deque, since a Unit cannot be copied.
     std::deque<Unit> units;
-    Shares shares;
+    Shares* shares = nullptr;
     // Of recent launches.
     std::optional<Span> typical_time;
   };
@@ -95,6 +94,7 @@ class Dispatcher {
   template <typename Predicate>
   bool AnyUnit(Predicate holds) const;
   bool AssignOne(size_t kernel, Instant now, Work& work);
+  bool IsHeldBack(TenantId tenant) const;
   static bool IsFreeFor(const Unit& unit, const Owner& owner);
   // Null if the job should wait. The unit has its pins if it needs no moves.
   Unit* Choose(const Job& job, bool& in_place);
@@ -103,6 +103,7 @@ class Dispatcher {
   void Hang(Unit& unit, Instant now, Work& work);
   void Charge(Unit& unit, const Owner& owner, Instant now);
   void StopKeeping(Unit& unit, Instant now);
+  void ForgiveIfUncontested(size_t kernel, TenantId tenant);
   void KeepIfBehind(Unit& unit, const Owner& owner, Span time, Instant now);
   Job Vacate(Unit& unit, Instant now);
   void Requeue(Unit& unit, Instant now);

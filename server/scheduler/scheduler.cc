@@ -50,12 +50,9 @@ void Scheduler::Run(Job job) {
   }
   job.arrived = environment_.now();
   const TenantId tenant = job.owner.tenant;
-  const size_t kernel = job.launch.entry.index;
-  const bool loaded = job.program() == dispatcher_->residency().program();
-  if (!backlog_.HasOf(tenant)) overall_.Arrive(tenant);
-  if (backlog_.Add(std::move(job)) && loaded) {
-    dispatcher_->Arrive(kernel, tenant);
-  }
+  Shares& shares = accounts_.Of(job.program().image, job.launch.entry.index);
+  if (!backlog_.HasOf(tenant)) accounts_.overall.Arrive(tenant);
+  if (backlog_.Add(std::move(job))) shares.Arrive(tenant);
   lock.unlock();
   Pump(/*may_run_here=*/true);
 }
@@ -64,7 +61,7 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   Refused refused;
   {
     std::lock_guard lock(mutex_);
-    dispatcher_->Withdraw(session, environment_.now());
+    dispatcher_->Withdraw(session, why, environment_.now(), refused);
     dispatcher_->residency().Closed(session);
     if (next_lessee_ == session) next_lessee_ = 0;
     if (backlog_.HasOf(session)) {
@@ -165,7 +162,7 @@ bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
   // The oldest launch of the tenant that has had least.
   const Job* next = nullptr;
   const auto rank = [this](const Job& job) {
-    return std::pair(overall_.Use(job.owner.tenant), job.arrived);
+    return std::pair(accounts_.overall.Use(job.owner.tenant), job.arrived);
   };
   for (const auto& [key, line] : backlog_.lines()) {
     if (key.program != residency.program() &&
@@ -325,7 +322,7 @@ void Scheduler::Resume(SessionId lessee, Span cost) {
   const Program program{state->loaded ? state->loaded->image.get() : nullptr,
                         lessee};
   dispatcher_.emplace(state->loaded, Residency(program, now, cost),
-                      options_.time_limit, placer_, backlog_, overall_);
+                      options_.time_limit, placer_, backlog_, accounts_);
 }
 
 }  // namespace polaris::server

@@ -84,7 +84,7 @@ class Scheduler {
   // Why it is broken.
   absl::Status problem_;
   Backlog backlog_;
-  Shares overall_;
+  Accounts accounts_;
   std::optional<Dispatcher> dispatcher_;
   // The session that a switch in progress is for, unless it has ended.
   SessionId next_lessee_ = 0;

@@ -73,6 +73,32 @@ TEST_F(FairnessTest, NeitherIdleTimeNorUncontendedUseIsRemembered) {
   EXPECT_THAT(Ratio(early.served - before, late.served), DoubleNear(1, 0.1));
 }
 
+TEST_F(FairnessTest, ALongLaunchThatNobodyContestedLeavesNoDebt) {
+  const auto xclbin = Xclbin("x");
+  User& early = NewUser(0, 1, xclbin);
+  early.time = minutes(5);
+  Submit(early);
+  world_.Pass(minutes(6));
+  KeepBusy(NewUser(1, 1, xclbin), 2);
+  early.time = milliseconds(10);
+  Submit(early);
+  world_.Pass(milliseconds(30));
+  EXPECT_EQ(early.launches, 2);
+}
+
+TEST_F(FairnessTest, SharesOutlastReprogramming) {
+  const auto xclbin = Xclbin("x");
+  User& deep = NewUser(0, 1, xclbin);
+  User& shallow = NewUser(1, 1, xclbin);
+  // Each stay has time for one launch.
+  deep.time = shallow.time = 6 * kLoadTime;
+  KeepBusy(deep, 100);
+  KeepBusy(shallow, 2);
+  KeepBusy(NewUser(2, 1, Xclbin("y")), 2);
+  world_.Pass(minutes(5));
+  EXPECT_THAT(Ratio(deep.served, shallow.served), DoubleNear(1, 0.1));
+}
+
 using ReprogrammingTest = Simulation;
 
 TEST_F(ReprogrammingTest, ABusyXclbinStaysFiveTimesItsCostAndThenYields) {
@@ -146,6 +172,23 @@ TEST_F(ReprogrammingTest, AStatefulXclbinIsLeasedAndThenReset) {
   EXPECT_EQ(next.launches, 2);
 }
 
+TEST_F(ReprogrammingTest, ASessionThatEndsWhileItsBuffersMoveLeavesNoLease) {
+  User& gone = NewUser(0, 1, Xclbin("s", 1, /*stateful=*/true));
+  User& next = NewUser(1, 1, Xclbin("y"));
+  GiveBuffer(gone, kMiB);
+  Submit(gone);
+  // This comes after the load, and before the move.
+  world_.After(Span::zero(), [&] {
+    Close(gone);
+    memory_.MarkClosed();
+  });
+  world_.Pass(seconds(5));
+  Submit(next);
+  world_.Pass(seconds(5));
+  EXPECT_EQ(gone.launches, 0);
+  EXPECT_EQ(next.launches, 1);
+}
+
 using UnitsTest = Simulation;
 
 TEST_F(UnitsTest, BuffersMoveSoThatLongLaunchesUseAllUnits) {
@@ -186,11 +229,32 @@ TEST_F(UnitsTest, AShortLaunchWaitsRatherThanMoveALargeBuffer) {
   EXPECT_EQ(a.by_unit["work_2"] + b.by_unit["work_2"], 0);
 }
 
-TEST_F(UnitsTest, ALaunchGetsRoomThatOthersWouldKeepPinnedForEver) {
-  // All units on one bank.
-  auto image = std::make_shared<xclbin::Image>(*Xclbin("x", 3)->image);
+std::shared_ptr<const ApprovedXclbin> OnOneBank(const ApprovedXclbin& xclbin) {
+  auto image = std::make_shared<xclbin::Image>(*xclbin.image);
   for (auto& unit : image->metadata.kernels[0].units) unit.banks[0] = {0};
-  const auto xclbin = ApprovedXclbin::Create("x", image, {}).value();
+  return ApprovedXclbin::Create("x", image, {}).value();
+}
+
+TEST_F(UnitsTest, WaitingForOnesOwnRoomHoldsUpNobodyElse) {
+  const auto xclbin = OnOneBank(*Xclbin("x", 3));
+  User& slow = NewUser(0, 1, xclbin);
+  User& blocked = NewUser(0, 1, xclbin);
+  User& other = NewUser(1, 1, xclbin);
+  GiveBuffer(slow, 10 * kMiB);
+  GiveBuffer(blocked, 10 * kMiB);
+  slow.time = minutes(1);
+  Submit(slow);
+  Submit(blocked);
+  world_.Pass(seconds(5));
+  KeepBusy(other, 1);
+  world_.Pass(seconds(1));
+  EXPECT_GT(other.launches, 90);
+  world_.Pass(minutes(1));
+  EXPECT_EQ(blocked.launches, 1);
+}
+
+TEST_F(UnitsTest, ALaunchGetsRoomThatOthersWouldKeepPinnedForEver) {
+  const auto xclbin = OnOneBank(*Xclbin("x", 3));
   User& hog = NewUser(0, 1, xclbin);
   User& other = NewUser(1, 1, xclbin);
   GiveBuffer(hog, 10 * kMiB);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "server/scheduler/job.h"
@@ -35,6 +37,16 @@ class Shares {
   absl::flat_hash_map<TenantId, double> use_;
   // The most that a tenant had used when it was served.
   double present_ = 0;
+};
+
+// The shares of one card. They outlast each stay of an xclbin.
+struct Accounts {
+  Shares& Of(const xclbin::Image* image, size_t kernel) {
+    return by_kernel[{image, kernel}];
+  }
+
+  Shares overall;
+  std::map<std::pair<const xclbin::Image*, size_t>, Shares> by_kernel;
 };
 
 }  // namespace polaris::server

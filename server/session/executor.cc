@@ -1,8 +1,8 @@
 #include "server/session/executor.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "base/status.h"
 #include "server/session/transfer.h"
 
@@ -11,11 +11,9 @@ namespace {
 
 std::atomic<SessionId> sessions_made = 0;
 
-bool IsBrief(const DeviceMemory& memory, uint64_t bytes) {
-  return !memory.may_block() && bytes <= Workers::kBriefBytes;
-}
 bool IsBrief(const Region& region) {
-  return IsBrief(region.buffer().memory(), region.rect().Footprint());
+  return !region.may_block() &&
+         region.rect().Footprint() <= Workers::kBriefBytes;
 }
 
 // Moves a region into a temporary. Work must be the only holder of its buffer
@@ -62,15 +60,17 @@ void Executor::Close() {
 }
 
 void Executor::Run(const checked::Malloc& operation, Job& job) {
-  workers_.Run(IsBrief(operation.card->memory(), operation.size),
-               [self = shared_from_this(), operation,
-                done = std::move(job.done)]() mutable {
-                 const absl::StatusOr<uint64_t> handle =
-                     self->Allocate(operation);
-                 v1::Result result = ResultOf(handle.status());
-                 if (handle.ok()) result.mutable_malloc()->set_handle(*handle);
-                 done(std::move(result));
-               });
+  workers_.RunInOneGo(std::max<uint64_t>(operation.size, 1),
+                      operation.card->memory().may_block(),
+                      [self = shared_from_this(), operation,
+                       done = std::move(job.done)]() mutable {
+                        const absl::StatusOr<uint64_t> handle =
+                            self->Allocate(operation);
+                        v1::Result result = ResultOf(handle.status());
+                        if (handle.ok())
+                          result.mutable_malloc()->set_handle(*handle);
+                        done(std::move(result));
+                      });
 }
 
 std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
@@ -91,12 +91,14 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
 void Executor::Run(const checked::Free& operation, Job& job) {
   auto buffer = handles_.Remove(operation.handle);
   if (!buffer.ok()) return job.done(ResultOf(buffer.status()));
-  const bool brief = IsBrief((*buffer)->memory(), (*buffer)->size());
-  workers_.Run(brief, [buffer = *std::move(buffer),
-                       done = std::move(job.done)]() mutable {
-    buffer.reset();
-    done({});
-  });
+  const uint64_t size = std::max<uint64_t>((*buffer)->size(), 1);
+  const bool may_block = (*buffer)->memory().may_block();
+  workers_.RunInOneGo(
+      size, may_block,
+      [buffer = *std::move(buffer), done = std::move(job.done)]() mutable {
+        buffer.reset();
+        done({});
+      });
 }
 
 void Executor::Run(checked::Fill operation, Job& job) {
@@ -151,16 +153,16 @@ void Executor::Run(checked::Run operation, Job& job) {
   auto ended = [this, &card, done = std::move(job.done)](
                    absl::StatusOr<std::string> unit,
                    std::vector<CheckedLaunch::Argument> arguments) mutable {
-    // Releasing a freed buffer on a card's own thread could wait for that
-    // thread.
-    const bool brief = !card.memory().may_block() &&
-                       absl::c_all_of(arguments, [](const auto& each) {
-                         return !each.buffer || each.buffer->ReleaseCost() <=
-                                                    Workers::kBriefBytes;
-                       });
-    workers_.Run(
-        brief, [unit = std::move(unit), arguments = std::move(arguments),
-                done = std::move(done)]() mutable {
+    // Never 0: on a card's own thread, releasing a buffer could wait for that
+    // thread, and one may be freed at any moment.
+    uint64_t freed = 1;
+    for (const CheckedLaunch::Argument& each : arguments) {
+      if (each.buffer) freed += each.buffer->ReleaseCost();
+    }
+    workers_.RunInOneGo(
+        freed, card.memory().may_block(),
+        [unit = std::move(unit), arguments = std::move(arguments),
+         done = std::move(done)]() mutable {
           arguments.clear();
           v1::Result result = ResultOf(unit.status());
           if (unit.ok()) {

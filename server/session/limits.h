@@ -24,6 +24,7 @@ inline constexpr uint64_t kCallsPerTenant = kCalls / 2;
 // For callers who have not authenticated, all together.
 inline constexpr uint64_t kStrangers = 2048;
 inline constexpr uint64_t kStrangerBytes = 64 * kMiB;
+inline constexpr uint64_t kLeaseCalls = 2 * kSessions;
 inline constexpr uint64_t kHealthCalls = 1024;
 // A message of a copy stream, a batch, and any other request.
 inline constexpr uint64_t kMessageBytes = 8 * kMiB;

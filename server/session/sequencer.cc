@@ -168,7 +168,13 @@ absl::StatusOr<bool> Sequencer::Readmit(Queue& queue, Entry& entry,
                    " was sent again, but through another kind of call");
   }
   if (entry.state == State::kEnded) {
-    Post(caller, entry);
+    // Each call that is sent the result makes a copy of its own.
+    ASSIGN_OR_RETURN(Budget::Charge charge,
+                     queued_bytes_->Take(QueuedBytes(entry.outcome->result)));
+    const auto again = std::make_shared<
+        std::pair<std::shared_ptr<const Outcome>, Budget::Charge>>(
+        entry.outcome, std::move(charge));
+    Post(caller, {again, entry.outcome.get()});
     return true;
   }
   if (entry.caller == caller) return false;
@@ -272,7 +278,7 @@ void Sequencer::Report(Queue& queue, Entry& head, v1::Result result) {
     outcome->charge.ShrinkTo(QueuedBytes(outcome->result));
   }
   head.outcome = std::move(outcome);
-  Post(std::exchange(head.caller, nullptr), head);
+  Post(std::exchange(head.caller, nullptr), head.outcome);
 }
 
 void Sequencer::End(Queue& queue, Entry& head) {
@@ -296,8 +302,8 @@ void Sequencer::End(Queue& queue, Entry& head) {
 }
 
 void Sequencer::Post(const std::shared_ptr<Caller>& caller,
-                     const Entry& entry) {
-  caller->Post(entry.outcome);
+                     std::shared_ptr<const Outcome> outcome) {
+  caller->Post(std::move(outcome));
   if (to_flush_.empty() || to_flush_.back() != caller) {
     to_flush_.push_back(caller);
   }

@@ -98,7 +98,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   void StartHead(Queue& queue, Lock& lock);
   void Report(Queue& queue, Entry& head, v1::Result result);
   void End(Queue& queue, Entry& head);
-  void Post(const std::shared_ptr<Caller>& caller, const Entry& entry);
+  void Post(const std::shared_ptr<Caller>& caller,
+            std::shared_ptr<const Outcome> outcome);
   // For the thread that has set `draining_`.
   void Drain(Lock lock);
   void Finished(Queue& queue, const Caller* attempt, v1::Result result);

@@ -29,9 +29,14 @@ struct Holdings {
     make(&Holdings::buffers, "buffers", limits::kBuffers);
     make(&Holdings::queued_bytes, "bytes queued", limits::kQueuedBytes);
     make(&Holdings::calls, "open calls", limits::kCalls);
+    lease_calls = std::make_shared<Budget>(
+        absl::StrCat("open calls that renew or close sessions ", whose),
+        limits::kLeaseCalls);
   }
 
   std::shared_ptr<Budget> sessions, buffers, queued_bytes, calls;
+  // Apart from `calls`, or reaching that limit would end every idle session.
+  std::shared_ptr<Budget> lease_calls;
 };
 
 // Someone whose sessions share quotas and a turn at the cards. Thread-safe.

@@ -122,12 +122,11 @@ void Transfer::End(const absl::Status& status) {
 void Transfer::FinishIfIdle(std::unique_lock<std::mutex>& lock) {
   if (in_use_) return;
   lock.unlock();
-  const uint64_t cost = region_->ReleaseCost();
-  workers_.Run(cost <= (may_block_ ? 0 : Workers::kBriefBytes),
-               [self = shared_from_this()] {
-                 self->region_.reset();
-                 std::exchange(self->done_, nullptr)(*self->ending_);
-               });
+  workers_.RunInOneGo(region_->ReleaseCost(), may_block_,
+                      [self = shared_from_this()] {
+                        self->region_.reset();
+                        std::exchange(self->done_, nullptr)(*self->ending_);
+                      });
 }
 
 }  // namespace polaris::server

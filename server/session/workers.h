@@ -28,8 +28,20 @@ class Workers {
     }
   }
 
+  // For a task that allocates or releases so many bytes. That cannot be cut
+  // into steps, so long ones have threads of their own, and hold up only their
+  // like.
+  template <typename Task>
+  void RunInOneGo(uint64_t bytes, bool may_block, Task task) {
+    if (bytes > kLongBytes) return long_pool_.Post(std::move(task));
+    Run(bytes == 0 || (!may_block && bytes <= kBriefBytes), std::move(task));
+  }
+
  private:
+  static constexpr uint64_t kLongBytes = 16 * kMiB;
+
   ThreadPool pool_{8};
+  ThreadPool long_pool_{2};
 };
 
 }  // namespace polaris::server

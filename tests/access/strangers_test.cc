@@ -1,7 +1,6 @@
 // What connections and calls may hold without being anyone's, and health.
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
-#include <linux/filter.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -183,12 +182,10 @@ TEST_F(StrangersTest, AVanishedPeerLeavesOnlyItsSessionAndAQuietOneStays) {
   const RawCall stream(alice, "Submit");
   ASSERT_THAT(Ask(alice, "RenewSession"), IsOk());
   const int before = OpenDescriptors();
-  // From here on, the socket drops every packet.
-  sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-  const sock_fprog program{1, &drop};
-  ASSERT_EQ(setsockopt(vanishing.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program,
-                       sizeof(program)),
-            0);
+  // From here on, the socket drops every packet, as none has so high a TTL.
+  const int ttl = 255;
+  ASSERT_EQ(
+      setsockopt(vanishing.get(), IPPROTO_IP, IP_MINTTL, &ttl, sizeof(ttl)), 0);
   EXPECT_TRUE(Eventually([&] { return OpenDescriptors() < before; }));
   EXPECT_FALSE(stopped.IsCut(milliseconds(1000)));
   alice.channel = Connect().channel;

@@ -281,6 +281,8 @@ TEST_F(TenantsTest, ATenantWithAllItsCallsLeavesRoomForOthers) {
   }
   EXPECT_THAT(call("Bearer a-secret")->status,
               IsExhausted("limit of 16384 open calls for tenant alice"));
+  const auto renewal = std::make_shared<IdleCall>("Bearer a-secret", "::1");
+  EXPECT_TRUE(admission.Admit("/polaris.v1.Accelerator/RenewSession", renewal));
   for (uint64_t i = 0; i < limits::kCallsPerTenant; ++i) {
     ASSERT_TRUE(call("Bearer b-secret")->status.ok());
   }

@@ -89,9 +89,9 @@ TEST_F(SizesTest, ABufferPast4GiBIsUsableToItsLastByte) {
   std::string ends(4, '?');
   queue_.Read2D(ends.data(), 2, buffer, 4 * kGiB - 1, 2, 2);
   EXPECT_EQ(ends, std::string("\0zyz", 4));
-  EXPECT_THAT(
-      [&] { device_.Malloc(8 * kGiB + 1); },
-      ThrowsError(ErrorCode::kResourceExhausted, "of 8589934592 (8 GiB)"));
+  EXPECT_THAT([&] { device_.Malloc(8 * kGiB + 1); },
+              ThrowsError(ErrorCode::kResourceExhausted,
+                          "has 8589934592 bytes (8 GiB)"));
 }
 
 }  // namespace

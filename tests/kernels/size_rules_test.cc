@@ -70,9 +70,9 @@ class SizeRules : public testing::TestWithParam<size_t> {
   bool Accepted() const { return rule_.Check(integers_, pointers_).ok(); }
 
   const emulated::Kernel kernel_ = emulated::BuiltinKernels()[GetParam()];
-  const std::vector<std::unique_ptr<Card>> cards_ = MakeCards(kMiB);
-  const SizeRule& rule_ =
-      cards_[0]->catalogue().Find(kernel_.name)->rule.value();
+  const std::shared_ptr<const ApprovedXclbin> xclbin_ =
+      MakeCards(kMiB)->all()[0]->state()->loaded;
+  const SizeRule& rule_ = xclbin_->rules[GetParam()].value();
   const size_t count_ = kernel_.parameters.size();
   std::vector<Integer> integers_ = std::vector<Integer>(count_);
   std::vector<SizeRule::Pointer> pointers_;
