@@ -10,7 +10,7 @@
 namespace polaris::xclbin {
 namespace {
 
-constexpr uint32_t kMagic = 0xd00dfeed;
+constexpr uint32_t kTreeMagic = 0xd00dfeed;
 enum Token : uint8_t { kBeginNode = 1, kEndNode, kProperty, kNothing };
 // With its NUL, so that a longer name does not match.
 constexpr absl::string_view kWanted("interface_uuid\0", 15);
@@ -50,7 +50,7 @@ std::string Normalized(absl::string_view uuid) {
 
 std::string InterfaceUuidIn(absl::string_view tree) {
   absl::string_view header = tree;
-  if (TakeWord(header) != kMagic) return "";
+  if (TakeWord(header) != kTreeMagic) return "";
   TakeWord(header);  // The total size.
   absl::string_view tokens = From(tree, TakeWord(header));
   const absl::string_view names = From(tree, TakeWord(header));

@@ -1,7 +1,7 @@
 #include "server/rpc/listen.h"
 
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ namespace {
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 constexpr auto kRetryDelay = std::chrono::milliseconds(100);
 
-absl::Status Outcome(int error) {
+absl::Status StatusOfCall(int error) {
   return error == 0 ? absl::OkStatus() : Invalid(std::strerror(error));
 }
 
@@ -91,7 +91,7 @@ void Listener::Start(Accepted accepted) {
 absl::Status Listener::BindUnix() {
   ASSIGN_OR_RETURN(const std::vector<SocketName> names, address_.Resolve());
   if (IsStale(address_.path, names[0])) unlink(address_.path.c_str());
-  return Outcome(Listen(names[0]));
+  return StatusOfCall(Listen(names[0]));
 }
 
 absl::Status Listener::BindTcp(const absl::Status& exposure) {
@@ -104,12 +104,12 @@ absl::Status Listener::BindTcp(const absl::Status& exposure) {
     const int error = Listen(name);
     // `localhost` may name ::1 on a machine that has no IPv6.
     if (error == EADDRNOTAVAIL || error == EAFNOSUPPORT) continue;
-    RETURN_IF_ERROR(Outcome(error));
+    RETURN_IF_ERROR(StatusOfCall(error));
     getsockname(sockets_.back().fd, reinterpret_cast<sockaddr*>(&name.storage),
                 &name.size);
     address_.port = ntohs(PortOf(name));
   }
-  return Outcome(sockets_.empty() ? EADDRNOTAVAIL : 0);
+  return StatusOfCall(sockets_.empty() ? EADDRNOTAVAIL : 0);
 }
 
 int Listener::Listen(const SocketName& name) {

@@ -1,6 +1,7 @@
 // What connections and calls may hold without being anyone's, and health.
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <unistd.h>
 
