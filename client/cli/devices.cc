@@ -13,7 +13,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr Option kOptions[] = {
+constexpr Option kDevicesOptions[] = {
     {"json", "", "Print JSON, with sizes in bytes."}};
 
 const char* KindName(ParameterInfo::Kind kind) {
@@ -143,7 +143,7 @@ const Command kDevices = {"devices",
 
 Lists the devices of $POLARIS_SERVER, with their memory and their kernels.
 )",
-                          kOptions,
+                          kDevicesOptions,
                           /*wraps_program=*/false,
                           Devices};
 

@@ -10,7 +10,7 @@
 namespace polaris::cli {
 namespace {
 
-constexpr Option kOptions[] = {
+constexpr Option kFaultOptions[] = {
     {"device", "ID", "The device (0)."},
     {"at_launch", "N", "Strike at the Nth launch from now."}};
 
@@ -52,7 +52,7 @@ administrator. FAULT is one of:
 
 --at_launch is for the first three.
 )",
-                        kOptions,
+                        kFaultOptions,
                         /*wraps_program=*/false,
                         Inject};
 

@@ -22,7 +22,7 @@ using xclbin::Kernel;
 using xclbin::Metadata;
 using xclbin::Parameter;
 
-constexpr Option kOptions[] = {
+constexpr Option kInspectOptions[] = {
     {"json", "", "Print JSON, with sizes in bytes."}};
 
 // As `v++ --target` spells it.
@@ -238,7 +238,7 @@ const Command kInspect = {"inspect",
 Shows an xclbin's target, platform, kernels, arguments, compute units and banks.
 It needs no daemon and no card.
 )",
-                          kOptions,
+                          kInspectOptions,
                           /*wraps_program=*/false,
                           Inspect};
 

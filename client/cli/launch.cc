@@ -17,7 +17,7 @@
 namespace polaris::cli {
 namespace {
 
-constexpr Option kOptions[] = {
+constexpr Option kLaunchOptions[] = {
     {"device", "ID", "The device to run on (0)."},
     {"xclbin", "NAME", "The xclbin, if several hold the kernel."},
     {"compute_units", "A,B", "Those that may run it (any)."}};
@@ -174,7 +174,7 @@ For example:
 
   polarisctl launch krnl_arrayAdd in:a.bin in:b.bin out:c.bin:16KiB 4096
 )",
-                         kOptions,
+                         kLaunchOptions,
                          /*wraps_program=*/false,
                          Launch};
 

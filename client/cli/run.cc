@@ -11,7 +11,7 @@ namespace polaris::cli {
 namespace {
 
 // All are flags of polarisd.
-constexpr Option kOptions[] = {
+constexpr Option kRunOptions[] = {
     {"emulated_memory", "SIZE", "The private device's memory (8GiB)."},
     {"emulated_banks", "N", "Into how many banks it is split (1)."},
     {"emulated_devices", "N", "How many such devices there are (1)."},
@@ -99,7 +99,7 @@ daemon with an emulated device, which lives as long as the program. This
 package's bin/ and lib/ are added to the end of the search paths. Exits with the
 program's status.
 )",
-    kOptions,
+    kRunOptions,
     /*wraps_program=*/true,
     Run};
 

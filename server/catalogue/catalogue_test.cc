@@ -14,7 +14,7 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr char kRules[] =
+constexpr char kAddRules[] =
     "version: 1\nkernel { name: 'add' buffer { name: 'x' bytes: '4' } }\n";
 
 std::string Xclbin(uint8_t uuid, const std::vector<std::string>& kernels,
@@ -53,7 +53,7 @@ TEST_F(CatalogueTest, EachBadFileIsNamedAndTheRestAreServed) {
   folder_.Write("d.xclbin", Xclbin(3, {"add"}));
   folder_.Write("e.xclbin", Xclbin(3, {"other"}));
   ASSERT_EQ(mkfifo((folder_.path() / "f.xclbin").c_str(), 0600), 0);
-  folder_.Write("misnamed.txtpb", kRules);
+  folder_.Write("misnamed.txtpb", kAddRules);
   folder_.Write(".partial.xclbin", "");
   folder_.Write("notes.txt", "");
   EXPECT_THAT(Served(), ElementsAre("c"));
@@ -67,11 +67,11 @@ TEST_F(CatalogueTest, EachBadFileIsNamedAndTheRestAreServed) {
 
 TEST_F(CatalogueTest, RulesAreFoundAsPeopleNameAndSaveThem) {
   folder_.Write("A.XCLBIN", Xclbin(1, {"add"}));
-  folder_.Write("a.TXTPB", kRules);
+  folder_.Write("a.TXTPB", kAddRules);
   folder_.Write("b.v2.awsxclbin", Xclbin(2, {"add"}));
-  folder_.Write("b.v2.txtpb", std::string("\xef\xbb\xbf\r\n") + kRules);
+  folder_.Write("b.v2.txtpb", std::string("\xef\xbb\xbf\r\n") + kAddRules);
   folder_.Write("c.xclbin", Xclbin(3, {"add"}));
-  folder_.Write("c.xclbin.txtpb", std::string(kRules) + "stateful: true");
+  folder_.Write("c.xclbin.txtpb", std::string(kAddRules) + "stateful: true");
   ASSERT_THAT(Served(), ElementsAre("A", "b.v2", "c"));
   for (const auto& each : read_.xclbins) {
     EXPECT_TRUE(each->rules[0]) << each->name;

@@ -19,7 +19,7 @@
 namespace polaris::cli {
 namespace {
 
-constexpr Option kOptions[] = {
+constexpr Option kBenchOptions[] = {
     {"quick", "", "Small sizes and few repeats, to see that it works."}};
 
 struct Plan {
@@ -185,7 +185,7 @@ Measures copies and launches beside plain TCP and a bare gRPC stream. The
 baselines need both ends on this machine, so it starts a daemon of its own and
 ignores $POLARIS_SERVER. It needs about 5 GiB of memory.
 )",
-                        kOptions,
+                        kBenchOptions,
                         /*wraps_program=*/false,
                         Bench};
 
