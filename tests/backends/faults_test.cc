@@ -170,7 +170,7 @@ TEST_F(EmulatedFaultsTest, UnderRandomFaultsEachAnswerIsRightOrAnError) {
                             std::jthread(work, 3)};
   Random random;
   const Device device = Client().OpenDevice();
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 40 / kSlowdown; ++i) {
     const int goal = right + random.Between(1, 8);
     EXPECT_TRUE(Eventually([&] { return right >= goal; }));
     if (random.OneIn(8)) {

@@ -74,18 +74,19 @@ TEST_P(XclbinsTest, ALaunchRunsOnTheUnitThatItNames) {
 
 TEST_P(XclbinsTest, TwoUsersOfTwoXclbinsBothFinishWithTheirData) {
   Start();
+  constexpr int kRounds = 50 / kSlowdown;
   const auto work = [](const char* xclbin, size_t count) {
     Adder adder(count);
     int right = 0;
-    for (int i = 0; i < 50; ++i) right += adder.Adds(xclbin);
+    for (int i = 0; i < kRounds; ++i) right += adder.Adds(xclbin);
     return right;
   };
   Adder idle(kMiB);
   ASSERT_TRUE(idle.Adds("x"));
   auto first = std::async(std::launch::async, work, "x", 100000);
   auto second = std::async(std::launch::async, work, "y", 1000);
-  EXPECT_EQ(first.get(), 50);
-  EXPECT_EQ(second.get(), 50);
+  EXPECT_EQ(first.get(), kRounds);
+  EXPECT_EQ(second.get(), kRounds);
   EXPECT_TRUE(idle.Adds("x"));
 }
 

@@ -115,6 +115,14 @@ extern "C" const char* __tsan_default_suppressions() {
       "called_from_lib:libabsl_status.so\n"
       "called_from_lib:libabsl_graphcycles_internal.so\n"
       "called_from_lib:libabsl_synchronization.so\n"
+      "called_from_lib:libssl.so\n"
+      "called_from_lib:libcrypto.so\n"
+      // The same, for strings and statuses that they pass between threads.
+      "race:libgrpc.so\n"
+      "race:libgrpc++.so\n"
+      "race:absl::*::Status::Unref\n"
+      "race:libabsl_status.so\n"
+      "race:libabsl_strings.so\n"
       // The same, where gRPC jumps to free, which thus seems called by us.
       "race:grpc::Slice::~Slice\n";
 }
