@@ -1,5 +1,7 @@
 #include "server/rpc/server.h"
 
+#include <malloc.h>
+
 #include <utility>
 
 #include "base/status.h"
@@ -128,7 +130,11 @@ void Server::KeepHouse() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     const Instant now = std::chrono::steady_clock::now();
-    if (now >= leases_due) leases_due = now + sessions_.ExpireLeases();
+    if (now >= leases_due) {
+      leases_due = now + sessions_.ExpireLeases();
+      // The allocator would keep the memory of the busiest moment for good.
+      if (sessions_.empty()) malloc_trim(0);
+    }
     health_->Refresh();
     stop_.wait_until(lock, std::min(leases_due, now + kHealthInterval));
   }

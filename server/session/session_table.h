@@ -49,6 +49,11 @@ class SessionTable {
   // whose client has moved on to the tenant's next token stays.
   void CloseRevoked();
 
+  bool empty() {
+    std::lock_guard lock(mutex_);
+    return by_token_.empty();
+  }
+
   // Closes the sessions whose lease has run out. Returns how long it will be
   // before another can.
   std::chrono::nanoseconds ExpireLeases();

@@ -28,7 +28,7 @@ constexpr int kShortLease = 2;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr uint64_t kMemorySlack = 4 * kGiB;
 #else
-constexpr uint64_t kMemorySlack = 96 * kMiB;
+constexpr uint64_t kMemorySlack = 48 * kMiB;
 #endif
 
 std::string Setting(const char* name, const char* otherwise) {
@@ -193,8 +193,8 @@ TEST(Chaos, NoByteIsWrongNothingRunsTwiceAndNothingLeaks) {
   const int clients = std::stoi(Setting("CHAOS_CLIENTS", "8"));
   const int least_cuts = std::stoi(Setting("CHAOS_CUTS", "100"));
   const uint64_t seed = std::stoull(Setting("CHAOS_SEED", "1"));
-  // So that the load is the same with any number of clients.
-  const int pause = 4000 * clients;
+  // So that many clients, with their reconnections, still fit in one core.
+  const int pause = 500 * clients * clients;
 
   Arena arenas[] = {{/*tls=*/false, seed}, {/*tls=*/true, seed + 1}};
   uint64_t next_seed = seed << 32;

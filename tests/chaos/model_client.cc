@@ -41,7 +41,7 @@ Client Connect(const ClientOptions& options) {
     try {
       return Client(options);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::kUnavailable || tries == 5) throw;
+      if (error.code() != ErrorCode::kUnavailable || tries == 15) throw;
     }
   }
 }
