@@ -12,7 +12,11 @@ namespace polaris {
 // As queue.Next(), but it polls for a moment before it sleeps. Waking a core
 // costs more than a small command does, and the next message often follows at
 // once. It yields as it polls, so other work loses little.
-inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok) {
+//
+// With `bulk`, a slow yield is taken to mean that the peer is busy on this
+// core, and polling goes on, since that is what makes the kernel part the two.
+inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok,
+                     bool bulk = false) {
   using Clock = std::chrono::steady_clock;
   constexpr auto kPollTime = std::chrono::microseconds(100);
   // With no core to spare, a yield gives away a whole time slice, whereas a
@@ -23,6 +27,7 @@ inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok) {
   constexpr Clock::duration kLongestRest = std::chrono::seconds(1);
   thread_local Clock::time_point rests_until;
 
+  if (bulk) rests_until = {};
   Clock::time_point now = Clock::now();
   for (const auto limit = now + kPollTime; now >= rests_until && now < limit;) {
     const auto found =
