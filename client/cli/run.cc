@@ -61,6 +61,7 @@ absl::StatusOr<int> Run(const CommandLine& line) {
   AppendToPath("LD_LIBRARY_PATH", ProgramFolder().parent_path() / "lib");
 
   std::vector<std::string> flags;
+  flags.reserve(line.options.size());
   for (const auto& [name, value] : line.options) {
     flags.push_back(absl::StrCat("--", name, "=", value));
   }

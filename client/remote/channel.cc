@@ -34,8 +34,9 @@ class Wire {
     // gRPC wants a second one when it has given up the first.
     if (cut_ || socket_) return false;
     absl::StatusOr<Socket> socket = Socket::Share(descriptor);
-    if (socket.ok()) socket_.emplace(*std::move(socket));
-    return socket.ok();
+    if (!socket.ok()) return false;
+    socket_.emplace(*std::move(socket));
+    return true;
   }
 
   void Cut() {

@@ -30,11 +30,11 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
   RETURN_IF_ERROR(RefuseIfUnusable());
   ASSIGN_OR_RETURN(std::unique_ptr<Link> link,
                    Link::Open(address, settings, deadline));
-  const std::shared_ptr<Connection> connection(new Connection(std::move(link)),
-                                               [](Connection* ending) {
-                                                 const Entry entry;
-                                                 if (!Unusable()) delete ending;
-                                               });
+  std::shared_ptr<Connection> connection(new Connection(std::move(link)),
+                                         [](Connection* ending) {
+                                           const Entry entry;
+                                           if (!Unusable()) delete ending;
+                                         });
   RETURN_IF_ERROR(connection->ListDevices().status());
   SetLastAction(CloseAll);
   std::lock_guard lock(Registry::Get().mutex);
@@ -63,8 +63,8 @@ absl::StatusOr<Connection::Devices> Connection::ListDevices() {
   v1::ListDevicesResponse response;
   for (Retries retries(*link_);;) {
     ASSIGN_OR_RETURN(const std::shared_ptr<Channel> channel, link_->Control());
-    const absl::Status status = channel->Call(
-        "ListDevices", "", {}, v1::ListDevicesRequest(), response);
+    absl::Status status = channel->Call("ListDevices", "", {},
+                                        v1::ListDevicesRequest(), response);
     if (status.ok()) break;
     RETURN_IF_ERROR(link_->Report(*channel, status));
     if (!MayBeBreak(status)) return status;

@@ -71,9 +71,10 @@ absl::Status Lane::Exchange(const grpc::ByteBuffer& wire, uint64_t last,
       return link_.Lose("the daemon's answer cannot be read");
     }
     for (const v1::Result& result : response_.results()) {
-      if (answered_ == last || result.id().sequence() != ++answered_) {
+      if (answered_ == last || result.id().sequence() != answered_ + 1) {
         return link_.Lose("the daemon answered out of order");
       }
+      ++answered_;
       if (result.code() != 0 && answered_ != clearing_wait_) {
         failure.Update(
             {static_cast<absl::StatusCode>(result.code()), result.message()});
@@ -128,7 +129,7 @@ absl::StatusOr<std::optional<absl::Status>> Lane::AskAboutCopy() {
   Add(&v1::Command::mutable_wait);
   absl::Status result;
   asking_ = true;
-  const absl::Status status = Deliver(result);
+  absl::Status status = Deliver(result);
   asking_ = false;
   failed_ = false;
   Discard();

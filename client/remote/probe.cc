@@ -103,7 +103,7 @@ class Handshake {
   }
 
   absl::Status Run(const Socket& socket, absl::Time deadline) {
-    const absl::Status status = Converse(socket, deadline);
+    absl::Status status = Converse(socket, deadline);
     if (status.ok() || absl::IsDeadlineExceeded(status)) return status;
     if (SSL_get_verify_result(ssl()) != X509_V_OK) return Distrusted();
     return asked_for_certificate_ ? Unwelcome() : status;

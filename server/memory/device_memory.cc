@@ -111,7 +111,7 @@ DeviceMemory::Placed DeviceMemory::InBank(uint64_t size,
       return std::make_unique<Storage>(*this, bank, size,
                                        *std::move(allocation));
     }
-    const absl::Status status = Explain(allocation.status());
+    absl::Status status = Explain(allocation.status());
     Release(bank, size);
     if (!absl::IsResourceExhausted(status)) return status;
     untried.reset(*bank);

@@ -207,7 +207,8 @@ Placer::Blocks Placer::Victims(uint64_t size, const BankSet& banks) {
     for (Block* block : memory_.resident_) {
       if (block->pins_ > 0 || !ledger.Overlap(bank, *block->bank())) continue;
       idle.push_back(block);
-      if ((room += block->size()) >= size) break;
+      room += block->size();
+      if (room >= size) break;
     }
     if (room < size) continue;
     for (Block* block : idle) {
