@@ -2,9 +2,6 @@
 // and DRM devices lead into the model's folder, and calls on a card's
 // descriptor go to its Client. All else is passed on.
 
-// Fortified headers define some of these functions inline.
-#undef _FORTIFY_SOURCE
-
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -40,8 +40,8 @@ Program::Program(std::shared_ptr<const xclbin::Image> image)
       units_.push_back({k, u, {kernel.name + ":" + unit.name, unit.address}});
     }
   }
-  std::ranges::stable_sort(
-      units_, {}, [](const Unit& unit) { return unit.listing.address; });
+  std::ranges::sort(units_, {},
+                    [](const Unit& unit) { return unit.listing.address; });
 }
 
 std::vector<SysfsTree::Unit> Program::ListUnits() const {
