@@ -43,7 +43,7 @@ def main() -> None:
         commands[source] = arguments
 
     to_check = []
-    for sources in sorted(map(sorted, groups.values()), key=len, reverse=True):
+    for sources in sorted((sorted(each) for each in groups.values()), key=len, reverse=True):
         path = sources[0] if len(sources) == 1 else join(sources)
         commands[path] = [path if each == sources[0] else each for each in commands[sources[0]]]
         to_check.append(path)

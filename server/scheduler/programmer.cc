@@ -60,7 +60,7 @@ absl::Status Programmer::Switch(
         "be saved: ", saved.message()));
   }
   const std::shared_ptr<const ApprovedXclbin> old = draft_.loaded;
-  const absl::Status status = Load(next);
+  absl::Status status = Load(next);
   if (status.ok()) {
     Publish();
     return status;

@@ -95,7 +95,7 @@ absl::StatusOr<Response> Ask(const Visitor& visitor, const std::string& method,
   RawCall call(visitor, method);
   Response response;
   if (call.Write(request)) call.Read(response);
-  const absl::Status status = call.Finish();
+  absl::Status status = call.Finish();
   if (!status.ok()) return status;
   return response;
 }

@@ -330,6 +330,7 @@ TEST_P(DeviceConformance, ThreadsCanShareAnAllocation) {
   constexpr uint64_t kShare = 1001;
   const auto allocation = Allocate(kSize);
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (uint64_t thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       Random random(thread);

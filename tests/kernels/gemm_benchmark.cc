@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -85,10 +86,10 @@ bool Compare(int m, int n, int k, int repeats) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int repeats = argc > 1 ? std::atoi(argv[1]) : 5;
+  const int repeats = argc > 1 ? std::stoi(argv[1]) : 5;
   std::array<int, 3> sizes = {300, 1024, 53100};
   if (argc == 5) {
-    for (int i = 0; i < 3; ++i) sizes[i] = std::atoi(argv[2 + i]);
+    for (int i = 0; i < 3; ++i) sizes[i] = std::stoi(argv[2 + i]);
   }
   std::sort(sizes.begin(), sizes.end());
   if ((argc > 2 && argc != 5) || repeats < 1 || sizes[0] < 1) {

@@ -120,6 +120,7 @@ TEST_F(Model, CommandsQueueForTheUnitsOfTheirMask) {
   xrt::kernel gated = card_->Kernel("gated");
   std::vector<xrt::bo> buffers;
   std::vector<xrt::run> runs;
+  runs.reserve(5);
   Cards().Hang("gated");
   for (int i = 0; i < 5; ++i) {
     runs.push_back(gated(buffers.emplace_back(Holding(i))));

@@ -123,6 +123,11 @@ extern "C" const char* __tsan_default_suppressions() {
       "race:absl::*::Status::Unref\n"
       "race:libabsl_status.so\n"
       "race:libabsl_strings.so\n"
-      // The same, where gRPC jumps to free, which thus seems called by us.
+      // TSan sees neither gRPC close a socket nor memfd_create reuse its
+      // number.
+      "race:emulated::Bank::Create\n"
+      "race:emulated::Bank::~Bank\n"
+      // As the libraries above, where gRPC jumps to free, which thus seems
+      // called by us.
       "race:grpc::Slice::~Slice\n";
 }
