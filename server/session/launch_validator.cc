@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "server/catalogue/incoming_xclbin.h"
+#include "server/device/hidden_value.h"
 #include "server/session/limits.h"
 #include "server/session/scalar.h"
 
@@ -209,23 +210,6 @@ absl::StatusOr<WorkGroup> CheckWorkGroup(const v1::WorkGroup& request) {
   return group;
 }
 
-// The most that the kernel must hold in the hidden argument of this name.
-uint64_t LargestHidden(const std::string& name, size_t dimension,
-                       const WorkGroup& group) {
-  if (dimension >= group.dimensions) return 0;
-  const uint64_t offset = group.global_offset[dimension];
-  const uint64_t global = group.global_size[dimension];
-  const uint64_t local = group.local_size[dimension];
-  const uint64_t id = group.group_id[dimension];
-  if (name == "global_offset") return offset;
-  if (name == "global_size") return global;
-  if (name == "local_size") return local;
-  if (name == "num_groups") return global / local;
-  if (name == "group_id") return id;
-  if (name == "global_id") return offset + id * local + (local - 1);
-  return 0;
-}
-
 absl::Status CheckKernelTakes(const Catalogue::Entry& entry,
                               const WorkGroup& group) {
   const xclbin::Kernel& kernel = entry.kernel();
@@ -248,7 +232,11 @@ absl::Status CheckKernelTakes(const Catalogue::Entry& entry,
   std::map<absl::string_view, size_t> seen;
   for (const xclbin::Parameter& hidden : kernel.hidden) {
     const size_t dimension = seen[hidden.name]++;
-    const uint64_t value = LargestHidden(hidden.name, dimension, group);
+    uint64_t value = HiddenValue(hidden.name, dimension, group);
+    // The kernel counts on to the group's last item.
+    if (hidden.name == "global_id" && dimension < group.dimensions) {
+      value += group.local_size[dimension] - 1;
+    }
     const bool narrow = hidden.size > 0 && hidden.size < sizeof(value);
     if (narrow && value >> (8 * hidden.size) != 0) {
       return Invalid("in dimension ", dimension, ", ", hidden.name, " ", value,
