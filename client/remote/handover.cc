@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/address.h"
+#include "base/send_descriptors.h"
 #include "base/status.h"
 
 namespace polaris::internal {
@@ -34,22 +35,6 @@ absl::Status CallAcrossBreaks(Link& link, const char* method,
   }
 }
 
-bool SendWithFile(int connection, std::string ticket, int file) {
-  iovec data{ticket.data(), ticket.size()};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(file))] = {};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control;
-  message.msg_controllen = sizeof(control);
-  cmsghdr* const rights = CMSG_FIRSTHDR(&message);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  rights->cmsg_len = CMSG_LEN(sizeof(file));
-  std::memcpy(CMSG_DATA(rights), &file, sizeof(file));
-  return sendmsg(connection, &message, MSG_NOSIGNAL) >= 0;
-}
-
 // Fails as ShareMemory() does.
 absl::Status HandOver(const std::string& socket_address,
                       const std::string& ticket, int file,
@@ -68,7 +53,7 @@ absl::Status HandOver(const std::string& socket_address,
                     : absl::StatusCode::kUnavailable,
             std::strerror(errno)};
   }
-  if (!SendWithFile(connection, ticket, file)) {
+  if (!SendWithDescriptors(connection, ticket, {&file, 1})) {
     return absl::UnavailableError(std::strerror(errno));
   }
   pollfd wanted{connection, POLLIN, 0};

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/send_descriptors.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -71,24 +72,9 @@ Descriptor OutOfTheWay(int descriptor) {
 }
 
 absl::Status SendDescriptors(int socket, const std::vector<int>& files) {
-  char byte = 0;
-  iovec data{&byte, 1};
-  const size_t size = files.size() * sizeof(int);
-  alignas(cmsghdr) char
-      control[CMSG_SPACE(wire::kMostDescriptors * sizeof(int))] = {};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control;
-  message.msg_controllen = CMSG_SPACE(size);
-  cmsghdr* const header = CMSG_FIRSTHDR(&message);
-  header->cmsg_level = SOL_SOCKET;
-  header->cmsg_type = SCM_RIGHTS;
-  header->cmsg_len = CMSG_LEN(size);
-  std::memcpy(CMSG_DATA(header), files.data(), size);
   // If the worker has died, waiting for its reply tells how.
-  if (sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1 ||
-      errno == EPIPE || errno == ECONNRESET) {
+  if (SendWithDescriptors(socket, {"\0", 1}, files) || errno == EPIPE ||
+      errno == ECONNRESET) {
     return absl::OkStatus();
   }
   return CouldNot("reach its worker");
