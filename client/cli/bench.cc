@@ -9,8 +9,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/bench/suite.h"
-#include "client/cli/bench/memory_watch.h"
 #include "client/cli/commands.h"
+#include "client/cli/memory_watch.h"
 #include "client/cli/private_daemon.h"
 #include "polaris/client.h"
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "client/cli/bench/memory_watch.h"
+#include "client/cli/memory_watch.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 

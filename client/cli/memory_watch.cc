@@ -1,4 +1,4 @@
-#include "client/cli/bench/memory_watch.h"
+#include "client/cli/memory_watch.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,5 +1,5 @@
-#ifndef CLIENT_CLI_BENCH_MEMORY_WATCH_H_
-#define CLIENT_CLI_BENCH_MEMORY_WATCH_H_
+#ifndef CLIENT_CLI_MEMORY_WATCH_H_
+#define CLIENT_CLI_MEMORY_WATCH_H_
 
 #include <sys/types.h>
 
@@ -26,4 +26,4 @@ class MemoryWatch {
 
 }  // namespace polaris::cli
 
-#endif  // CLIENT_CLI_BENCH_MEMORY_WATCH_H_
+#endif  // CLIENT_CLI_MEMORY_WATCH_H_
