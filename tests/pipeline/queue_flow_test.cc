@@ -1,0 +1,216 @@
+// When queued commands leave, and what holds them back.
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/bytes.h"
+#include "client/access.h"
+#include "client/remote/window.h"
+#include "tests/chaos/proxy.h"
+#include "tests/pipeline/fixture.h"
+#include "tests/pipeline/queue_fixture.h"
+#include "tests/support/daemon.h"
+#include "tests/support/testing.h"
+
+namespace polaris {
+namespace {
+
+using std::chrono::milliseconds;
+
+TEST_F(QueueTest, CommandsLeaveWithNoFurtherCallEvenAcrossACut) {
+  Proxy proxy(daemon_.address(), Delayed);
+  const Device device = Open(proxy.address());
+  const Buffer counter = Counter(device);
+  const Buffer large = device.Malloc(9 * kMiB);
+  const std::string source(large.size(), 'x');
+  Queue observer = device.CreateQueue();
+  Queue queue = device.CreateQueue();
+  for (int round = 1; round <= 3; ++round) {
+    if (round == 2) queue.WriteAsync(large, source.data(), source.size());
+    for (int i = 0; i < 10; ++i) Count(queue, counter);
+    if (round == 3) proxy.CutAll();
+    ASSERT_TRUE(
+        Eventually([&] { return IntAt(observer, counter) == 10 * round; }));
+  }
+}
+
+TEST_F(QueueTest, NoQueuedCallWaitsForTheDaemon) {
+  const Device device = Open();
+  const Buffer buffer = device.Malloc(16 * kMiB);
+  const std::string source = Random().Bytes(buffer.size());
+  std::string back(buffer.size(), '?');
+  Queue first = device.CreateQueue(), second = device.CreateQueue();
+  Event read;
+  {
+    const Frozen frozen(daemon_);
+    first.FillAsync(buffer, 1, buffer.size());
+    second.WaitFor(first.WriteAsync(buffer, source.data(), source.size()));
+    read = second.ReadAsync(back.data(), buffer, back.size());
+    EXPECT_FALSE(read.done());
+  }
+  EXPECT_TRUE(Eventually([&] { return read.done(); }));
+  EXPECT_TRUE(back == source);
+}
+
+TEST_F(QueueTest, ABurstTakesFewTurnsOfTheLink) {
+  const Proxy proxy(daemon_.address(), [](int) {
+    return Plan{.latency = milliseconds(20), .burst = 4 * kMiB};
+  });
+  const Device device = Open(proxy.address());
+  const Buffer buffer = device.Malloc(kMiB);
+  const std::string source = Random().Bytes(kMiB);
+  Queue queue = device.CreateQueue(), other = device.CreateQueue();
+  int before = proxy.turns();
+  {
+    // Or on a slow machine, answers would come between the commands.
+    const Frozen frozen(daemon_);
+    for (size_t at = 0; at < 1000 * kKiB; at += kKiB) {
+      queue.WriteAsync(buffer.At(at), &source[at], kKiB);
+    }
+  }
+  queue.Finish();
+  EXPECT_LT(proxy.turns() - before, 100);
+  EXPECT_EQ(
+      ReadAll(queue, buffer).compare(0, 1000 * kKiB, source, 0, 1000 * kKiB),
+      0);
+
+  // The daemon orders queues by itself.
+  before = proxy.turns();
+  Event last;
+  {
+    const Frozen frozen(daemon_);
+    for (int i = 0; i < 100; ++i) {
+      Queue& next = i % 2 == 0 ? queue : other;
+      next.WaitFor(last);
+      last = next.FillAsync(buffer, i, 1);
+    }
+  }
+  last.Wait();
+  // Were the client to order them, each would take a turn. A slow daemon's
+  // answers draw some too.
+  EXPECT_LT(proxy.turns() - before, 95);
+
+  // Though it goes in pieces, a copy that is refused changes nothing.
+  const std::string old = ReadAll(queue, buffer);
+  EXPECT_THAT(
+      [&] { queue.WriteAsync(buffer.At(1), source.data(), kMiB).Wait(); },
+      ThrowsError(ErrorCode::kInvalidArgument, "do not fit"));
+  EXPECT_TRUE(ReadAll(queue, buffer) == old);
+}
+
+TEST_F(QueueTest, TooMuchQueuedWorkHoldsTheCallerBackAndFailsNothing) {
+  // More than the daemon lets a session queue.
+  constexpr int kCopies = 2200;
+  const Device device = Open();
+  const Buffer buffer = device.Malloc(128 * kKiB);
+  std::string host(buffer.size(), '?');
+  Queue queue = device.CreateQueue();
+  std::atomic<int> queued = 0;
+  std::future<void> caller;
+  {
+    const Frozen frozen(daemon_);
+    caller = std::async(std::launch::async, [&] {
+      for (; queued < kCopies; ++queued)
+        queue.ReadAsync(host.data(), buffer, host.size());
+      queue.Finish();
+    });
+    ASSERT_TRUE(Eventually([&] { return queued > 150; }));
+    std::this_thread::sleep_for(milliseconds(200));
+    EXPECT_LT(queued, 256);
+  }
+  caller.get();
+  EXPECT_EQ(host[0], 0);
+}
+
+TEST_F(QueueTest, ManySmallCopiesLeaveTheConnectionOfSmallCommands) {
+  // The second connection, for bulk data, stops after its first bytes.
+  Proxy proxy(daemon_.address(), [](int connection) {
+    return connection == 1 ? Plan{Plan::kDelay, Plan::kToDaemon, 64 * kKiB,
+                                  std::chrono::hours(1)}
+                           : Plan();
+  });
+  const Device device = Open(proxy.address());
+  const Buffer buffer = device.Malloc(100 * kKiB);
+  const Buffer counter = Counter(device);
+  const std::string source(buffer.size(), 'x');
+  Queue queue = device.CreateQueue(), other = device.CreateQueue();
+  {
+    const Frozen frozen(daemon_);
+    for (int i = 0; i < 100; ++i)
+      queue.WriteAsync(buffer, source.data(), source.size());
+  }
+  EXPECT_TRUE(Eventually([&] { return proxy.struck(Plan::kDelay) == 1; }));
+  EXPECT_EQ(IntAt(other, counter), 0);
+  proxy.CutAll();
+  EXPECT_TRUE(ReadAll(queue, buffer) == source);
+}
+
+TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
+  const Device device = Open();
+  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  const Buffer counter = Counter(device);
+  std::vector<Buffer> buffers(3);
+  for (Buffer& each : buffers) each = device.Malloc(kMiB);
+  // This has the only lane with a stream.
+  const Queue holder = device.CreateQueue();
+  Queue queue = device.CreateQueue();
+  const auto channel = link.Control().value();
+  const auto submit = [&](const v1::SubmitRequest& request, bool last) {
+    auto call = channel->Open("Submit", link.session(), {});
+    call->Write(Encode(request), last);
+    return call;
+  };
+  // Reads whose turn never comes take most of what the session may queue, and
+  // idle calls the rest.
+  v1::SubmitRequest reads;
+  for (int i = 0; i < 1100; ++i) {
+    v1::MemcpyRequest& read = *reads.add_commands()->mutable_memcpy();
+    read.mutable_order()->set_queue(999);
+    read.mutable_order()->set_sequence(i + 2);
+    read.set_kind(v1::COPY_KIND_DEVICE_TO_HOST);
+    read.set_size(256 * kKiB);
+  }
+  std::vector<std::unique_ptr<internal::Stream>> calls(40);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i] = submit({}, /*last=*/false);
+    if (i % 10 != 9) continue;
+    ASSERT_THAT(submit(reads, /*last=*/true)->Finish(),
+                IsExhausted("past the limit"));
+  }
+  EXPECT_THAT([&] { queue.Free(std::move(buffers)); },
+              ThrowsError(ErrorCode::kResourceExhausted, "open calls"));
+  Count(queue, counter);
+  EXPECT_FALSE(Count(queue, counter).done());
+  calls.clear();
+  EXPECT_EQ(IntAt(queue, counter), 2);
+}
+
+TEST(Window, ItFollowsTheLinkWithinItsBounds) {
+  using internal::Window;
+  // A link that carries `rate` bytes a second, or a window each round trip.
+  const auto settle = [](Span round_trip, double rate) {
+    Window window;
+    Window::Meter meter(window, round_trip);
+    Instant now(std::chrono::seconds(1));
+    for (int i = 0; i < 1000; ++i) {
+      now += std::max(round_trip / meter.chunks(),
+                      Span(static_cast<int64_t>(1e9 * kChunkBytes / rate)));
+      meter.Arrived(kChunkBytes, now);
+    }
+    return meter.chunks();
+  };
+  EXPECT_EQ(settle(std::chrono::microseconds(60), 3e9), Window::kFewestChunks);
+  EXPECT_EQ(settle(milliseconds(10), 1e7), Window::kFewestChunks);
+  EXPECT_GE(settle(milliseconds(10), 2.5e9) * kChunkBytes, 2 * 25e6);
+  EXPECT_EQ(settle(milliseconds(200), 3e9), Window::kMostChunks);
+}
+
+}  // namespace
+}  // namespace polaris
