@@ -223,6 +223,24 @@ TEST_F(TlsTest, EachFaultOfTheClientsOwnIsNamed) {
   ExpectRefused(options, "set both", invalid);
 }
 
+TEST_F(TlsTest, CutHandshakesAreNotTakenForARefusedCertificate) {
+  // As many as the tries to open a session, so that those alone do not help.
+  constexpr int kCuts = 6;
+  const Daemon daemon(Serving(authority_.IssueForLoopback(), true));
+  const Proxy proxy(daemon.address(), [](int connection) {
+    return connection < kCuts ? Plan{Plan::kCut, Plan::kToDaemon, 6 * kKiB}
+                              : Plan();
+  });
+  // So long that the cut falls inside it, whatever the greetings' sizes.
+  std::string names = "DNS:client";
+  while (names.size() < 12 * kKiB)
+    absl::StrAppend(&names, ",DNS:name", names.size(), ".test");
+  ClientOptions options = Showing(authority_.Issue("client", names));
+  options.server = proxy.address();
+  ExpectWorks(Client(options));
+  EXPECT_EQ(proxy.struck(Plan::kCut), kCuts);
+}
+
 TEST_F(TlsTest, AnExitIsCleanAndGivesMemoryBackAtOnce) {
   std::vector<std::string> flags =
       Serving(authority_.IssueForLoopback(), false);
