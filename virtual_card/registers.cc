@@ -78,6 +78,17 @@ std::optional<uint64_t> HiddenNumber(const xclbin::Kernel& kernel,
   return std::nullopt;
 }
 
+// A card runs all the items that a kernel was built for, even if no register
+// tells of them.
+std::optional<server::WorkGroup> RequiredGroup(const xclbin::Kernel& kernel) {
+  if (std::ranges::max(kernel.group_size) <= 1) return std::nullopt;
+  server::WorkGroup group;
+  group.dimensions = kernel.group_size.size();
+  std::ranges::copy(kernel.group_size, group.local_size.begin());
+  group.global_size = group.local_size;
+  return group;
+}
+
 // XRT's OpenCL sets the hidden arguments, and its native API leaves them zero.
 // A kernel may declare any of them. The others get values from which the
 // daemon works out the declared ones again.
@@ -90,7 +101,7 @@ absl::StatusOr<std::optional<server::WorkGroup>> DecodeWorkGroup(
   const auto is_set = [&](const Parameter& hidden) {
     return NumberOf(hidden, registers) != 0;
   };
-  if (std::ranges::none_of(kernel.hidden, is_set)) return std::nullopt;
+  if (std::ranges::none_of(kernel.hidden, is_set)) return RequiredGroup(kernel);
   const uint64_t dimensions =
       HiddenNumber(kernel, registers, "work_dim").value_or(3);
   if (dimensions < 1 || dimensions > 3) {

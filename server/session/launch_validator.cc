@@ -210,6 +210,15 @@ absl::StatusOr<WorkGroup> CheckWorkGroup(const v1::WorkGroup& request) {
   return group;
 }
 
+// A launch with no work-group is a task of one item. A card would run all the
+// items that the kernel was built for, and tell them that there is only one.
+absl::Status CheckKernelTakesTask(const xclbin::Kernel& kernel) {
+  if (*absl::c_max_element(kernel.group_size) <= 1) return absl::OkStatus();
+  return Invalid(kernel.name, ": it requires a work-group of ",
+                 absl::StrJoin(kernel.group_size, "x"),
+                 ", so the launch must set work_group");
+}
+
 absl::Status CheckKernelTakes(const Catalogue::Entry& entry,
                               const WorkGroup& group) {
   const xclbin::Kernel& kernel = entry.kernel();
@@ -265,6 +274,8 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
         group.ok() ? CheckKernelTakes(launch.entry, *group) : group.status();
     if (!taken.ok()) return Prefixed(taken, request.kernel(), ": work_group: ");
     launch.work_group = *group;
+  } else {
+    RETURN_IF_ERROR(CheckKernelTakesTask(launch.entry.kernel()));
   }
   return launch;
 }

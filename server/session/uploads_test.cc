@@ -284,6 +284,18 @@ TEST_F(UploadsTest, AWorkGroupMustSuitItsKernelAndItsRegisters) {
               IsOk());
 }
 
+TEST_F(UploadsTest, AKernelThatRequiresSeveralItemsDoesNotRunAsATask) {
+  const auto launch = [&](uint32_t x, uint32_t y) {
+    xclbin::Metadata metadata = emulated::Describe(StatelessKernels(), 1, kMiB);
+    metadata.kernels.back().group_size = {x, y, 1};
+    xclbin::AssignAddresses(metadata);
+    return Launch(Upload(session_, xclbin::Write(metadata)).value()->name());
+  };
+  EXPECT_THAT(launch(16, 1), IsInvalid("requires a work-group of 16x1x1"));
+  EXPECT_THAT(launch(1, 2), IsInvalid("requires a work-group of 1x2x1"));
+  EXPECT_THAT(launch(1, 1), IsOk());
+}
+
 TEST_F(UploadsTest, OneCountsAgainstHostMemoryFromItsRoomToItsEnd) {
   const std::string file = File();
   const auto host = std::make_shared<Budget>("of the host", file.size());

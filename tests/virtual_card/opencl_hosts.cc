@@ -175,6 +175,9 @@ void RunSixWorkGroups(const std::string& xclbin, const cl::NDRange& offset) {
 
 TEST(Hardware, SixWorkGroups) { RunSixWorkGroups("hardware.xclbin", {0, 5}); }
 TEST(Hardware, FewHiddenArguments) { RunSixWorkGroups("few.xclbin", {0, 0}); }
+TEST(Hardware, RequiredGroupSize) {
+  RunSixWorkGroups("required.xclbin", {0, 0});
+}
 
 TEST(Faulty, KernelRunsPastTheEnd) {
   const OpenClCard card;

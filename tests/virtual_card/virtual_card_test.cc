@@ -87,6 +87,10 @@ class VirtualCard : public testing::Test {
     });
     ModelCards::WriteXclbin(work_->path() / "few.xclbin",
                             {"", {{"DDR[0]", 64 * kMiB}}, {vadd}});
+    vadd.hidden.clear();
+    vadd.group_size = {4, 2, 1};
+    ModelCards::WriteXclbin(work_->path() / "required.xclbin",
+                            {"", {{"DDR[0]", 64 * kMiB}}, {vadd}});
   }
 
   static void TearDownTestSuite() {
@@ -195,6 +199,12 @@ TEST_F(VirtualCard, HiddenArgumentsReachTheDaemonsCard) {
   EXPECT_THAT(cards.last_work_group(),
               testing::FieldsAre(3, ElementsAre(4, 2, 1), ElementsAre(4, 2, 1),
                                  ElementsAre(4, 4, 0), ElementsAre(0, 0, 0)));
+}
+
+TEST_F(VirtualCard, ARequiredGroupRunsThoughNoRegisterTellsOfIt) {
+  ModelCards cards;
+  const auto daemon = StartDaemonOn(cards);
+  EXPECT_THAT(RunHosts("Hardware.RequiredGroupSize"), Passes());
 }
 
 TEST_F(VirtualCard, WhatAKernelPrintsReachesTheUser) {
