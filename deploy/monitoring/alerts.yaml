@@ -80,8 +80,11 @@ groups:
         annotations:
           summary: "Tenant {{ $labels.tenant }} holds over 90% of its memory quota on {{ $labels.instance }}."
 
+      # A client of a pool sees that a daemon is full and does not ask it, so no refusal is counted.
       - alert: PolarisSessionsRefused
-        expr: rate(polaris_sessions_refused_total[5m]) > 0 unless ignoring (tenant) polaris_draining == 1
+        expr: >-
+          (rate(polaris_sessions_refused_total[5m]) > 0 or polaris_sessions >= polaris_tenant_session_quota)
+          unless ignoring (tenant) polaris_draining == 1
         for: 10m
         labels:
           severity: warning

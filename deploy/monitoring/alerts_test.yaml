@@ -156,6 +156,33 @@ tests:
           - exp_labels: {severity: warning, instance: a, tenant: vision}
             exp_annotations: {summary: "a keeps refusing sessions to tenant vision."}
 
+  - name: PolarisSessionsRefused at the quota, though no client asks
+    interval: 1m
+    input_series:
+      - {series: 'polaris_sessions{instance="a", tenant="full"}', values: 8x20}
+      - {series: 'polaris_sessions{instance="a", tenant="below"}', values: 7x20}
+      - {series: 'polaris_sessions{instance="a", tenant="briefly"}', values: 8x7 7 8x11}
+      - {series: 'polaris_sessions{instance="a", tenant="asks"}', values: 8x20}
+      - {series: 'polaris_sessions{instance="b", tenant="full"}', values: 8x20}
+      - {series: 'polaris_tenant_session_quota{instance="a", tenant="full"}', values: 8x20}
+      - {series: 'polaris_tenant_session_quota{instance="a", tenant="below"}', values: 8x20}
+      - {series: 'polaris_tenant_session_quota{instance="a", tenant="briefly"}', values: 8x20}
+      - {series: 'polaris_tenant_session_quota{instance="a", tenant="asks"}', values: 8x20}
+      - {series: 'polaris_tenant_session_quota{instance="b", tenant="full"}', values: 8x20}
+      - {series: 'polaris_sessions_refused_total{instance="a", tenant="full"}', values: 0x20}
+      - {series: 'polaris_sessions_refused_total{instance="a", tenant="asks"}', values: 0x5 1+1x14}
+      - {series: 'polaris_draining{instance="a"}', values: 0x20}
+      - {series: 'polaris_draining{instance="b"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PolarisSessionsRefused, exp_alerts: []}
+      - eval_time: 15m
+        alertname: PolarisSessionsRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, tenant: full}
+            exp_annotations: {summary: "a keeps refusing sessions to tenant full."}
+          - exp_labels: {severity: warning, instance: a, tenant: asks}
+            exp_annotations: {summary: "a keeps refusing sessions to tenant asks."}
+
   - name: PolarisCommandsFailing
     interval: 1m
     input_series:

@@ -1,8 +1,10 @@
 #include "server/metrics/collect.h"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/version.h"
+#include "server/session/limits.h"
 #include "server/session/meter.h"
 
 namespace polaris::server {
@@ -113,7 +116,7 @@ void AddCommands(const TenantMeter& meter, const Labels& labels, Page& page) {
   }
 }
 
-void AddTenant(const Tenant& tenant, Page& page) {
+void AddTenant(const Tenant& tenant, const Holdings& daemon, Page& page) {
   const Labels labels = {{"tenant", tenant.name()}};
   const auto add = [&](const char* name, const char* help, double value) {
     page.Add(name, help, labels, value);
@@ -121,7 +124,13 @@ void AddTenant(const Tenant& tenant, Page& page) {
   const TenantMeter& meter = tenant.meter();
   const Holdings& holdings = tenant.holdings();
   AddCommands(meter, labels, page);
-  add("sessions", "Open sessions.", holdings.sessions->used());
+  const uint64_t sessions = holdings.sessions->used();
+  const uint64_t room =
+      limits::kSessions - std::min(daemon.sessions->used(), limits::kSessions);
+  add("sessions", "Open sessions.", sessions);
+  add("tenant_session_quota",
+      "The most sessions to be open, given those of other tenants.",
+      std::min(tenant.settings()->sessions, sessions + room));
   add("sessions_opened_total", "Sessions that were opened.",
       meter.sessions_opened.value());
   add("sessions_refused_total",
@@ -233,7 +242,9 @@ std::vector<prometheus::MetricFamily> CollectMetrics(
   page.Add("host_memory_limit_bytes", "The value of --host_memory.", {},
            inventory.host_memory_limit());
   AddLatencies(*server.roster().daemon().latencies, page);
-  for (const auto& tenant : server.roster().Tenants()) AddTenant(*tenant, page);
+  for (const auto& tenant : server.roster().Tenants()) {
+    AddTenant(*tenant, server.roster().daemon(), page);
+  }
   for (const auto& card : server.cards().all()) AddCard(*card, page);
   return std::move(page).Finish();
 }
