@@ -126,7 +126,7 @@ class Device {
   // kernel never ends, unless the device is lost.
   virtual void Start(Launch launch, Done done) = 0;
 
-  // Ends the session's launches soon, with a failure, and drops what was kept
+  // Ends the session's launches soon, as CANCELLED, and drops what was kept
   // for it. Quick, and calls no `done` itself. A card cannot do this.
   virtual void Forget(uint64_t /*session*/) {}
 

@@ -61,6 +61,10 @@ absl::Status Programmer::Open() {
 absl::Status Programmer::Switch(
     const std::shared_ptr<const ApprovedXclbin>& next) {
   if (const absl::Status saved = Placer(memory_).Evacuate(); !saved.ok()) {
+    Report(LogLevel::kError,
+           absl::StrCat(
+               "did not load xclbin ", next->name,
+               ", because a buffer could not be saved: ", saved.message()));
     return absl::FailedPreconditionError(absl::StrCat(
         memory_.name(), " cannot be reprogrammed, because a buffer could not ",
         "be saved: ", saved.message()));

@@ -137,9 +137,9 @@ void Scheduler::Decide(Dispatcher::Work& work) {
   if (dispatcher_->Advance(now, interrupt, work)) {
     for (size_t i = first_hung; i < work.refused.size(); ++i) {
       work.refused[i].first.busy = options_.time_limit;
+      Log(LogLevel::kError,
+          absl::StrCat(memory_.name(), ": ", work.refused[i].second.message()));
     }
-    Log(LogLevel::kError, absl::StrCat(memory_.name(), ": ",
-                                       work.refused.back().second.message()));
     RefuseObstructed(work.refused);
     again_ = true;
   }
@@ -306,7 +306,11 @@ void Scheduler::Ended(Unit& unit, const absl::Status& status) {
                                      : absl::StatusCode::kInternal,
                                  absl::StrCat(kernel.name, " failed on ", name,
                                               ": ", status.message()));
-  Log(LogLevel::kInfo, absl::StrCat(memory_.name(), ": ", failure.message()));
+  // A launch that was refused, or that ended with its session, is no fault.
+  const bool fault = interrupted || !(absl::IsInvalidArgument(status) ||
+                                      absl::IsCancelled(status));
+  Log(fault ? LogLevel::kWarning : LogLevel::kInfo,
+      absl::StrCat(memory_.name(), ": ", failure.message()));
   Finish(job, failure);
 }
 

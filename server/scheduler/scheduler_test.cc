@@ -1,3 +1,7 @@
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_split.h"
 #include "server/scheduler/simulation.h"
 
 namespace polaris::server {
@@ -8,6 +12,7 @@ using std::chrono::minutes;
 using std::chrono::seconds;
 using testing::DoubleNear;
 using testing::ElementsAre;
+using testing::HasSubstr;
 using testing::IsEmpty;
 
 double Ratio(Span a, Span b) {
@@ -15,6 +20,14 @@ double Ratio(Span a, Span b) {
 }
 auto Refused(const char* text) {
   return Fails(absl::StatusCode::kFailedPrecondition, text);
+}
+
+// The lines that are logged while `time` passes.
+std::vector<std::string> LogOf(World& world, Span time) {
+  testing::internal::CaptureStderr();
+  world.Pass(time);
+  return absl::StrSplit(testing::internal::GetCapturedStderr(), '\n',
+                        absl::SkipEmpty());
 }
 
 using FairnessTest = Simulation;
@@ -132,6 +145,21 @@ TEST_F(ReprogrammingTest, AClientNeverWaitsForItsOwnIdleXclbin) {
   Submit(user);
   world_.Pass(kLoadTime + user.time);
   EXPECT_EQ(user.launches, 2);
+}
+
+TEST_F(ReprogrammingTest, OneThatCannotSaveABufferIsLoggedWithItsXclbin) {
+  User& first = NewUser(0, 1, Xclbin("x"));
+  User& second = NewUser(1, 1, Xclbin("y"));
+  GiveBuffer(first, kMiB);
+  Submit(first);
+  world_.Pass(seconds(10));
+  world_.unreadable = true;
+  Submit(second);
+  EXPECT_THAT(LogOf(world_, seconds(10)),
+              ElementsAre(HasSubstr(
+                  "error: card did not load xclbin y, because a buffer could "
+                  "not be saved: card: the DMA failed")));
+  EXPECT_THAT(second.failures, ElementsAre(Refused("could not be saved")));
 }
 
 TEST_F(ReprogrammingTest, ManyXclbinsEarnATenantNoMoreTurns) {
@@ -305,6 +333,16 @@ TEST_F(UnitsTest, AHungUnitIsSetAsideAndBlocksReprogrammingUntilItEnds) {
   Submit(elsewhere);
   world_.Pass(seconds(2));
   EXPECT_EQ(elsewhere.launches, 1);
+}
+
+TEST_F(UnitsTest, UnitsThatHangTogetherAreEachLogged) {
+  User& user = NewUser(0, 1, Xclbin("x", 2));
+  user.time = 2 * kTimeLimit;
+  Submit(user);
+  Submit(user);
+  EXPECT_THAT(LogOf(world_, kTimeLimit + seconds(5)),
+              testing::UnorderedElementsAre(HasSubstr("compute unit work_1"),
+                                            HasSubstr("compute unit work_2")));
 }
 
 TEST_F(UnitsTest, ALaunchThatCanBeStoppedLeavesItsUnitInService) {

@@ -35,6 +35,8 @@ struct World {
   // Whether the device can end a launch, and whose it was told to forget.
   bool interruptible = false;
   std::vector<uint64_t> forgotten;
+  // Whether reads of the device's memory fail.
+  bool unreadable = false;
   // When each load began, and the platform of its xclbin.
   std::vector<std::pair<Instant, std::string>> loads;
 };
@@ -51,6 +53,7 @@ class TimedAllocation final : public Allocation {
     return Move(to);
   }
   absl::StatusOr<SharedBytes> Read(const Rect& from) override {
+    if (world_.unreadable) return absl::InternalError("the DMA failed");
     Move(from).IgnoreError();
     return MakeSharedBytes(from.size(), [&](std::byte* bytes) {
       std::memset(bytes, 0, from.size());

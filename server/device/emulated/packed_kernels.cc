@@ -221,7 +221,7 @@ absl::Status PackedKernels::Run(Unit& unit, const Launch& launch) {
   if (unit.ending != nullptr) {
     eventfd_t ignored = 0;
     eventfd_read(unit.stop.get(), &ignored);
-    if (absl::IsCancelled(status)) status = absl::InternalError(unit.ending);
+    if (absl::IsCancelled(status)) status = absl::CancelledError(unit.ending);
   }
   unit.session.reset();
   unit.ending = nullptr;
