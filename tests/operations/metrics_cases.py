@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from harness import PATIENCE, Case, eventually
+from harness import PATIENCE, Caller, Case, Daemon, eventually
 from polaris.v1 import accelerator_pb2 as pb
 
 # Prometheus adds these.
@@ -61,14 +61,36 @@ class Metrics(Case):
         eventually(lambda: not any(daemon.metric(name) for name in held))
         self.assertEqual(daemon.metric("sessions_ended_total", tenant="alice", reason="closed"), 1)
 
+    def test_the_session_quota_is_reached_when_no_more_would_open(self) -> None:
+        self.assertEqual(self.start().metric("tenant_session_quota"), 2048)
+        daemon = self.start_with_tenants()
+
+        def quotas() -> list[float]:
+            return [daemon.metric("tenant_session_quota", tenant=name) for name in ("admin", "alice", "bob")]
+
+        self.assertEqual(quotas(), [1024, 1024, 1])
+        bob = daemon.caller("bob").open()
+        self.assertTrue(bob.call("ListDevices").refusal)
+        self.assertEqual((daemon.metric("sessions", tenant="bob"), daemon.metric("sessions_refused_total")), (1, 0))
+        # The daemon's own limit leaves alice one short of hers.
+        for name, count in (("admin", 1024), ("alice", 1023)):
+            caller = daemon.caller(name)
+            for _ in range(count):
+                caller.call("OpenSession", lease_ms=600_000)
+            self.assertTrue(caller.call("ListDevices").refusal)
+        self.assertEqual(quotas(), [1024, 1023, 1])
+
     def test_a_silent_session_is_counted_and_logged_as_expired(self) -> None:
         daemon = self.start("--session_grace=100ms")
         daemon.caller().open(lease_ms=0)
         eventually(lambda: "session 1 of tenant default ended: its lease ran out" in daemon.log())
         self.assertEqual(daemon.metric("sessions_ended_total", reason="expired"), 1)
 
-    def test_a_hang_is_counted_and_shown(self) -> None:
-        daemon = self.start("--launch_timeout=100ms")
+    def assert_logged_once(self, daemon: Daemon, pattern: str) -> None:
+        self.assertEqual(len(re.findall(f"polarisd {pattern}", daemon.log())), 1, daemon.log())
+
+    def test_a_hang_and_a_loss_are_counted_shown_and_logged(self) -> None:
+        daemon = self.start("--launch_timeout=100ms", "--log_level=warning")
         caller = daemon.caller().open()
         caller.call("InjectFault", fault=pb.InjectFaultRequest.FAULT_HANG)
         with self.fails("DEADLINE_EXCEEDED"):
@@ -76,6 +98,14 @@ class Metrics(Case):
         self.assertEqual((daemon.metric("hangs_total"), daemon.metric("hung_compute_units")), (1, 1))
         self.assertEqual(daemon.metric("command_errors_total", code="DEADLINE_EXCEEDED"), 1)
         self.assertIn("hung: krnl_arrayAdd", self.polarisctl(self.environment([daemon]), "top"))
+        self.assert_logged_once(daemon, "error: emulated:0: krnl_arrayAdd did not end .* compute unit krnl_arrayAdd_1 ")
+
+        caller.call("InjectFault", fault=pb.InjectFaultRequest.FAULT_RESET)
+        eventually(lambda: "warning: emulated:0 works again" in daemon.log())
+        self.assertEqual(daemon.metric("device_losses_total"), 1)
+        self.assert_logged_once(
+            daemon, "error: emulated:0 failed, and the buffers on it are lost: a reset was injected"
+        )
 
     def test_a_card_shows_its_sensors(self) -> None:
         daemon = self.start_on_card()
@@ -93,20 +123,52 @@ class Metrics(Case):
             daemon.caller("made_up").open()
         self.assertEqual(daemon.scrape().keys(), before)
 
-    def test_an_upload_lends_no_name_to_a_label(self) -> None:
+    def upload(self, daemon: Daemon, code: str) -> tuple[Caller, str]:
+        """Packs the kernel `chosen`. Returns the session that has it, and its xclbin's name."""
         source, xclbin = self.folder / "chosen.c", self.folder / "chosen.xclbin"
-        source.write_text("void chosen(int* out) { *out = 1; }")
-        daemon = self.start("--allow_upload")
+        source.write_text(code)
         self.polarisctl(self.environment([daemon]), "pack", str(source), "--kernel=chosen", "-o", str(xclbin))
         caller = daemon.caller().open()
         pieces = iter([pb.UploadXclbinRequest(size=xclbin.stat().st_size, data=xclbin.read_bytes())])
-        name = caller.stub.UploadXclbin(pieces, metadata=caller.metadata, timeout=PATIENCE).xclbin.name
+        return caller, caller.stub.UploadXclbin(pieces, metadata=caller.metadata, timeout=PATIENCE).xclbin.name
+
+    def test_an_upload_lends_no_name_to_a_label(self) -> None:
+        daemon = self.start("--allow_upload")
+        caller, name = self.upload(daemon, "void chosen(int* out) { *out = 1; }")
         caller.call("RunKernel", kernel="chosen", xclbin=name, arguments=[pb.Argument(buffer=caller.malloc(4))])
         self.assertNotRegex(daemon.get("/metrics")[1], f"chosen|{re.escape(name)}")
         self.assertEqual(daemon.metric("reprogrammings_total"), 1)
         self.assertEqual(daemon.metric("device_info", xclbin="(uploaded)"), 1)
         self.assertGreater(daemon.metric("kernel_busy_seconds_total", kernel="(uploaded)"), 0)
         self.assertEqual(daemon.metric("bank_size_bytes", tag="(uploaded)"), daemon.metric("bank_size_bytes"))
+        self.assert_logged_once(daemon, rf"info: emulated:0 loaded xclbin {re.escape(name)} in \d")
+
+        caller.call("InjectFault", fault=pb.InjectFaultRequest.FAULT_FAIL_LOAD)
+        with self.fails("FAILED_PRECONDITION"):
+            caller.start_launch().result()
+        self.assertEqual(daemon.metric("reprogramming_failures_total"), 1)
+        self.assert_logged_once(daemon, r"error: emulated:0 failed to load xclbin \S+: a failed load was injected")
+
+    def test_a_packed_kernel_is_a_warning_if_it_crashes_or_overruns_but_not_if_its_session_ends(self) -> None:
+        code = '#include <stdio.h>\nvoid chosen(volatile int* out) { *out = 1; puts("looping"); fflush(0); for (;;); }'
+        daemon = self.start("--allow_upload", "--log_level=warning")
+        caller, name = self.upload(daemon, code)
+        with self.fails("INTERNAL"):
+            caller.call("RunKernel", kernel="chosen", xclbin=name, arguments=[pb.Argument(null={})])
+        request = pb.RunKernelRequest(kernel="chosen", xclbin=name, arguments=[pb.Argument(buffer=caller.malloc(4))])
+        launch = caller.stub.RunKernel.future(request, metadata=caller.metadata, timeout=PATIENCE)
+        eventually(lambda: "printed: looping" in daemon.log())
+        caller.call("CloseSession")
+        self.assertIsNotNone(launch.exception())
+        # It needs the other xclbin, so the stopped launch has ended by then.
+        daemon.caller().open().start_launch().result()
+        self.assert_logged_once(daemon, "warning: emulated:0: chosen failed on chosen_1: ")
+
+        daemon = self.start("--allow_upload", "--log_level=warning", "--launch_timeout=100ms")
+        caller, name = self.upload(daemon, code)
+        with self.fails("DEADLINE_EXCEEDED"):
+            caller.call("RunKernel", kernel="chosen", xclbin=name, arguments=[pb.Argument(buffer=caller.malloc(4))])
+        self.assert_logged_once(daemon, "warning: emulated:0: chosen did not end .* and was stopped")
 
 
 class Names(Case):
@@ -138,7 +200,7 @@ class Names(Case):
         self.assertLessEqual(set(mentioned), available, query)
         # What is left must be PromQL's own, or a misspelt prefix would pass.
         rest = re.sub(rf"{LABEL_LISTS}|\{{.*?\}}|\[.*?\]|\bpolaris_\w+|\w+(?=\()", " ", query)
-        self.assertLessEqual(set(re.findall(r"[A-Za-z_]\w*", rest)), {"up", "sum", "and", "unless"}, query)
+        self.assertLessEqual(set(re.findall(r"[A-Za-z_]\w*", rest)), {"up", "sum", "and", "or", "unless"}, query)
 
     def test_alerts_dashboard_and_manual_match_the_daemon(self) -> None:
         manual = Path("docs/monitoring.md").read_text()
