@@ -1,9 +1,14 @@
 // The promises of polaris/client.h.
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <chrono>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <string>
+#include <thread>
 
 #include "base/bytes.h"
 #include "tests/support/daemon.h"
@@ -24,6 +29,54 @@ class ClientTest : public testing::Test {
   const Device device_ = client_.OpenDevice();
   Queue queue_ = device_.CreateQueue();
 };
+
+// What all threads of a process have used so far.
+std::chrono::microseconds CpuTime(pid_t process) {
+  clockid_t clock = 0;
+  timespec time{};
+  EXPECT_EQ(clock_getcpuclockid(process, &clock), 0);
+  EXPECT_EQ(clock_gettime(clock, &time), 0);
+  return std::chrono::seconds(time.tv_sec) +
+         std::chrono::microseconds(time.tv_nsec / 1000);
+}
+
+TEST_F(ClientTest, OnceWorkHasEndedNeitherSideUsesTheCpu) {
+  // Both sides poll after small commands, and a large copy starts a stream.
+  const Buffer buffer = device_.Malloc(4 * kMiB);
+  const std::string bytes(buffer.size(), '\0');
+  queue_.WriteAsync(buffer, bytes.data(), bytes.size());
+  for (int i = 0; i < 100; ++i) {
+    queue_.RunAsync("krnl_arrayAdd", {buffer, buffer, buffer, 1});
+  }
+  queue_.RunAsync("krnl_arrayAdd", {buffer, buffer, buffer, kMiB});
+  queue_.Finish();
+
+  const pid_t daemon = daemon_.process().pid();
+  const auto client_before = CpuTime(getpid());
+  const auto daemon_before = CpuTime(daemon);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  const auto client_us = (CpuTime(getpid()) - client_before).count();
+  const auto daemon_us = (CpuTime(daemon) - daemon_before).count();
+  RecordProperty("client_us", std::to_string(client_us));
+  RecordProperty("daemon_us", std::to_string(daemon_us));
+  // A thread that spins exceeds this even if it gets only a tenth of a core.
+  constexpr int kMostMicroseconds = 100'000;
+  EXPECT_LT(client_us, kMostMicroseconds);
+  EXPECT_LT(daemon_us, kMostMicroseconds);
+}
+
+TEST_F(ClientTest, ALaunchTellsItsUnitAndItsTimes) {
+  const Buffer buffer = device_.Malloc(4);
+  const auto began = std::chrono::steady_clock::now();
+  const LaunchInfo info =
+      queue_.RunAsync("krnl_arrayAdd", {buffer, buffer, buffer, 1}).launch();
+  const auto elapsed = std::chrono::steady_clock::now() - began;
+  EXPECT_THAT(info.compute_unit, testing::StartsWith("krnl_arrayAdd_"));
+  EXPECT_GT(info.queue_time.count(), 0);
+  EXPECT_GT(info.device_time.count(), 0);
+  EXPECT_LE(info.queue_time + info.device_time, elapsed);
+  EXPECT_EQ(queue_.FillAsync(buffer, 0, 4).launch().queue_time.count(), 0);
+}
 
 TEST_F(ClientTest, AQueueWorksOnAfterEachKindOfFailure) {
   const Buffer buffer = device_.Malloc(4);
