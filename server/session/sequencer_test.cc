@@ -1,3 +1,8 @@
+#include <chrono>
+#include <string>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
 #include "server/session/commands.h"
 #include "server/session/limits.h"
 #include "server/session/session_fixture.h"
@@ -65,6 +70,32 @@ TEST_F(QueueTest, QueuesAndComputeUnitsRunSideBySide) {
   gate.Open();
   for (int i = 0; i < 3; ++i) EXPECT_THAT(Next(), IsOk());
   EXPECT_EQ(Read<int>(others[1]), 1);
+}
+
+TEST_F(QueueTest, TheWaitForAComputeUnitIsQueueTimeAndNotDeviceTime) {
+  const uint64_t others[] = {Malloc(4), Malloc(4)};
+  Gate gate;
+  ASSERT_THAT(Send(Increment(others[0], "queue: 1 sequence: 1")), IsOk());
+  ASSERT_THAT(Send(Increment(others[1], "queue: 2 sequence: 1")), IsOk());
+  ASSERT_TRUE(gate.Holds(2));
+  const Instant sent = std::chrono::steady_clock::now();
+  ASSERT_THAT(Send(Increment(x_, "queue: 3 sequence: 1")), IsOk());
+  ASSERT_TRUE(Eventually(
+      [&] { return cards_->all()[0]->scheduler().activity().waiting == 1; }));
+  constexpr std::chrono::milliseconds kHeld(50);
+  std::this_thread::sleep_for(kHeld);
+  gate.Open();
+  for (int i = 0; i < 3; ++i) {
+    const v1::Result result = caller_->Next();
+    const Span queued(result.run_kernel().queue_ns());
+    const Span ran(result.run_kernel().device_ns());
+    if (result.id().queue() == 3) {
+      EXPECT_GE(queued, kHeld);
+      EXPECT_LE(queued + ran, std::chrono::steady_clock::now() - sent);
+    } else {
+      EXPECT_GE(ran, kHeld);
+    }
+  }
 }
 
 TEST_F(QueueTest, ACommandSentAgainRunsOnce) {
@@ -143,6 +174,26 @@ TEST_F(QueueTest, TheNumberOfQueuesIsLimited) {
   }
   EXPECT_THAT(Send(Set(1, "queue: 5000 sequence: 1")),
               IsExhausted("limit of 1024 queues"));
+}
+
+TEST_F(QueueTest, ACommandWaitsForUpTo64Others) {
+  const auto after = [&](int others) {
+    std::string order = "queue: 100 sequence: 1";
+    for (int queue = 1; queue <= others; ++queue) {
+      absl::StrAppend(&order, " wait_for { queue: ", queue, " sequence: 1 }");
+    }
+    return Set(100, order);
+  };
+  EXPECT_THAT(Send(after(65)),
+              IsExhausted("limit of 64 commands in `wait_for`"));
+  ASSERT_THAT(Send(after(64)), IsOk());
+  for (int queue = 1; queue <= 64; ++queue) {
+    ASSERT_EQ(Read<char>(x_), queue - 1);
+    ASSERT_THAT(Do(Set(queue, absl::StrCat("queue: ", queue, " sequence: 1"))),
+                IsOk());
+  }
+  ASSERT_THAT(Next(), IsOk());
+  EXPECT_EQ(Read<char>(x_), 100);
 }
 
 TEST_F(QueueTest, ResultsCountAgainstTheSessionUntilAcknowledged) {
