@@ -1,7 +1,10 @@
 // Banks, the catalogue and reprogramming, through a real daemon.
 #include <future>
+#include <string>
 
+#include "client/access.h"
 #include "polaris.h"
+#include "proto/chunk_codec.h"
 #include "tests/backends/fixture.h"
 
 namespace polaris {
@@ -88,6 +91,56 @@ TEST_P(XclbinsTest, TwoUsersOfTwoXclbinsBothFinishWithTheirData) {
   EXPECT_EQ(first.get(), kRounds);
   EXPECT_EQ(second.get(), kRounds);
   EXPECT_TRUE(idle.Adds("x"));
+}
+
+TEST_P(XclbinsTest, ADownloadThatIsNotReadBlocksNoLoadAndKeepsItsBytes) {
+  Start();
+  Adder reader;
+  Adder other;
+  ASSERT_TRUE(reader.Adds("x"));
+  const std::string bytes = Random().Bytes(48 * kMiB);
+  const Buffer buffer = reader.device.Malloc(bytes.size());
+  reader.queue.Write(buffer, bytes.data(), bytes.size());
+  ASSERT_GE(daemon_->Used(), bytes.size());
+
+  internal::Link& link = internal::Access::ConnectionOf(reader.device)->link();
+  const auto start = [&](uint32_t window) {
+    v1::MemcpyRequest request;
+    request.set_kind(v1::COPY_KIND_DEVICE_TO_HOST);
+    request.mutable_source()->set_handle(internal::Access::Handle(buffer));
+    request.set_size(bytes.size());
+    request.set_window(window);
+    auto stream = link.Bulk().value()->Open("Memcpy", link.session(), {});
+    EXPECT_TRUE(stream->Write(Encode(request), /*last=*/window == 0));
+    return stream;
+  };
+  const auto next_chunk = [](internal::Stream& stream) {
+    grpc::ByteBuffer wire;
+    v1::MemcpyResponse chunk;
+    if (stream.Read(wire)) {
+      EXPECT_THAT(Decode(wire, chunk), IsOk());
+    }
+    return chunk.data();
+  };
+  // One stalls between chunks, and the other in the middle of a write.
+  const auto paced = start(/*window=*/1);
+  ASSERT_FALSE(next_chunk(*paced).empty());
+  const auto unpaced = start(/*window=*/0);
+  std::string received = next_chunk(*unpaced);
+  ASSERT_FALSE(received.empty());
+
+  const Event launch = other.queue.RunAsync(
+      "krnl_arrayAdd", {other.a, other.b, other.c, 1}, {"y", {}});
+  ASSERT_TRUE(Eventually([&] { return launch.done(); }));
+  launch.Wait();
+  EXPECT_EQ(Info().loaded_xclbin, "y");
+  EXPECT_GE(Info().saved_bytes, bytes.size());
+
+  for (std::string chunk; !(chunk = next_chunk(*unpaced)).empty();) {
+    received += chunk;
+  }
+  EXPECT_THAT(unpaced->Finish(), IsOk());
+  EXPECT_TRUE(received == bytes);
 }
 
 TEST_P(XclbinsTest, LeftoversNeverBlockTheNextLoad) {
