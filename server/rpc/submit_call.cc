@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/rpc/batch.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/session_call.h"
 
@@ -103,8 +104,8 @@ class SubmitCall final : public SessionCall<SubmitCall> {
 
   absl::Status Admit(grpc::ByteBuffer& wire, int64_t& admitted) {
     session_->Renew();
-    v1::SubmitRequest request;
-    RETURN_IF_ERROR(DecodeAtMost(limits::kBatchBytes, wire, request));
+    ASSIGN_OR_RETURN(Batch batch, Batch::Decode(wire, session_->arenas()));
+    const v1::SubmitRequest& request = batch.request();
     if (request.commands_size() > kMaxBatchCommands ||
         request.acknowledged_size() > kMaxBatchCommands) {
       return Exhausted("past the limit of ", kMaxBatchCommands,
@@ -114,9 +115,9 @@ class SubmitCall final : public SessionCall<SubmitCall> {
       RETURN_IF_ERROR(session_->Acknowledge(last, *this));
     }
     const std::shared_ptr<Caller> self = shared_from_this();
-    for (v1::Command& command : *request.mutable_commands()) {
+    for (int i = 0; i < request.commands_size(); ++i) {
       ASSIGN_OR_RETURN(const bool due,
-                       session_->Submit(std::move(command), self));
+                       session_->Submit(batch.TakeCommand(i), self));
       admitted += due;
     }
     return absl::OkStatus();

@@ -15,6 +15,8 @@ inline constexpr uint64_t kBuffers = 1 << 22;
 inline constexpr uint64_t kQueuesPerSession = 1024;
 inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
 inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
+// Nothing is refused past this: see server/rpc/batch.h.
+inline constexpr uint64_t kArenaBytes = 256 * kMiB;
 inline constexpr uint64_t kCalls = 32768;
 // With a config, a tenant gets half, so that it cannot shut the others out.
 inline constexpr uint64_t kSessionsPerTenant = kSessions / 2;

@@ -34,12 +34,15 @@ absl::Status AwaitedFailed(uint64_t queue, uint64_t sequence) {
 
 }  // namespace
 
+Sequencer::Entries::iterator Sequencer::Queue::PlaceOf(uint64_t sequence) {
+  // Most commands come in order.
+  const bool last = entries.empty() || entries.rbegin()->first < sequence;
+  return last ? entries.end() : entries.lower_bound(sequence);
+}
+
 Sequencer::Entry* Sequencer::Queue::Head() {
-  if (head == nullptr) {
-    const auto found = entries.find(ended + 1);
-    if (found != entries.end()) head = &found->second;
-  }
-  return head;
+  return next != entries.end() && next->first == ended + 1 ? &next->second
+                                                           : nullptr;
 }
 
 Sequencer::Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
@@ -66,7 +69,7 @@ absl::StatusOr<bool> Sequencer::Admit(
   if (sequence <= queue->acknowledged) {
     return Invalid(Name(queue->id, sequence), " was already acknowledged");
   }
-  const auto place = queue->entries.lower_bound(sequence);
+  const auto place = queue->PlaceOf(sequence);
   if (place != queue->entries.end() && place->first == sequence) {
     return Readmit(*queue, place->second, caller);
   }
@@ -74,7 +77,9 @@ absl::StatusOr<bool> Sequencer::Admit(
   const bool streams_data = caller->streams_data();
   ASSIGN_OR_RETURN(Budget::Charge charge,
                    queued_bytes_->Take(QueuedBytes(*command, streams_data)));
-  Entry& entry = queue->entries.try_emplace(place, sequence)->second;
+  const auto added = queue->entries.try_emplace(place, sequence);
+  if (queue->next == place) queue->next = added;
+  Entry& entry = added->second;
   entry.command = std::move(command);
   entry.caller = caller;
   entry.streams_data = streams_data;
@@ -104,8 +109,8 @@ void Sequencer::Close(const absl::Status& why) {
   ready_.clear();
   // The queues themselves stay, since running commands point at them.
   for (auto& [id, queue] : queues_) {
-    queue.head = nullptr;
     queue.entries.clear();
+    queue.next = queue.entries.end();
     queue.dependents.clear();
   }
 }
@@ -316,7 +321,7 @@ void Sequencer::End(Queue& queue, Entry& head) {
   if (head.streams_data) head.charge.ShrinkTo(QueuedBytes(result));
   queue.failure.Update(StatusOf(result));
   ++queue.ended;
-  queue.head = nullptr;
+  ++queue.next;
   MarkReady(queue);
   const auto [first, last] = queue.dependents.equal_range(queue.ended);
   for (auto each = first; each != last; ++each) {

@@ -71,6 +71,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     std::optional<Instant> arrived;
     Instant started;
   };
+  // By sequence.
+  using Entries = std::map<uint64_t, Entry>;
   struct Queue;
   struct Dependent {
     Queue* queue;
@@ -78,8 +80,10 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   };
   struct Queue {
     uint64_t id = 0;
-    // By sequence; all above `acknowledged`.
-    std::map<uint64_t, Entry> entries;
+    // All are above `acknowledged`.
+    Entries entries;
+    // The first that has not ended.
+    Entries::iterator next = entries.end();
     uint64_t ended = 0;
     uint64_t acknowledged = 0;
     uint64_t newest_stream = 0;
@@ -88,9 +92,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     // By the sequence that they wait for.
     std::multimap<uint64_t, Dependent> dependents;
     bool in_ready = false;
-    // What Head() has found.
-    Entry* head = nullptr;
 
+    // As entries.lower_bound().
+    Entries::iterator PlaceOf(uint64_t sequence);
     // The command whose turn it is, if it has arrived.
     Entry* Head();
   };

@@ -59,17 +59,16 @@ void Session::Detach(const Caller& caller) {
   attached_.erase(&caller);
 }
 
-absl::StatusOr<bool> Session::Submit(v1::Command command,
+absl::StatusOr<bool> Session::Submit(std::shared_ptr<const v1::Command> command,
                                      const std::shared_ptr<Caller>& caller) {
-  auto shared = std::make_shared<const v1::Command>(std::move(command));
-  if (OrderOf(*shared) != nullptr) {
-    return sequencer_->Admit(std::move(shared), caller);
+  if (OrderOf(*command) != nullptr) {
+    return sequencer_->Admit(std::move(command), caller);
   }
   if (caller->stream_number() != 0) {
     return Invalid(
         "each command on the Submit stream needs a request with an `order`");
   }
-  RETURN_IF_ERROR(RunAtOnce(std::move(shared), caller));
+  RETURN_IF_ERROR(RunAtOnce(std::move(command), caller));
   return true;
 }
 

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "server/session/caller.h"
 #include "server/session/executor.h"
+#include "server/session/limits.h"
 #include "server/session/meter.h"
 #include "server/session/sequencer.h"
 #include "server/session/shared_memory.h"
@@ -31,6 +32,9 @@ class Session : public std::enable_shared_from_this<Session> {
     Clock now;
     std::unique_ptr<Uploads> uploads = std::make_unique<Uploads>(now);
     std::unique_ptr<Tickets> tickets = std::make_unique<Tickets>(now);
+    // For the batches of all sessions that are parsed into arenas.
+    std::shared_ptr<Budget> arenas =
+        std::make_shared<Budget>("bytes of arenas", limits::kArenaBytes);
   };
 
   Session(std::shared_ptr<const Environment> environment,
@@ -43,6 +47,8 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::string& name() const { return name_; }
   const SessionMeter& meter() const { return *meter_; }
   HandleTable::Totals held() const { return executor_->held(); }
+
+  Budget& arenas() const { return *environment_->arenas; }
 
   std::chrono::milliseconds lease() const { return lease_; }
 
@@ -71,8 +77,12 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // Takes a command from an attached caller. Returns whether the caller is now
   // due one more result. A command with an order waits for Advance().
-  absl::StatusOr<bool> Submit(v1::Command command,
+  absl::StatusOr<bool> Submit(std::shared_ptr<const v1::Command> command,
                               const std::shared_ptr<Caller>& caller);
+  absl::StatusOr<bool> Submit(v1::Command command,
+                              const std::shared_ptr<Caller>& caller) {
+    return Submit(std::make_shared<v1::Command>(std::move(command)), caller);
+  }
   absl::Status Acknowledge(const v1::CommandId& last, const Caller& caller) {
     return sequencer_->Acknowledge(last, caller);
   }
