@@ -16,6 +16,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/heap_slack.h"
+#include "base/yielder.h"
 #include "client/remote/batch_writer.h"
 #include "proto/protocol.h"
 
@@ -124,6 +126,7 @@ class StreamedCopy {
   }
 
   absl::Status Run() {
+    LeaveSlackInHeap();
     return lane_.connection().WithRoomForBulk([this] {
       return WithoutUnwinding(link_, [this] {
         while (done_ < rect_.size()) RETURN_IF_ERROR(MoveNextPiece());
@@ -271,6 +274,7 @@ class StreamedCopy {
       in_flight.push_back(chunk.bytes.size());
       ok = stream.Write(EncodeChunk(std::move(chunk)),
                         /*last=*/cursor.remaining() == 0);
+      GiveWay();
     }
     while (!in_flight.empty() && await_answer()) {
     }
@@ -309,12 +313,20 @@ class StreamedCopy {
       if (cursor.remaining() == before) continue;
       Advance(start_ + size_ - cursor.remaining());
       meter.Arrived(before - cursor.remaining());
+      GiveWay();
       for (--allowed; allowed < meter.chunks(); ++allowed) {
         // This fails once the daemon has sent everything, which is no matter.
         stream.Write(Encode(v1::Memcpy2DRequest()), /*last=*/false);
       }
     }
     return stream.Finish();
+  }
+
+  // A copy keeps a core busy at each end. If other queues are in use, their
+  // callers may need one of those to take an answer.
+  void GiveWay() {
+    if (link_.exchanges() == exchanges_before_) return;
+    Yielder::OfThisThread().Yield(std::chrono::steady_clock::now());
   }
 
   void Advance(uint64_t position) {
@@ -332,6 +344,7 @@ class StreamedCopy {
   const uint64_t handle_;
   const Rect rect_;
   const Cursor host_;
+  const uint64_t exchanges_before_ = link_.exchanges();
 
   // With the rows laid end to end: the bytes that have arrived, and the piece.
   uint64_t done_ = 0;

@@ -190,6 +190,7 @@ void Lane::Send() {
     }
     BatchWriter batch(bound);
     const Instant now = track_.Now();
+    if (sent_ == 0) asked_at_ = std::chrono::steady_clock::now();
     for (size_t i = 0; i < count; ++i) {
       Task& task = *tasks_[sent_++];
       batch.Add(task, i == 0 ? acknowledged_ : 0);
@@ -219,6 +220,9 @@ void Lane::Take(Stream::Event event) {
   (event == kWritten || event == kWriteFailed ? writing_ : reading_) = false;
   if (event == kWriteFailed || event == kReadFailed) closed_ = true;
   if (event != kRead) return;
+  if (const auto asked_at = std::exchange(asked_at_, std::nullopt)) {
+    link_.NoteExchange(std::chrono::steady_clock::now() - *asked_at);
+  }
   if (!Decode(reply_, response_).ok()) {
     return Drop(link_.Lose("the daemon's answer cannot be read"));
   }
@@ -306,7 +310,7 @@ void Lane::Drop(const absl::Status& why) {
 
 absl::StatusOr<const v1::Result*> Lane::Run() {
   dropped_ = absl::OkStatus();
-  const Instant start = std::chrono::steady_clock::now();
+  const Instant start = track_.Now();
   std::vector<TaskPtr> tasks;
   tasks.reserve(batch_.commands_size());
   for (const v1::Command& command : batch_.commands()) {
@@ -327,7 +331,6 @@ absl::StatusOr<const v1::Result*> Lane::Run() {
   ended_.clear();
   RETURN_IF_ERROR(dropped_);
   for (const TaskPtr& task : tasks) RETURN_IF_ERROR(task->status);
-  link_.NoteRoundTrip(std::chrono::steady_clock::now() - start);
   return &*response_.results().rbegin();
 }
 

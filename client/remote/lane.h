@@ -119,6 +119,8 @@ class Lane {
   std::deque<TaskPtr> tasks_;
   size_t sent_ = 0;
   uint64_t bytes_in_flight_ = 0;
+  // When a message left with nothing before it, until an answer comes.
+  std::optional<Instant> asked_at_;
   std::vector<TaskPtr> ended_;
   // Whether one of them may have reached the daemon, or may yet, with no word.
   bool in_doubt_ = false;

@@ -182,9 +182,15 @@ Span Link::round_trip() {
   return round_trip_;
 }
 
-void Link::NoteRoundTrip(Span took) {
+void Link::NoteExchange(Span took) {
   std::lock_guard lock(mutex_);
+  ++exchanges_;
   if (round_trip_ == Span(0) || took < round_trip_) round_trip_ = took;
+}
+
+uint64_t Link::exchanges() {
+  std::lock_guard lock(mutex_);
+  return exchanges_;
 }
 
 bool Link::reconnecting() {

@@ -47,7 +47,10 @@ class Link {
 
   // About the shortest of late. It is 0 until one has been noted.
   Span round_trip();
-  void NoteRoundTrip(Span took);
+  // A lane that had nothing in flight got an answer after this long.
+  void NoteExchange(Span took);
+  // How many have been noted.
+  uint64_t exchanges();
   // Null unless the session is traced.
   Timeline* timeline() const { return timeline_.get(); }
 
@@ -122,6 +125,7 @@ class Link {
   std::shared_ptr<Channel> bulk_;
   absl::Duration patience_;
   Span round_trip_{0};
+  uint64_t exchanges_ = 0;
   // When the keeper last tried to renew the lease.
   absl::Time awake_at_;
   std::map<uint64_t, uint64_t> acknowledged_;

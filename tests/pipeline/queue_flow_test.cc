@@ -192,6 +192,18 @@ TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
   EXPECT_EQ(IntAt(queue, counter), 2);
 }
 
+// A session's first exchanges are slow, and would leave its window too large.
+TEST_F(QueueTest, EachBlockingCallMeasuresTheRoundTrip) {
+  const Device device = Open();
+  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  const Buffer counter = Counter(device);
+  Queue queue = device.CreateQueue();
+  const uint64_t before = link.exchanges();
+  for (int i = 0; i < 10; ++i) IntAt(queue, counter);
+  EXPECT_EQ(link.exchanges(), before + 10);
+  EXPECT_GT(link.round_trip(), Span::zero());
+}
+
 TEST(Window, ItFollowsTheLinkWithinItsBounds) {
   using internal::Window;
   // A link that carries `rate` bytes a second, or a window each round trip.
