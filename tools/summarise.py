@@ -10,7 +10,12 @@ from html import escape
 from pathlib import Path
 from statistics import median
 
-TITLES = {"loopback": "Loopback", "long": "A round trip of 10 ms", "tls": "With TLS, against baselines without"}
+TITLES = {
+    "loopback": "Loopback",
+    "cubic": "A round trip of 10 ms",
+    "bbr": "The same, with BBR",
+    "tls": "With TLS, against baselines without",
+}
 
 
 @dataclass
@@ -66,7 +71,7 @@ def read(path: Path) -> dict[str, dict[str, Work]]:
 
 
 def print_table(part: str, works: dict[str, Work]) -> None:
-    columns = {"loopback": 7, "long": 5, "tls": 4}[part]
+    columns = {"loopback": 7, "tls": 4}.get(part, 5)
     rows = [["Work", "Time", "Baseline", "Against it", "Target", "Against PoCL-Remote", "Target"], ["---"] * columns]
     for name, work in works.items():
         seconds = median(work.seconds)
@@ -79,7 +84,7 @@ def print_table(part: str, works: dict[str, Work]) -> None:
 
 def chart(parts: dict[str, dict[str, Work]]) -> str:
     """Bars of our speed over the other's on a logarithmic axis, with a mark at each target."""
-    works = list(parts["loopback"].items()) + [(f"10 ms link: {name}", work) for name, work in parts["long"].items()]
+    works = list(parts["loopback"].items()) + [(f"10 ms link: {name}", work) for name, work in parts["cubic"].items()]
     panels = {
         "Speed against the baseline": [
             (f"{name} / {work.baseline.name}", work.baseline)
@@ -126,7 +131,8 @@ def chart(parts: dict[str, dict[str, Work]]) -> str:
 def main() -> None:
     parts = read(Path(sys.argv[1]))
     for part, works in parts.items():
-        print_table(part, works)
+        if works:
+            print_table(part, works)
     Path(sys.argv[2]).write_text(chart(parts))
 
 

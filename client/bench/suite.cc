@@ -58,21 +58,26 @@ void Suite::OnLoopback(const ClientOptions& local, const ClientOptions& other) {
   CallsInACrowd(other);
 }
 
-void Suite::Compare(Row row, int calls, const Work& ours, const Work& baseline,
-                    const Work& peer) const {
-  const Work* const works[] = {&ours, &baseline, &peer};
-  std::vector<double> samples[3];
+std::array<double, 3> Suite::Medians(int calls,
+                                     const std::array<Work, 3>& works) const {
+  std::array<std::vector<double>, 3> samples;
   // The first turn only warms up.
   for (int turn = 0; turn <= plan_.repeats; ++turn) {
     for (const int side : {0, 1, 2}) {
-      if (!*works[side]) continue;
-      const double time = Time(calls, *works[side]);
+      const double time = works[side] ? Time(calls, works[side]) : 0;
       if (turn > 0) samples[side].push_back(time);
     }
   }
-  row.ours = Quantile(samples[0], 0.5);
-  if (baseline) row.baseline = Quantile(samples[1], 0.5);
-  if (peer) row.peer = Quantile(samples[2], 0.5);
+  return {Quantile(samples[0], 0.5), Quantile(samples[1], 0.5),
+          Quantile(samples[2], 0.5)};
+}
+
+void Suite::Compare(Row row, int calls, const Work& ours, const Work& baseline,
+                    const Work& peer) const {
+  const std::array times = Medians(calls, {ours, baseline, peer});
+  row.ours = times[0];
+  if (baseline) row.baseline = times[1];
+  if (peer) row.peer = times[2];
   report_(row);
 }
 
@@ -109,16 +114,19 @@ void Suite::SharedCopies(const Device& local) {
   const HostBuffer shared = local.MallocHost(size);
   const std::span bytes(static_cast<std::byte*>(shared.data()), size);
   const auto subject = OurSubject(local, size);
-  const auto row = [&](const char* way) {
-    return Row{
+  // One direction of memcpy can take twice as long as the other.
+  const auto compare = [&](const char* way, const Work& ours) {
+    const std::array times = Medians(
+        1, {ours, [&] { std::memcpy(host_.data(), bytes.data(), size); },
+            [&] { std::memcpy(bytes.data(), host_.data(), size); }});
+    Row row{
         FormatByteSize(size) + way, "memcpy", Measure::kSpeed, 0.8, 0, size};
+    row.ours = times[0];
+    row.baseline = std::min(times[1], times[2]);
+    report_(row);
   };
-  Compare(
-      row(" shared, to the device"), 1, [&] { subject->Write(bytes, true); },
-      [&] { std::memcpy(host_.data(), bytes.data(), size); });
-  Compare(
-      row(" shared, to the host"), 1, [&] { subject->Read(bytes); },
-      [&] { std::memcpy(bytes.data(), host_.data(), size); });
+  compare(" shared, to the device", [&] { subject->Write(bytes, true); });
+  compare(" shared, to the host", [&] { subject->Read(bytes); });
 }
 
 void Suite::BlockingCalls() {

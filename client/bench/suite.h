@@ -2,6 +2,7 @@
 #ifndef CLIENT_BENCH_SUITE_H_
 #define CLIENT_BENCH_SUITE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -58,8 +59,11 @@ class Suite {
   void CallsDuringBulk();
   void CallsInACrowd(const ClientOptions& other);
 
-  // Times the works by turns, so that all meet the same noise, and reports the
-  // medians for one call. Only `ours` is required.
+  // Times the works by turns, so that all meet the same noise. In seconds, for
+  // one call; 0 for a work that is null.
+  std::array<double, 3> Medians(int calls,
+                                const std::array<Work, 3>& works) const;
+  // Reports those. Only `ours` is required.
   void Compare(Row row, int calls, const Work& ours, const Work& baseline,
                const Work& peer = nullptr) const;
   // The same work on our device and on the peer's.

@@ -1,6 +1,6 @@
 // One part of tools/compare, which sets up what it needs:
 //
-//   compare loopback|tls|long ROWS_FILE [--quick]
+//   compare loopback|tls|cubic|bbr ROWS_FILE [--quick]
 //
 // It prints a table, and adds each row to the file as a line of JSON.
 #include <cstdio>
