@@ -5,8 +5,10 @@
 
 #include <CL/opencl.hpp>
 #include <algorithm>
+#include <chrono>
 #include <future>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "base/bytes.h"
@@ -33,6 +35,17 @@ struct OpenClCard {
     const std::string bytes = ReadWholeFile(file, kGiB).value();
     program = cl::Program(context, {device},
                           cl::Program::Binaries{{bytes.begin(), bytes.end()}});
+  }
+
+  // XRT's threads hold a launch's kernel for a moment after it has ended, and
+  // the next test can load no other xclbin until they let go.
+  ~OpenClCard() {
+    cl_uint holders = 0;
+    while (clGetProgramInfo(program(), CL_PROGRAM_REFERENCE_COUNT,
+                            sizeof(holders), &holders, nullptr) == CL_SUCCESS &&
+           holders > 1) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
 
   template <typename... Arguments>
