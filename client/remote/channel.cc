@@ -361,15 +361,25 @@ absl::StatusOr<std::shared_ptr<Channel>> Channel::Create(
                                        credentials.token);
 }
 
+absl::Status Stream::FinishExpecting(bool all_replies_read) {
+  RETURN_IF_ERROR(Finish());
+  if (all_replies_read) return absl::OkStatus();
+  return absl::UnavailableError("the daemon's answer did not arrive whole");
+}
+
+absl::Status Stream::FinishWith(google::protobuf::MessageLite& response) {
+  grpc::ByteBuffer wire;
+  RETURN_IF_ERROR(FinishExpecting(Read(wire)));
+  return Decode(wire, response);
+}
+
 absl::Status Channel::Call(absl::string_view method, const std::string& session,
                            const Patience& patience,
                            const google::protobuf::MessageLite& request,
                            google::protobuf::MessageLite& response) {
   const std::unique_ptr<Stream> stream = Open(method, session, patience);
-  grpc::ByteBuffer wire;
-  if (stream->Write(Encode(request), /*last=*/true)) stream->Read(wire);
-  RETURN_IF_ERROR(stream->Finish());
-  return Decode(wire, response);
+  stream->Write(Encode(request), /*last=*/true);
+  return stream->FinishWith(response);
 }
 
 absl::Status Channel::Renew(const std::string& session,

@@ -34,7 +34,8 @@ enum class Pace {
 };
 
 // One call, for one thread at a time. It begins with a write. Once a function
-// has returned false, only Finish() is of use. The destructor cancels the call.
+// has returned false, only finishing is of use. The destructor cancels the
+// call.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -55,8 +56,13 @@ class Stream {
   // Makes this or the next call of Next() return. Any thread may call it.
   virtual void Interrupt() = 0;
 
-  // Waits for the call's status.
+  // Waits for the call's status. OK does not mean that every reply was read:
+  // gRPC drops those that are waiting when the connection breaks.
   virtual absl::Status Finish() = 0;
+  // Finish(), with a missing reply reported as the break that it is.
+  absl::Status FinishExpecting(bool all_replies_read);
+  // Finish(), for a call that has a single reply.
+  absl::Status FinishWith(google::protobuf::MessageLite& response);
 
   virtual void SetPatience(const Patience& patience) = 0;
 };

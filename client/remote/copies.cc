@@ -175,9 +175,6 @@ class StreamedCopy {
     piece_.called = lane_.track().Now();
     if (!status.ok()) return WasTurnedAway(status) ? status : Recover(status);
     lane_.EndCopy(/*acknowledge=*/!upload());
-    if (done_ != start_ + size_) {
-      return absl::InternalError("the daemon sent too few bytes");
-    }
     if (!upload()) download_limit_.Arrived(size_);
     breaks_ = 0;
     return absl::OkStatus();
@@ -319,7 +316,7 @@ class StreamedCopy {
         stream.Write(Encode(v1::Memcpy2DRequest()), /*last=*/false);
       }
     }
-    return stream.Finish();
+    return stream.FinishExpecting(cursor.remaining() == 0);
   }
 
   // A copy keeps a core busy at each end. If other queues are in use, their

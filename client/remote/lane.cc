@@ -259,11 +259,8 @@ void Lane::TakeResult(v1::Result& result) {
 }
 
 void Lane::Recover() {
-  absl::Status status = stream_->Finish();
-  if (status.ok()) {
-    status =
-        absl::InternalError("the daemon ended the stream without an answer");
-  }
+  const absl::Status status =
+      stream_->FinishExpecting(/*all_replies_read=*/false);
   const size_t sent = sent_ - (clearing_wait_ && sent_ > 0 ? 1 : 0);
   Replace(nullptr);
   const bool broke = channel_->IsBroken();

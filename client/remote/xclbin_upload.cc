@@ -33,10 +33,7 @@ absl::Status SendXclbin(Stream& stream, uint32_t device, ByteSpan file,
     open = stream.Write(EncodeChunk(MakeSharedBytes(piece.size(), fill)),
                         /*last=*/file.empty());
   }
-  grpc::ByteBuffer wire;
-  stream.Read(wire);
-  RETURN_IF_ERROR(stream.Finish());
-  return Decode(wire, response);
+  return stream.FinishWith(response);
 }
 
 absl::StatusOr<v1::Xclbin> TryXclbin(Link& link,
