@@ -119,7 +119,8 @@ struct DeviceInfo {
   std::string server_version;
   std::vector<BankInfo> banks;
   std::vector<KernelInfo> kernels;
-  // Empty if there is none.
+  // Empty if there is none, or if it is an upload or one that the caller may
+  // not use.
   std::string loaded_xclbin;
   // Of all sessions' buffers that are on the host until a launch needs them.
   uint64_t saved_bytes = 0;
