@@ -114,6 +114,7 @@ class StreamedCopy {
                const HostRows& host, const Task& task)
       : lane_(lane),
         link_(lane.connection().link()),
+        round_trip_(link_.round_trip()),
         download_limit_(lane.connection().download_limit()),
         window_(lane.connection().window(kind == v1::COPY_KIND_HOST_TO_DEVICE)),
         kind_(kind),
@@ -128,6 +129,8 @@ class StreamedCopy {
   absl::Status Run() {
     LeaveSlackInHeap();
     return lane_.connection().WithRoomForBulk([this] {
+      round_trip_.BeginCopy();
+      const absl::Cleanup end = [this] { round_trip_.EndCopy(); };
       return WithoutUnwinding(link_, [this] {
         while (done_ < rect_.size()) RETURN_IF_ERROR(MoveNextPiece());
         return absl::OkStatus();
@@ -162,7 +165,7 @@ class StreamedCopy {
     size_ = piece.size();
     Describe(header_, kind_, handle_, piece);
     RETURN_IF_ERROR(lane_.BeginCopy(*header_.mutable_order()));
-    header_.set_window(window_.chunks(link_.round_trip()));
+    header_.set_window(window_.chunks(round_trip_.estimate()));
     piece_.sent = lane_.track().Now();
     last_message_.Clear();
     const absl::Status status =
@@ -253,7 +256,7 @@ class StreamedCopy {
     Cursor cursor = host_.Part(start_, size_);
     // The sizes of the chunks that are not answered yet.
     std::deque<uint64_t> in_flight;
-    Window::Meter meter(window_, link_.round_trip());
+    Window::Meter meter(window_, round_trip_.estimate());
     const auto await_answer = [&] {
       grpc::ByteBuffer answer;
       if (!stream.Read(answer)) return false;
@@ -294,7 +297,7 @@ class StreamedCopy {
   absl::Status Receive(Stream& stream) {
     Cursor cursor = host_.Part(start_, size_);
     grpc::ByteBuffer wire;
-    Window::Meter meter(window_, link_.round_trip());
+    Window::Meter meter(window_, round_trip_.estimate());
     // How many more chunks the daemon may send. Each answer allows one.
     int64_t allowed = header_.window();
     const bool asked = stream.Write(Encode(header_), /*last=*/false);
@@ -322,7 +325,7 @@ class StreamedCopy {
   // A copy keeps a core busy at each end. If other queues are in use, their
   // callers may need one of those to take an answer.
   void GiveWay() {
-    if (link_.exchanges() == exchanges_before_) return;
+    if (round_trip_.exchanges() == exchanges_before_) return;
     Yielder::OfThisThread().Yield(std::chrono::steady_clock::now());
   }
 
@@ -335,13 +338,14 @@ class StreamedCopy {
 
   Lane& lane_;
   Link& link_;
+  RoundTrip& round_trip_;
   PieceLimit& download_limit_;
   Window& window_;
   const v1::CopyKind kind_;
   const uint64_t handle_;
   const Rect rect_;
   const Cursor host_;
-  const uint64_t exchanges_before_ = link_.exchanges();
+  const uint64_t exchanges_before_ = round_trip_.exchanges();
 
   // With the rows laid end to end: the bytes that have arrived, and the piece.
   uint64_t done_ = 0;
@@ -391,7 +395,7 @@ absl::StatusOr<Tasks> PlanCopy(Connection& connection, v1::CopyKind kind,
   const bool in_pieces =
       mode == CopyMode::kDetached ||
       (mode == CopyMode::kQueued && rect.size() <= kLargestInPieces &&
-       connection.link().round_trip() >= kLongRoundTrip);
+       connection.link().round_trip().estimate() >= kLongRoundTrip);
   // One that fits no buffer goes whole, to be refused with the right words.
   if (!in_pieces || rect.pitch < rect.width || !rect.CheckedEnd()) {
     auto task = std::make_shared<Task>();

@@ -221,7 +221,8 @@ void Lane::Take(Stream::Event event) {
   if (event == kWriteFailed || event == kReadFailed) closed_ = true;
   if (event != kRead) return;
   if (const auto asked_at = std::exchange(asked_at_, std::nullopt)) {
-    link_.NoteExchange(std::chrono::steady_clock::now() - *asked_at);
+    link_.round_trip().NoteExchange(std::chrono::steady_clock::now() -
+                                    *asked_at);
   }
   if (!Decode(reply_, response_).ok()) {
     return Drop(link_.Lose("the daemon's answer cannot be read"));

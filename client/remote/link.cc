@@ -177,22 +177,6 @@ absl::Duration Link::patience() {
   return patience_;
 }
 
-Span Link::round_trip() {
-  std::lock_guard lock(mutex_);
-  return round_trip_;
-}
-
-void Link::NoteExchange(Span took) {
-  std::lock_guard lock(mutex_);
-  ++exchanges_;
-  if (round_trip_ == Span(0) || took < round_trip_) round_trip_ = took;
-}
-
-uint64_t Link::exchanges() {
-  std::lock_guard lock(mutex_);
-  return exchanges_;
-}
-
 bool Link::reconnecting() {
   std::lock_guard lock(mutex_);
   return !up_ && lost_.ok();
@@ -279,10 +263,7 @@ bool Link::Beat(Channel& channel) {
   if (!MayBeBreak(status)) {
     awake_at_ = Steady();
     stalled_ = false;
-    // One slow beat says little, but the route may have become longer.
-    const Span took = absl::ToChronoNanoseconds(awake_at_ - start);
-    round_trip_ =
-        round_trip_ == Span(0) ? took : std::min(took, round_trip_ * 5 / 4);
+    round_trip_.NoteBeat(absl::ToChronoNanoseconds(awake_at_ - start));
     patience_ =
         std::clamp(3 * (awake_at_ - start), BeatOf(lease()), lease() / 2);
     return true;

@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/clock.h"
 #include "client/remote/channel.h"
+#include "client/remote/round_trip.h"
 #include "client/remote/trace.h"
 #include "polaris/v1/accelerator.pb.h"
 
@@ -45,12 +45,7 @@ class Link {
   // For how long a connection that has been asked something may be silent.
   absl::Duration patience();
 
-  // About the shortest of late. It is 0 until one has been noted.
-  Span round_trip();
-  // A lane that had nothing in flight got an answer after this long.
-  void NoteExchange(Span took);
-  // How many have been noted.
-  uint64_t exchanges();
+  RoundTrip& round_trip() { return round_trip_; }
   // Null unless the session is traced.
   Timeline* timeline() const { return timeline_.get(); }
 
@@ -106,6 +101,7 @@ class Link {
   const Settings settings_;
   const std::unique_ptr<Timeline> timeline_ = Timeline::Open(server_);
   v1::OpenSessionResponse granted_;
+  RoundTrip round_trip_;
   // A Submit stream with no commands. Its status says why the session ended,
   // even when the daemon is gone by the time that anyone asks.
   std::unique_ptr<Stream> watch_;
@@ -124,8 +120,6 @@ class Link {
   bool refused_ = false;
   std::shared_ptr<Channel> bulk_;
   absl::Duration patience_;
-  Span round_trip_{0};
-  uint64_t exchanges_ = 0;
   // When the keeper last tried to renew the lease.
   absl::Time awake_at_;
   std::map<uint64_t, uint64_t> acknowledged_;

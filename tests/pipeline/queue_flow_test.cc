@@ -12,6 +12,7 @@
 
 #include "base/bytes.h"
 #include "client/access.h"
+#include "client/remote/round_trip.h"
 #include "client/remote/window.h"
 #include "tests/chaos/proxy.h"
 #include "tests/pipeline/fixture.h"
@@ -195,13 +196,38 @@ TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
 // A session's first exchanges are slow, and would leave its window too large.
 TEST_F(QueueTest, EachBlockingCallMeasuresTheRoundTrip) {
   const Device device = Open();
-  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  internal::RoundTrip& round_trip =
+      internal::Access::ConnectionOf(device)->link().round_trip();
   const Buffer counter = Counter(device);
   Queue queue = device.CreateQueue();
-  const uint64_t before = link.exchanges();
+  const uint64_t before = round_trip.exchanges();
   for (int i = 0; i < 10; ++i) IntAt(queue, counter);
-  EXPECT_EQ(link.exchanges(), before + 10);
-  EXPECT_GT(link.round_trip(), Span::zero());
+  EXPECT_EQ(round_trip.exchanges(), before + 10);
+  EXPECT_GT(round_trip.estimate(), Span::zero());
+}
+
+TEST(RoundTrip, OnlyABeatThatMetNoCopyRaisesIt) {
+  const auto at = [](int ms) { return Instant(milliseconds(ms)); };
+  internal::RoundTrip round_trip;
+  round_trip.NoteExchange(milliseconds(8));
+  round_trip.NoteExchange(milliseconds(100));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(8));
+
+  round_trip.BeginCopy();
+  round_trip.BeginCopy();
+  round_trip.NoteBeat(milliseconds(100), at(1000));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(8));
+  round_trip.EndCopy(at(1500));
+  round_trip.NoteBeat(milliseconds(100), at(2000));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(8));
+  round_trip.NoteBeat(milliseconds(4), at(3000));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(4));
+  round_trip.EndCopy(at(3950));
+  round_trip.NoteBeat(milliseconds(100), at(4000));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(4));
+
+  round_trip.NoteBeat(milliseconds(100), at(5000));
+  EXPECT_EQ(round_trip.estimate(), milliseconds(5));
 }
 
 TEST(Window, ItFollowsTheLinkWithinItsBounds) {
