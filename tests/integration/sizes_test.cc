@@ -63,6 +63,8 @@ TEST_F(SizesTest, ACopyPast2GiBComesBackWithBoundedStaging) {
   std::memset(host.get(), 0x5a, kSize);
   each_page([](uint64_t& word, uint64_t at) { word = at; });
   const Buffer buffer = device_.Malloc(kSize);
+  // The window follows the shortest round trip, and the first few are slow.
+  for (int i = 0; i < 200; ++i) queue_.Write(buffer, host.get(), 1);
 
   const cli::MemoryWatch here(getpid());
   const cli::MemoryWatch there(daemon_.process().pid());
