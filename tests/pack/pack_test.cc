@@ -392,5 +392,40 @@ TEST(LinkFile, AWrongLineIsNamed) {
   ExpectRefusal(PackLinked(std::string("\xff\xfen\0k\0", 6)), "UTF-16");
 }
 
+TEST(Pack, AFunctionThatLacksAReturnJustReturns) {
+  const TemporaryFolder folder;
+  folder.Write("k.cpp", R"(
+    static bool clamp(int& x) { if (x > 5) { x = 5; return true; } }
+    __attribute__((noinline)) int fill(int* x) { for (int i = 0; i < 4; ++i) x[i] = 3 * i; }
+    template <typename T> struct Stage { T step(T* x) { ++*x; } };
+    void k(int* x) {
+      fill(x);
+      for (int i = 0; i < 4; ++i) clamp(x[i]);
+      Stage<int>().step(x);
+    })");
+  const Packed packed = RunPack({"k.cpp", "-k", "k"}, folder);
+  ASSERT_EQ(packed.status, 0) << packed.messages;
+  const LoggedDaemon daemon;
+  User user(packed.xclbin);
+  const Buffer x = user.device.Malloc(4 * sizeof(int));
+  user.Run("k", {x});
+  EXPECT_THAT(user.Values<int>(x), ElementsAre(1, 3, 5, 5));
+}
+
+TEST(Pack, LongChainsOfTypedefsAreFollowed) {
+  constexpr int kLength = 2000;
+  std::string code = "typedef short n0; typedef int p0;\n";
+  for (int i = 0; i < kLength; ++i) {
+    absl::StrAppend(&code, "typedef const n", i, " n", i + 1, ";\n");
+    if (i < 200) absl::StrAppend(&code, "typedef p", i, "* p", i + 1, ";\n");
+  }
+  const TemporaryFolder folder;
+  folder.Write("k.cpp", absl::StrCat(code, "void helper(p200) {}\nvoid k(n",
+                                     kLength, "* x, n", kLength, " y) {}\n"));
+  const Packed packed = RunPack({"k.cpp", "-k", "k"}, folder);
+  ASSERT_EQ(packed.status, 0) << packed.messages;
+  EXPECT_THAT(Signatures(packed.xclbin), ElementsAre("k(x:buffer y:int2)"));
+}
+
 }  // namespace
 }  // namespace polaris

@@ -21,6 +21,10 @@ using Shape = Function::Parameter::Shape;
 // Nothing stands for void.
 using Type = std::optional<Dwarf_Die>;
 
+// Pointers and arrays that are nested deeper than this are not spelt out. No
+// kernel can take such an argument, but other functions are read too.
+constexpr int kDeepestType = 64;
+
 std::string NameOf(Dwarf_Die die) {
   return std::string(absl::NullSafeStringView(dwarf_diename(&die)));
 }
@@ -62,6 +66,8 @@ bool IsArray(Type type) {
 
 uint64_t SizeOf(Type type) {
   Dwarf_Word size = 0;
+  // libdw follows only so many typedefs.
+  type = Bare(type);
   return type && dwarf_aggregate_size(&*type, &size) == 0 ? size : 0;
 }
 
@@ -157,47 +163,57 @@ class FunctionReader {
     return (scope == scopes_.end() ? "" : scope->second) + NameOf(die);
   }
 
-  std::string Spell(Type type) const {
+  std::string Spell(Type type, int depth = 0) const {
+    if (depth == kDeepestType) return "...";
+    bool constant = false;
+    Type alias;
+    for (; IsQualifier(TagOf(type)) || TagOf(type) == DW_TAG_typedef;
+         type = Follow(*type)) {
+      constant |= TagOf(type) == DW_TAG_const_type;
+      if (TagOf(type) == DW_TAG_typedef) alias = type;
+    }
+    const int tag = TagOf(type);
+    const bool shows_const = constant && tag != DW_TAG_pointer_type &&
+                             !IsReference(tag) && !IsArray(type);
+    return (shows_const ? "const " : "") + SpellBare(type, alias, depth);
+  }
+
+  // `alias` is the innermost typedef that names it, if any.
+  std::string SpellBare(Type type, Type alias, int depth) const {
     if (!type) return "void";
-    const Type inner = Follow(*type);
+    const auto inner = [&] { return Spell(Follow(*type), depth + 1); };
     switch (TagOf(type)) {
       case DW_TAG_base_type:
         return NameNumber(*type);
-      case DW_TAG_const_type:
-        return TagOf(Bare(inner)) == DW_TAG_pointer_type ||
-                       IsReference(TagOf(Bare(inner))) || IsArray(Bare(inner))
-                   ? Spell(inner)
-                   : "const " + Spell(inner);
       case DW_TAG_pointer_type:
-        return Spell(inner) + "*";
+        return inner() + "*";
       case DW_TAG_reference_type:
       case DW_TAG_rvalue_reference_type:
-        return Spell(inner) + "&";
+        return inner() + "&";
       case DW_TAG_array_type:
-        return Spell(inner) + "[]";
-      case DW_TAG_typedef:
-        // A struct may have no name but this.
-        return Spell(inner) == "struct" ? "struct " + FullName(*type)
-                                        : Spell(inner);
+        return inner() + "[]";
       case DW_TAG_class_type:
       case DW_TAG_structure_type:
       case DW_TAG_union_type:
-        return NameOf(*type).empty() ? "struct" : FullName(*type);
+        if (!NameOf(*type).empty()) return FullName(*type);
+        // A struct may have no name but its typedef's.
+        return alias ? "struct " + FullName(*alias) : "struct";
       default:
-        return inner ? Spell(inner) : "void";
+        return inner();
     }
   }
 
-  std::string NameInCpp(Type type) const {
-    if (!type) return "void";
+  std::string NameInCpp(Type type, int depth = 0) const {
+    // A class's own typedef cannot be named from outside, but its meaning can.
+    while (TagOf(type) == DW_TAG_typedef &&
+           !scopes_.contains(dwarf_dieoffset(&*type))) {
+      type = Follow(*type);
+    }
+    if (!type || depth == kDeepestType) return "void";
     const int tag = TagOf(type);
     if (tag == DW_TAG_base_type) return NameOf(*type);
-    // A class's own typedef cannot be named from outside, but its meaning can.
-    if (!NameOf(*type).empty() &&
-        (tag != DW_TAG_typedef || scopes_.contains(dwarf_dieoffset(&*type)))) {
-      return "::" + FullName(*type);
-    }
-    std::string inner = NameInCpp(Follow(*type));
+    if (!NameOf(*type).empty()) return "::" + FullName(*type);
+    std::string inner = NameInCpp(Follow(*type), depth + 1);
     const std::string wrapped = absl::StrCat("__typeof__(", inner, ")");
     if (tag == DW_TAG_const_type) return wrapped + " const";
     if (tag == DW_TAG_volatile_type) return wrapped + " volatile";

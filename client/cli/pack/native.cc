@@ -31,20 +31,16 @@ Words Dialect(const std::string& source, const std::string& standard) {
 // As hardware does, integers wrap, pointers alias and loops may never end. A
 // large array on the stack must not jump over the stack's guard.
 Words CodeFlags() {
-  return {"-c",
-          "-O2",
-          "-w",
-          "-fPIC",
-          "-fwrapv",
-          "-fno-strict-aliasing",
-          "-fno-finite-loops",
-          "-fno-aggressive-loop-optimizations",
+  return {"-c", "-O2", "-w", "-fPIC", "-fwrapv", "-fno-strict-aliasing",
+          "-fno-finite-loops", "-fno-aggressive-loop-optimizations",
           "-ffp-contract=off",
-          "-fstack-clash-protection",
-          "-fstack-protector-strong",
-          "-fvisibility=hidden",
-          "-ffunction-sections",
-          "-fdata-sections"};
+          // HLS code often lacks a `return`, and the function then just
+          // returns. g++ assumes that it never gets there, unless it is to
+          // check its other assumptions of that kind, and not this one.
+          "-fsanitize=unreachable", "-fno-sanitize=return",
+          "-fsanitize-undefined-trap-on-error", "-fstack-clash-protection",
+          "-fstack-protector-strong", "-fvisibility=hidden",
+          "-ffunction-sections", "-fdata-sections"};
 }
 
 // What no kernel reaches is dropped, such as a test bench. The rest must be
