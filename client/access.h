@@ -95,6 +95,9 @@ struct Access {
   // queue their commands, and leave the event there. Their source is copied at
   // once, so a large write still waits. No other thread may be using the queue.
   static void Defer(Queue& queue, Event* last);
+  // As WaitFor(), for a queue whose owner works out anew what each call depends
+  // on: if the next call is skipped, later ones do not inherit the wait.
+  static void OrderNextCallAfter(Queue& queue, const Event& event);
   // Frees a buffer of the queue's session once no queued command uses it.
   static Event FreeAsync(Queue& queue, Buffer buffer);
   // Whether it is known to have ended well.

@@ -71,6 +71,8 @@ struct Queue::State {
   std::mutex mutex;
   // From WaitFor(), for the next task.
   std::vector<TaskPtr> after;
+  // See Access::OrderNextCallAfter().
+  bool waits_are_for_one_call = false;
   // See Access::Defer().
   Event* deferred = nullptr;
   // Kept for its allocations.
@@ -171,8 +173,13 @@ class internal::QueueCall {
     task->called = called_;
     ThrowIfFailed(state_.lane->CheckSize(*task));
     task->after.swap(state_.after);
-    ThrowIfFailed(manner_ == kWait ? state_.pipeline->Run(task)
-                                   : state_.pipeline->Enqueue(task));
+    task->passes_waits_on = !state_.waits_are_for_one_call;
+    const absl::Status status = manner_ == kWait
+                                    ? state_.pipeline->Run(task)
+                                    : state_.pipeline->Enqueue(task);
+    // It was never queued, so the waits are the next call's.
+    if (task->pipeline == nullptr) state_.after.swap(task->after);
+    ThrowIfFailed(status);
     Event event;
     event.task_ = task;
     if (deferred_) *state_.deferred = event;
@@ -217,6 +224,11 @@ Queue Access::MakeQueue(std::shared_ptr<Connection> connection,
 }
 
 void Access::Defer(Queue& queue, Event* last) { queue.state_->deferred = last; }
+
+void Access::OrderNextCallAfter(Queue& queue, const Event& event) {
+  queue.state_->waits_are_for_one_call = true;
+  queue.WaitFor(event);
+}
 
 bool Access::Succeeded(const Event& event) {
   return !event.task_ || (event.task_->done && !event.task_->failure);

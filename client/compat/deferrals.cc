@@ -111,7 +111,7 @@ void Deferrals::Run(const Device& device, ContextId context,
     }
   }
   lock.unlock();
-  for (const Event& event : earlier) queue.WaitFor(event);
+  for (const Event& event : earlier) Access::OrderNextCallAfter(queue, event);
   // A thread that only feeds others would never wait, and so never recover.
   if (!defer || !lease.strand || Access::HasKnownFailure(queue)) {
     return work(queue);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -72,9 +73,21 @@ class GrpcChannel final : public Channel,
   GrpcChannel(std::shared_ptr<Wire> wire,
               std::shared_ptr<grpc::Channel> channel, std::string token)
       : wire_(std::move(wire)),
-        stub_(std::move(channel)),
+        channel_(std::move(channel)),
+        stub_(channel_),
         token_(std::move(token)) {}
-  ~GrpcChannel() override { wire_->Cut(); }
+  ~GrpcChannel() override {
+    wire_->Cut();
+    // gRPC 1.51 leaks a connection whose handshake succeeds after its channel
+    // has gone. Once it is cut, the handshake ends at once, one way or the
+    // other.
+    if (!Unusable() && channel_->GetState(/*try_to_connect=*/false) ==
+                           GRPC_CHANNEL_CONNECTING) {
+      channel_->WaitForStateChange(
+          GRPC_CHANNEL_CONNECTING,
+          std::chrono::system_clock::now() + std::chrono::seconds(1));
+    }
+  }
 
   void Cut() override { wire_->Cut(); }
   bool IsBroken() override { return wire_->IsBroken(); }
@@ -131,6 +144,7 @@ class GrpcChannel final : public Channel,
   friend class GrpcStream;
 
   const std::shared_ptr<Wire> wire_;
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::GenericStub stub_;
   std::mutex mutex_;
   std::string token_;
@@ -336,6 +350,7 @@ absl::StatusOr<std::shared_ptr<Channel>> Channel::Create(
         "without TLS, a token is sent only to loopback or a Unix socket; set "
         "POLARIS_TLS_CA, or unset POLARIS_TOKEN_FILE");
   }
+  RETURN_IF_ERROR(CheckSpareDescriptors());
   // Never shut down, so that static destructors can still use it.
   static std::once_flag once;
   std::call_once(once, [] {

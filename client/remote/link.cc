@@ -223,6 +223,8 @@ absl::Status Link::Report(Channel& channel, const absl::Status& status) {
   if (absl::IsNotFound(status)) return LoseAsTheDaemonSays(status);
   std::lock_guard lock(mutex_);
   if (!MayBeBreak(status)) return lost_;
+  // A device's fault has this code too, and other calls share the connection.
+  if (absl::IsInternal(status) && !channel.IsBroken()) return lost_;
   if (&channel == control_.get()) {
     up_ = false;
     changed_.notify_all();

@@ -264,6 +264,15 @@ bool Pipeline::IsReady(const TaskPtr& task) {
                         dependents_.end());
     dependents_.clear();
   }
+  if (!inherited_waits_.empty()) {
+    // A failure that has been thrown is not thrown again.
+    std::erase_if(inherited_waits_, [](const TaskPtr& other) {
+      return other->done && other->failure && other->failure->known;
+    });
+    task->after.insert(task->after.end(), inherited_waits_.begin(),
+                       inherited_waits_.end());
+    inherited_waits_.clear();
+  }
   std::erase_if(task->behind,
                 [](const TaskPtr& other) { return other->done.load(); });
   if (!task->behind.empty()) return false;
@@ -322,6 +331,7 @@ void Pipeline::EndFirst(absl::Status status, std::vector<TaskPtr> suspects) {
       later->skipped = true;
     }
   }
+  if (task->failure && task->passes_waits_on) InheritWaits(*task);
   if (task->cost > 0) {
     cost_ -= task->cost;
     connection_.queued_bytes() -= task->cost;
@@ -339,6 +349,18 @@ void Pipeline::EndFirst(absl::Status status, std::vector<TaskPtr> suspects) {
   }
   task->dependents.clear();
   task->done = true;
+}
+
+void Pipeline::InheritWaits(const Task& failed) {
+  for (const std::vector<TaskPtr>* waits : {&failed.after, &failed.awaited}) {
+    for (const TaskPtr& other : *waits) {
+      // A task of this queue has ended before, and the queue reports its
+      // failure.
+      if (other->pipeline.get() == this) continue;
+      const bool succeeded = other->done && !other->failure;
+      if (!succeeded) inherited_waits_.push_back(other);
+    }
+  }
 }
 
 void Pipeline::Pump() {

@@ -77,6 +77,7 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   // Deals with the first task, which the lane cannot have.
   void Attend(Pace pace, Lock& lock);
   void EndFirst(absl::Status status, std::vector<TaskPtr> suspects);
+  void InheritWaits(const Task& failed);
   void Pump();
 
   Lane& lane_;
@@ -92,6 +93,9 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   // Tasks of other pipelines that wait for a failed one of this. They must
   // reach the daemon before it forgets the failure.
   std::vector<TaskPtr> dependents_;
+  // What failed or skipped tasks were to wait for. The next that runs waits
+  // instead.
+  std::vector<TaskPtr> inherited_waits_;
 
   bool driving_ = false;
   // Since the last turn began: whether a task came, and the driver was told.

@@ -5,10 +5,12 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -62,9 +64,26 @@ absl::StatusOr<Names> LookUp(Address address, absl::Time deadline) {
 
 }  // namespace
 
+absl::Status CheckSpareDescriptors() {
+  // Two for each of a session's connections, and those of gRPC's poller.
+  std::array<int, 8> taken;
+  int error = 0;
+  for (int& descriptor : taken) {
+    descriptor = eventfd(0, EFD_CLOEXEC);
+    if (descriptor < 0) error = errno;
+  }
+  for (const int descriptor : taken) {
+    if (descriptor >= 0) close(descriptor);
+  }
+  if (error != EMFILE && error != ENFILE) return absl::OkStatus();
+  return Exhausted("this process has no file descriptors for a connection (",
+                   std::strerror(error), "); close some, or raise `ulimit -n`");
+}
+
 absl::StatusOr<std::vector<Peer>> Peer::Resolve(const Address& address,
                                                 absl::Time deadline) {
   OccupyStandardDescriptors();
+  RETURN_IF_ERROR(CheckSpareDescriptors());
   ASSIGN_OR_RETURN(const Names names, LookUp(address, deadline));
   std::vector<Peer> peers;
   peers.reserve(names.size());

@@ -75,6 +75,11 @@ class Socket {
   int descriptor_;
 };
 
+// Fails with RESOURCE_EXHAUSTED unless the process can open the descriptors
+// that a new connection takes. Without them, gRPC and the resolver fail in ways
+// that hide the cause.
+absl::Status CheckSpareDescriptors();
+
 inline absl::Status NoAnswer() {
   return absl::DeadlineExceededError("it does not answer");
 }

@@ -80,6 +80,9 @@ struct Task {
   bool blocking = false;
   // It starts after these have ended, and fails if one of them does.
   std::vector<TaskPtr> after;
+  // Whether the later tasks of its queue must wait for those too. If it fails
+  // or is skipped, they then inherit the waits that it has not seen through.
+  bool passes_waits_on = true;
   // It starts after these have ended, however they do.
   std::vector<TaskPtr> behind;
   // Only for a trace.

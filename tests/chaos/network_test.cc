@@ -293,5 +293,18 @@ TEST_F(NetworkTest, SmallCopiesArePipelinedInOrderAndAnErrorSurfacesAtTheWait) {
   EXPECT_LT(proxy.turns(), kCopies / 8);
 }
 
+TEST(BulkConnection, ADevicesFaultInOneCopyDoesNotCutItForOthers) {
+  const Daemon daemon;
+  const Device device = Client().OpenDevice();
+  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  const auto bulk = link.Bulk().value();
+  EXPECT_THAT(link.Report(*bulk, absl::InternalError("the DMA failed")),
+              IsOk());
+  EXPECT_EQ(link.Bulk().value(), bulk);
+  EXPECT_THAT(bulk->Renew(link.session(), {}), IsOk());
+  EXPECT_THAT(link.Report(*bulk, absl::UnavailableError("it broke")), IsOk());
+  EXPECT_NE(link.Bulk().value(), bulk);
+}
+
 }  // namespace
 }  // namespace polaris

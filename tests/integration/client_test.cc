@@ -1,5 +1,6 @@
 // The promises of polaris/client.h.
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <fstream>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "base/bytes.h"
 #include "tests/support/daemon.h"
@@ -181,6 +183,48 @@ TEST(Connecting, WithNoDaemonTheErrorSaysHowToStartOne) {
   ASSERT_EQ(listen(listener, 8), 0);
   EXPECT_THAT(connect, advice);
   close(listener);
+}
+
+size_t OpenDescriptors() {
+  const std::filesystem::directory_iterator all("/proc/self/fd");
+  return std::distance(begin(all), end(all));
+}
+
+// A session's second connection is then often still being made.
+TEST_F(ClientTest, SessionsThatCloseAtOnceLeaveNoSocket) {
+  const size_t before = OpenDescriptors();
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([] {
+        for (int i = 0; i < 1000 / kSlowdown; ++i) Client().OpenDevice();
+      });
+    }
+  }
+  EXPECT_TRUE(Eventually([&] {
+    // gRPC closes some sockets only when it next polls.
+    queue_.Finish();
+    return OpenDescriptors() <= before;
+  }));
+}
+
+TEST_F(ClientTest, AProcessThatIsOutOfDescriptorsIsToldSo) {
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const size_t open = OpenDescriptors();
+  for (size_t spare = 0; spare < 16; ++spare) {
+    const rlimit few{open + spare, usual.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &few);
+    std::vector<Device> devices;
+    std::string failure;
+    try {
+      while (true) devices.push_back(Client().OpenDevice());
+    } catch (const Error& error) {
+      failure = error.what();
+      setrlimit(RLIMIT_NOFILE, &usual);
+    }
+    EXPECT_THAT(failure, testing::HasSubstr("Too many open files")) << spare;
+  }
 }
 
 }  // namespace

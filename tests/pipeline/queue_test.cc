@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -117,6 +118,60 @@ TEST_F(QueueTest, ThreadsThatWaitOrIdleAreNotWoken) {
   std::this_thread::sleep_for(milliseconds(300));
   // A thread that kept looking would switch a thousand times.
   EXPECT_LT(usage() - before, 100);
+}
+
+// The event is of another daemon, which is frozen until the waiting queue has
+// had ample time to run ahead.
+class WaitForTest : public QueueTest {
+ protected:
+  Event Refused(Queue& queue) const {
+    Event event = queue.FillAsync(counter_.At(8), 0, 1);
+    EXPECT_TRUE(Eventually([&] { return event.done(); }));
+    return event;
+  }
+  void ExpectFailureThenStillWaiting() {
+    EXPECT_THROW(queue_.Finish(), Error);
+    const Event next = Count(queue_, counter_);
+    std::this_thread::sleep_for(milliseconds(200));
+    EXPECT_FALSE(next.done());
+    frozen_.reset();
+    next.Wait();
+    EXPECT_TRUE(slow_.done());
+  }
+
+  const Device device_ = Open();
+  const Buffer counter_ = Counter(device_);
+  Queue queue_ = device_.CreateQueue();
+  Queue beside_ = device_.CreateQueue();
+  Daemon far_daemon_;
+  const Device far_ = Open();
+  const Buffer far_counter_ = Counter(far_);
+  Queue far_queue_ = far_.CreateQueue();
+  std::optional<Frozen> frozen_{far_daemon_};
+  const Event slow_ = Count(far_queue_, far_counter_);
+};
+
+TEST_F(WaitForTest, OutlastsACommandThatIsSkipped) {
+  Refused(queue_);
+  queue_.WaitFor(slow_);
+  ExpectFailureThenStillWaiting();
+}
+
+TEST_F(WaitForTest, OutlastsTheFailureOfAnotherEventThatTheQueueWaitsFor) {
+  queue_.WaitFor(Refused(beside_));
+  queue_.WaitFor(slow_);
+  ExpectFailureThenStillWaiting();
+}
+
+TEST_F(WaitForTest, AFailedEventIsReportedEvenIfTheNextCommandWasSkipped) {
+  frozen_.reset();
+  Refused(queue_);
+  queue_.WaitFor(Refused(beside_));
+  EXPECT_THROW(queue_.Finish(), Error);
+  EXPECT_THAT([&] { queue_.Finish(); },
+              ThrowsError(ErrorCode::kInvalidArgument,
+                          "waits for an event that failed"));
+  queue_.Finish();
 }
 
 }  // namespace
