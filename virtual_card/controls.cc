@@ -20,11 +20,14 @@ absl::StatusOr<std::shared_ptr<Controls>> MapControls(
   const std::string path = folder / "controls";
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   void* mapping = MAP_FAILED;
-  if (file >= 0 && ftruncate(file, sizeof(Controls)) == 0) {
+  // Its blocks are taken now. On a full disk, a write to the mapping would
+  // raise SIGBUS.
+  int error = file < 0 ? errno : posix_fallocate(file, 0, sizeof(Controls));
+  if (error == 0) {
     mapping = mmap(nullptr, sizeof(Controls), PROT_READ | PROT_WRITE,
                    MAP_SHARED, file, 0);
+    error = errno;
   }
-  const int error = errno;
   if (file >= 0) close(file);
   if (mapping == MAP_FAILED) {
     return absl::ErrnoToStatus(error, absl::StrCat("cannot map ", path));

@@ -3,6 +3,7 @@
   global:
     __open_2; access; close; fopen64; ioctl; lstat; lstat64; mmap; open; openat; opendir; poll;
     realpath; stat; stat64;
+    clCreateUserEvent; clEnqueue*; clSetEventCallback;
     _ZN3xrt2bo4copyERKS0_mmm;
   local: *;
 };

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <fstream>
 #include <system_error>
 #include <vector>
 
@@ -17,6 +16,7 @@
 #include "virtual_card/controls.h"
 #include "virtual_card/entries.h"
 #include "virtual_card/sysfs_tree.h"
+#include "virtual_card/write_file.h"
 #include "virtual_card/xrt_version.h"
 
 namespace polaris::virtual_card {
@@ -88,13 +88,12 @@ fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
   fs::create_directory(vendors);
   const std::vector<fs::path> others = OtherPlatforms();
   for (size_t i = 0; i <= others.size(); ++i) {
-    const std::ofstream empty(vendors / absl::StrCat(i, ".icd"));
+    WriteFile(vendors / absl::StrCat(i, ".icd"), "");
   }
   const std::vector<fs::path> files(fs::directory_iterator(vendors), {});
-  std::ofstream(files.at(0))
-      << (xrt / "lib" / kOpenClLibrary).string() << ".2\n";
+  WriteFile(files.at(0), (xrt / "lib" / kOpenClLibrary).string() + ".2\n");
   for (size_t i = 0; i < others.size(); ++i) {
-    std::ofstream(files.at(i + 1)) << std::ifstream(others[i]).rdbuf();
+    WriteFile(files.at(i + 1), ReadWholeFile(others[i], PATH_MAX).value_or(""));
   }
   return vendors;
 }

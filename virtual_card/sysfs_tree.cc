@@ -3,11 +3,10 @@
 #include <unistd.h>
 #include <uuid/uuid.h>
 
-#include <fstream>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/bytes.h"
+#include "virtual_card/write_file.h"
 
 namespace polaris::virtual_card {
 namespace {
@@ -18,11 +17,7 @@ namespace fs = std::filesystem;
 void Replace(const fs::path& path, const std::string& text) {
   fs::create_directories(path.parent_path());
   const fs::path draft = path.parent_path() / absl::StrCat(".draft", gettid());
-  std::ofstream file;
-  file.exceptions(std::ios::failbit | std::ios::badbit);
-  file.open(draft);
-  file << text;
-  file.close();
+  WriteFile(draft, text);
   fs::rename(draft, path);
 }
 

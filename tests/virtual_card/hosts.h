@@ -34,9 +34,10 @@ inline std::vector<int> ValuesAt(const void* data, int count = kCount) {
 }
 
 // The daemon that the outer test started for this.
-inline void KillDaemon() {
-  kill(std::stoi(std::getenv("DAEMON_PID")), SIGKILL);
+inline void SignalDaemon(int signal) {
+  kill(std::stoi(std::getenv("DAEMON_PID")), signal);
 }
+inline void KillDaemon() { SignalDaemon(SIGKILL); }
 
 }  // namespace polaris
 

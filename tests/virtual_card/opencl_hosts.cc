@@ -192,6 +192,142 @@ TEST(Hardware, RequiredGroupSize) {
   RunSixWorkGroups("required.xclbin", {0, 0});
 }
 
+// A host that uses no events and never waits, on a queue that is out of order.
+// The outer test names its xclbin.
+class Eventless : public testing::Test {
+ protected:
+  cl::Buffer NewBuffer() const {
+    return {card_.context, CL_MEM_READ_WRITE, kBytes};
+  }
+  int* Map(const cl::Buffer& buffer, cl_map_flags flags) const {
+    return static_cast<int*>(
+        queue_.enqueueMapBuffer(buffer, CL_FALSE, flags, 0, kBytes));
+  }
+  void TearDown() override { queue_.finish(); }
+
+  const OpenClCard card_{std::getenv("XCLBIN"),
+                         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE};
+  const cl::CommandQueue& queue_ = card_.queue;
+  const cl::Buffer in_ = NewBuffer();
+  const cl::Buffer sum_ = NewBuffer();
+  const cl::Kernel twice_ = card_.Kernel("vadd", in_, in_, sum_, kCount);
+};
+
+TEST_F(Eventless, AMappedResultIsThereOnceItsMigrationIsQueued) {
+  int* const in = Map(in_, CL_MAP_WRITE);
+  int* const sum = Map(sum_, CL_MAP_READ);
+  for (int round = 1; round <= 5; ++round) {
+    std::ranges::copy(Ramp(round), in);
+    queue_.enqueueMigrateMemObjects({in_, sum_}, 0);
+    queue_.enqueueTask(twice_);
+    if (round % 2 == 0) queue_.finish();
+    queue_.enqueueMigrateMemObjects({sum_}, CL_MIGRATE_MEM_OBJECT_HOST);
+    EXPECT_EQ(ValuesAt(sum), Ramp(2 * round, 2));
+  }
+  queue_.enqueueUnmapMemObject(in_, in);
+  queue_.enqueueUnmapMemObject(sum_, sum);
+}
+
+TEST_F(Eventless, WritesCopiesFillsReadsAndMapsEndBeforeTheirCallsReturn) {
+  const cl::Buffer copy = NewBuffer();
+  for (int round = 1; round <= 5; ++round) {
+    std::vector<int> values = Ramp(round);
+    queue_.enqueueWriteBuffer(in_, CL_FALSE, 0, kBytes, values.data());
+    std::ranges::fill(values, -1);
+    queue_.enqueueTask(twice_);
+    queue_.enqueueCopyBuffer(sum_, copy, 0, 0, kBytes);
+    queue_.enqueueReadBuffer(copy, CL_FALSE, 0, kBytes, values.data());
+    EXPECT_EQ(values, Ramp(2 * round, 2));
+
+    queue_.enqueueFillBuffer(in_, round, 0, kBytes);
+    queue_.enqueueTask(twice_);
+    int* const mapped = Map(sum_, CL_MAP_READ);
+    EXPECT_EQ(ValuesAt(mapped), Ramp(2 * round, 0));
+    queue_.enqueueUnmapMemObject(sum_, mapped);
+  }
+}
+
+// These would hang if a transfer waited for what the host does next.
+TEST(Patient, ATransferBehindAUserEventReturnsAtOnce) {
+  for (const bool by_barrier : {false, true}) {
+    const OpenClCard card(
+        "vadd.xclbin", by_barrier ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
+    const cl::Buffer x = card.Holding(Ramp(1));
+    cl::UserEvent gate(card.context);
+    const std::vector<cl::Event> gates = {gate};
+    if (by_barrier) {
+      card.queue.enqueueBarrierWithWaitList(&gates);
+    } else {
+      card.queue.enqueueMarkerWithWaitList(&gates);
+    }
+    std::vector<int> values(kCount);
+    card.queue.enqueueReadBuffer(x, CL_FALSE, 0, kBytes, values.data());
+    EXPECT_EQ(values, Ramp(0, 0));
+    gate.setStatus(CL_COMPLETE);
+    card.queue.finish();
+    EXPECT_EQ(values, Ramp(1));
+  }
+}
+
+TEST(Partners, AReadBetweenTwoKernelsThatNeedEachOtherOnlyDelaysThem) {
+  const OpenClCard card;
+  const cl::CommandQueue other(card.context, card.device);
+  const cl::Buffer flags = card.Holding(NewFlags());
+  const cl::Kernel meet[] = {card.Kernel("meet", flags, 0),
+                             card.Kernel("meet", flags, 1)};
+  card.queue.enqueueMigrateMemObjects({flags}, 0);
+  std::vector<int> met(2);
+  card.queue.enqueueTask(meet[0]);
+  card.queue.enqueueReadBuffer(flags, CL_FALSE, 0, sizeof(int), met.data());
+  other.enqueueTask(meet[1]);
+  other.enqueueReadBuffer(flags, CL_TRUE, sizeof(int), sizeof(int), &met[1]);
+  card.queue.finish();
+  EXPECT_THAT(met, testing::ElementsAre(2, 2));
+}
+
+// The daemon is stopped meanwhile, so that no transfer can end.
+TEST(Patient, TransfersWithEventsStillOverlapTheHost) {
+  const OpenClCard card("vadd.xclbin", CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+  const cl::Buffer x = card.Holding(Ramp(1));
+  card.queue.enqueueTask(card.Kernel("vadd", x, x, x, kCount));
+  card.queue.finish();
+  SignalDaemon(SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::vector<cl::Event> sent(1);
+  std::vector<int> values(kCount);
+  card.queue.enqueueWriteBuffer(x, CL_FALSE, 0, kBytes, values.data(), nullptr,
+                                sent.data());
+  card.queue.enqueueMigrateMemObjects({x}, CL_MIGRATE_MEM_OBJECT_HOST, &sent);
+  EXPECT_NE(sent[0].getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>(), CL_COMPLETE);
+  SignalDaemon(SIGCONT);
+  card.queue.finish();
+}
+
+TEST(OpenCl, OtherPlatformsAreLeftAsTheyAre) {
+  std::vector<cl::Platform> platforms;
+  cl::Platform::get(&platforms);
+  std::vector<cl::Device> cpus;
+  platforms.at(1).getDevices(CL_DEVICE_TYPE_ALL, &cpus);
+  const cl::Context context(cpus.at(0));
+  const cl::CommandQueue queue(context, cpus[0]);
+  const cl::Buffer x(context, CL_MEM_READ_WRITE, sizeof(int));
+  queue.enqueueFillBuffer(x, 7, 0, sizeof(int));
+  int value = 0;
+  queue.enqueueReadBuffer(x, CL_TRUE, 0, sizeof(int), &value);
+  EXPECT_EQ(value, 7);
+}
+
+TEST(OpenCl, LoadingAnXclbinAgainResetsItsKernelsAsOnACard) {
+  for (int round = 0; round < 2; ++round) {
+    { const OpenClCard other("vadd.xclbin"); }
+    const OpenClCard card;
+    const cl::Buffer out = card.Holding({0});
+    for (int i = 0; i < 2; ++i)
+      card.queue.enqueueTask(card.Kernel("tally:{tally_1}", out));
+    EXPECT_THAT(card.Read(out), testing::ElementsAre(2));
+  }
+}
+
 TEST(Faulty, KernelRunsPastTheEnd) {
   const OpenClCard card;
   const cl::Buffer in = card.Holding(Ramp(1, 1, kCount + 1));

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -16,6 +17,7 @@
 #include "base/bytes.h"
 #include "base/files.h"
 #include "client/cli/private_daemon.h"
+#include "tests/chaos/proxy.h"
 #include "tests/support/folder.h"
 #include "tests/xrt/model_cards.h"
 #include "xclbin/reader.h"
@@ -181,6 +183,30 @@ TEST_F(VirtualCard, NativeHostsWork) {
 
 TEST_F(VirtualCard, OpenClHostsWork) {
   EXPECT_THAT(RunHosts("OpenCl.*"), Passes());
+}
+
+TEST_F(VirtualCard, AHostWithNoEventsIsRightOnBothBackEndsAndOverALongLink) {
+  const auto expect_right = [](const char* xclbin,
+                               const cli::PrivateDaemon& daemon) {
+    setenv("XCLBIN", xclbin, /*replace=*/1);
+    EXPECT_THAT(RunHosts("Eventless.*"), Passes());
+    // A round trip of 10 ms.
+    const Proxy link(daemon.address(), [](int /*connection*/) {
+      return Plan{.latency = std::chrono::milliseconds(5)};
+    });
+    setenv("POLARIS_SERVER", link.address().c_str(), /*replace=*/1);
+    EXPECT_THAT(RunHosts("Eventless.*"), Passes());
+  };
+  expect_right("vadd.xclbin",
+               *StartDaemon({"--allow_upload", "--listen=127.0.0.1:0"}));
+  ModelCards cards;
+  expect_right("hardware.xclbin", *StartDaemonOn(cards));
+}
+
+TEST_F(VirtualCard, NoTransferWaitsForWhatTheHostDoesNext) {
+  const auto daemon = StartDaemon({"--allow_upload"});
+  EXPECT_THAT(RunHosts("Patient.*"), Passes());
+  EXPECT_THAT(RunHosts("Partners.*"), Passes());
 }
 
 TEST_F(VirtualCard, SeveralProgramsRunAtOnce) {
