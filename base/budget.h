@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -24,6 +25,10 @@ class Budget : public std::enable_shared_from_this<Budget> {
 
     // Gives back all that is above `amount`.
     void ShrinkTo(uint64_t amount);
+    // How much of `budget` it holds, directly or through a child of it.
+    uint64_t AmountOf(const Budget* budget) const {
+      return budget_ && budget_->CountsAgainst(budget) ? amount_ : 0;
+    }
 
    private:
     friend class Budget;
@@ -37,7 +42,26 @@ class Budget : public std::enable_shared_from_this<Budget> {
          std::shared_ptr<Budget> parent = nullptr)
       : what_(std::move(what)), parent_(std::move(parent)), limit_(limit) {}
 
+  // How much more of a budget a refused request would have needed.
+  struct Shortage {
+    // Only to be compared: the budget may be gone.
+    const Budget* budget;
+    uint64_t amount;
+  };
+
+  // A failure lists its shortages.
   absl::StatusOr<Charge> Take(uint64_t amount);
+
+  // Those that a failure of Take() or NoteShortages() lists; otherwise none.
+  static std::vector<Shortage> ShortagesOf(const absl::Status& failure);
+  // For a request that needs several budgets, of which another has refused it:
+  // adds to `failure` what this one and its parents lack of `amount`.
+  void NoteShortages(uint64_t amount, absl::Status& failure) const;
+
+  // Whether `budget` is this one, or one of its parents.
+  bool CountsAgainst(const Budget* budget) const {
+    return this == budget || (parent_ && parent_->CountsAgainst(budget));
+  }
 
   // What is held stays, even if it is now too much.
   void SetLimit(uint64_t limit) { limit_ = limit; }

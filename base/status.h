@@ -38,10 +38,20 @@ absl::Status Exhausted(const Parts&... parts) {
   return absl::ResourceExhaustedError(absl::StrCat(parts...));
 }
 
+// The same failure, payloads included, with `parts` as its message.
+template <typename... Parts>
+absl::Status Reworded(const absl::Status& failure, const Parts&... parts) {
+  absl::Status reworded(failure.code(), absl::StrCat(parts...));
+  failure.ForEachPayload([&](absl::string_view type, const absl::Cord& value) {
+    reworded.SetPayload(type, value);
+  });
+  return reworded;
+}
+
 // The same failure, with `parts` before its message.
 template <typename... Parts>
 absl::Status Prefixed(const absl::Status& failure, const Parts&... parts) {
-  return {failure.code(), absl::StrCat(parts..., failure.message())};
+  return Reworded(failure, parts..., failure.message());
 }
 
 }  // namespace polaris

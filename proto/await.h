@@ -10,10 +10,13 @@
 
 namespace polaris {
 
-// As queue.Next(), but it polls for a moment before it sleeps. Waking a core
-// costs more than a small command does, and the next message often follows at
-// once. It yields as it polls, so other work loses little.
-inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok) {
+// As queue.AsyncNext() with a time limit of `patience`, but it polls for a
+// moment before it sleeps. Waking a core costs more than a small command does,
+// and the next message often follows at once. It yields as it polls, so other
+// work loses little.
+inline grpc::CompletionQueue::NextStatus NextSoon(
+    grpc::CompletionQueue& queue, void** tag, bool* ok,
+    gpr_timespec patience = gpr_inf_future(GPR_TIMESPAN)) {
   using Clock = std::chrono::steady_clock;
   constexpr auto kPollTime = std::chrono::microseconds(100);
   // A yield delays the next poll, so after one that found nobody else to run,
@@ -29,15 +32,14 @@ inline bool NextSoon(grpc::CompletionQueue& queue, void** tag, bool* ok) {
        !yielder.Rests(now) && now < limit;) {
     const auto found =
         queue.AsyncNext(tag, ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-    if (found != grpc::CompletionQueue::TIMEOUT) {
-      return found == grpc::CompletionQueue::GOT_EVENT;
-    }
+    if (found != grpc::CompletionQueue::TIMEOUT) return found;
     now = Clock::now();
     if (polls_until_yield-- > 0) continue;
     const Instant before = std::exchange(now, yielder.Yield(now));
     polls_until_yield = now - before < kEmptyYield ? kPollsWithoutYield : 0;
   }
-  return queue.Next(tag, ok);
+  return queue.AsyncNext(tag, ok,
+                         gpr_convert_clock_type(patience, GPR_CLOCK_MONOTONIC));
 }
 
 }  // namespace polaris

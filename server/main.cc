@@ -3,7 +3,9 @@
 #include <google/protobuf/stubs/logging.h>
 #include <grp.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -58,8 +60,7 @@ ABSL_FLAG(std::string, tls_client_ca, "",
           "The authorities that vouch for client certificates, as a PEM file.");
 ABSL_FLAG(std::string, config, "",
           "The file of tenants, read again on SIGHUP or when it is "
-          "replaced. Without it, everyone is "
-          "one administrator.");
+          "replaced. Without it, each Unix user is a tenant.");
 ABSL_FLAG(bool, allow_insecure, false,
           "Allow an address that other machines can reach, without TLS or "
           "without authentication.");
@@ -69,10 +70,18 @@ ABSL_FLAG(bool, allow_upload, false,
 ABSL_FLAG(std::string, drain_timeout, "20s",
           "How long open sessions may go on after SIGTERM. 0 stops at once, as "
           "SIGINT and a second SIGTERM do.");
-ABSL_FLAG(std::string, session_grace, "10s",
-          "How long a silent client keeps its session and its memory.");
-ABSL_FLAG(std::string, max_session_grace, "1h",
-          "The longest lease that a client may ask for.");
+ABSL_FLAG(
+    std::string, session_grace, "10s",
+    "The lease: how long a silent client keeps its session. After that it "
+    "keeps it only while it is connected, and nobody needs its memory.");
+ABSL_FLAG(
+    std::string, max_session_grace, "1h",
+    "The longest lease that a client may ask for, and the longest silence of "
+    "one that is connected.");
+ABSL_FLAG(
+    bool, allow_core_dumps, false,
+    "Let a crash dump core, and the daemon's user attach a debugger. A core "
+    "holds the TLS key, tokens and some of the tenants' data.");
 ABSL_FLAG(std::string, log_level, "info", "info, warning or error.");
 
 namespace polaris::server {
@@ -186,9 +195,32 @@ void PrintHelp() {
   }
 }
 
+void ForbidCoreDumps() {
+  if (rlimit core{}; getrlimit(RLIMIT_CORE, &core) == 0) {
+    core.rlim_cur = 0;
+    setrlimit(RLIMIT_CORE, &core);
+  }
+  // The limit does not apply where cores are piped to a program.
+  prctl(PR_SET_DUMPABLE, 0);
+}
+
+// For process 1, as in a container, Linux drops a signal that has no handler.
+// At a reset a card's driver sends SIGBUS, and waits for the process to end.
+void DieOfFatalSignalsAsProcessOne() {
+  if (getpid() != 1) return;
+  for (const int fatal : {SIGBUS, SIGQUIT, SIGXCPU}) {
+    std::signal(fatal, [](int signal) { _exit(128 + signal); });
+  }
+}
+
 void PrepareProcess() {
   OccupyStandardDescriptors();
+  WriteLogInBackground();
+  if (!absl::GetFlag(FLAGS_allow_core_dumps)) ForbidCoreDumps();
+  DieOfFatalSignalsAsProcessOne();
+  // The call fails instead, and its caller says why.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   // Each client takes up to two descriptors, and the usual soft limit is 1024.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -227,6 +259,7 @@ void Announce(const Server& server, const MetricsPort* metrics) {
   if (metrics != nullptr) {
     absl::StrAppend(&lines, "metrics on ", metrics->address().ToString(), "\n");
   }
+  FlushLog();
   std::fputs(lines.c_str(), stdout);
   std::fflush(stdout);
 }
@@ -324,6 +357,7 @@ absl::Status Serve() {
   });
   if (stopped.wait_for(patience) == std::future_status::timeout) {
     Log(LogLevel::kWarning, "left a running kernel or a stalled client behind");
+    FlushLog();
     std::_Exit(0);
   }
   return absl::OkStatus();
@@ -351,5 +385,6 @@ int main(int argc, char** argv) {
   }
   const absl::Status status = polaris::server::Serve();
   if (!status.ok()) polaris::Log(polaris::LogLevel::kError, status.message());
+  polaris::FlushLog();
   return status.ok() ? 0 : 1;
 }

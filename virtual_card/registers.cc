@@ -17,6 +17,8 @@ namespace {
 
 using xclbin::Parameter;
 
+constexpr char kPrintfBuffer[] = "printf_buffer";
+
 // Registers past the end of the packet are zero.
 std::string ValueOf(const Parameter& parameter, ByteSpan registers) {
   const bool buffer = parameter.kind == Parameter::Kind::kBuffer;
@@ -94,12 +96,8 @@ std::optional<server::WorkGroup> RequiredGroup(const xclbin::Kernel& kernel) {
 // daemon works out the declared ones again.
 absl::StatusOr<std::optional<server::WorkGroup>> DecodeWorkGroup(
     const xclbin::Kernel& kernel, ByteSpan registers) {
-  if (HiddenNumber(kernel, registers, "printf_buffer").value_or(0) != 0) {
-    return Invalid(
-        "a virtual card does not support printf in a kernel that Vitis built");
-  }
   const auto is_set = [&](const Parameter& hidden) {
-    return NumberOf(hidden, registers) != 0;
+    return hidden.name != kPrintfBuffer && NumberOf(hidden, registers) != 0;
   };
   if (std::ranges::none_of(kernel.hidden, is_set)) return RequiredGroup(kernel);
   const uint64_t dimensions =
@@ -158,6 +156,12 @@ absl::StatusOr<Launch> DecodeRegisters(const xclbin::Metadata& xclbin,
     return Prefixed(group.status(), "cannot run ", declared.name, ": ");
   }
   Launch launch{kernel, {unit}, {}, *group};
+  const uint64_t printf_buffer =
+      HiddenNumber(declared, registers, kPrintfBuffer).value_or(0);
+  if (const auto range = addresses.Find(printf_buffer);
+      range && (declared.prints || printf_buffer != 0)) {
+    launch.printf_buffer = {range->memory, printf_buffer - range->address, {}};
+  }
   launch.arguments.reserve(declared.parameters.size());
   for (size_t i = 0; i < declared.parameters.size(); ++i) {
     const Parameter& parameter = declared.parameters[i];

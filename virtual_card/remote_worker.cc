@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,16 +45,20 @@ absl::Status Try(absl::string_view what, absl::FunctionRef<void()> call) {
 
 // All cards share one Client. It connects at the first load, so a program may
 // look at its cards and then fork.
-Device OpenDevice(const std::string& platform, int rank) {
+const Client& SharedClient() {
   static const auto* const client = new Client;
+  return *client;
+}
+
+Device OpenDevice(const Client& client, const std::string& platform, int rank) {
   // A pool spreads a burst of programs only if they open before they list.
   if (rank == 0) {
-    Device best = client->OpenDevice();
+    Device best = client.OpenDevice();
     if (best.info().platform == platform) return best;
   }
-  for (const DeviceInfo& info : client->ListDevices()) {
+  for (const DeviceInfo& info : client.ListDevices()) {
     if (info.platform == platform && rank-- == 0) {
-      return client->OpenDevice(info.id);
+      return client.OpenDevice(info.id);
     }
   }
   throw Error(ErrorCode::kFailedPrecondition,
@@ -177,7 +182,15 @@ class RemoteWorker final : public Worker {
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
     return Try("load the xclbin", [&] {
-      if (!queues_) queues_.emplace(OpenDevice(platform_, rank_));
+      // A load resets a card's kernels, but a packed kernel's statics last as
+      // long as the session. So one that was loaded before gets a new session.
+      const bool again = xclbin->metadata.packed_version > 0 &&
+                         !loaded_before_.insert(xclbin->metadata.uuid).second;
+      if (again || !queues_) {
+        Device device =
+            OpenDevice(again ? Client() : SharedClient(), platform_, rank_);
+        queues_.emplace(std::move(device));
+      }
       const std::string& bytes = xclbin->bytes;
       name_ = queues_->device().AddXclbin(bytes.data(), bytes.size()).name;
       xclbin_ = xclbin->metadata;
@@ -205,6 +218,14 @@ class RemoteWorker final : public Worker {
       EndProgram(
           "this process was forked from one that had loaded an xclbin, and "
           "cannot use its card; fork before loading, or exec");
+    }
+    if (launch.printf_buffer.memory != nullptr) {
+      const std::string& kernel = xclbin_.kernels[launch.kernel].name;
+      launch = {};
+      return done(absl::InvalidArgumentError(
+          absl::StrCat("cannot run ", kernel,
+                       ": a virtual card does not support printf in a kernel "
+                       "that Vitis built")));
     }
     auto running = NoteLaunch(xclbin_.kernels[launch.kernel].name);
     threads_->Post([this, running = std::move(running),
@@ -258,6 +279,8 @@ class RemoteWorker final : public Worker {
   const std::string platform_;
   const int rank_;
   std::optional<Queues> queues_;
+  // The UUIDs of packed xclbins.
+  std::set<std::array<uint8_t, 16>> loaded_before_;
   // The loaded xclbin, and the daemon's name for it.
   xclbin::Metadata xclbin_;
   std::string name_;

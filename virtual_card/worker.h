@@ -50,6 +50,8 @@ struct Launch {
   std::vector<size_t> units;
   std::vector<Argument> arguments;
   std::optional<server::WorkGroup> work_group;
+  // Where a kernel that Vitis built from OpenCL C prints to, if it does.
+  Argument printf_buffer = {};
 };
 
 // Thread-safe. It outlives its memory.

@@ -26,6 +26,8 @@ enum Qualifier : uint8_t { kScalar, kGlobal, kConstant, kLocal, kStream };
 // In the order of enum Target.
 constexpr const char* kTargets[] = {"bitstream", "hw_em", "csim"};
 
+constexpr char kStringTable[] = "string_table";
+constexpr char kFormatString[] = "format_string";
 constexpr char kGroupSize[] = "compileWorkGroupSize";
 constexpr const char* kAxes[] = {"x", "y", "z"};
 
@@ -147,6 +149,7 @@ absl::Status ReadKernel(pugi::xml_node node, Kernel& kernel) {
   const absl::string_view protocol = Text(node, "hwControlProtocol");
   kernel.free_running =
       protocol == "ap_ctrl_none" || protocol == "user_managed";
+  kernel.prints = !node.child(kStringTable).child(kFormatString).empty();
   RETURN_IF_ERROR(ReadArguments(node, kernel));
   for (size_t i = 0; i < std::size(kAxes); ++i) {
     ASSIGN_OR_RETURN(kernel.group_size[i],
@@ -260,6 +263,9 @@ void AddKernel(pugi::xml_node core, const Kernel& kernel) {
     for (size_t i = 0; i < std::size(kAxes); ++i) {
       size.append_attribute(kAxes[i]).set_value(kernel.group_size[i]);
     }
+  }
+  if (kernel.prints) {
+    Add(Add(node, kStringTable), kFormatString, {{"id", "1"}, {"value", ""}});
   }
   for (const ComputeUnit& unit : kernel.units) {
     const bool mapped = unit.address != ComputeUnit::kNoAddress;

@@ -85,6 +85,9 @@ struct Kernel {
   bool free_running = false;
   // OpenCL's reqd_work_group_size, or zeros.
   std::array<uint32_t, 3> group_size = {};
+  // Vitis built it from OpenCL C that calls printf, so it writes to the address
+  // in its hidden argument `printf_buffer`.
+  bool prints = false;
 
   bool operator==(const Kernel&) const = default;
 };

@@ -64,6 +64,8 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
   ASSIGN_OR_RETURN(daemon->folder_, PrivateFolder::Create());
   std::vector<std::string> arguments = {
       program, "--device=emulated", "--log_level=warning", "--drain_timeout=0",
+      // It ends with its program, so that may pause for as long as it likes.
+      "--max_session_grace=8760h",
       "--listen=unix:" + (daemon->folder_->path() / "socket").string()};
   arguments.insert(arguments.end(), flags.begin(), flags.end());
 

@@ -36,8 +36,9 @@ constexpr Option kRunOptions[] = {
     {"emulated_devices", "N", "How many such devices there are (1)."},
     {"xclbin_dir", "FOLDER", "The xclbins that it serves."},
     {"launch_timeout", "TIME", "How long a kernel may run (10m)."},
+    {"kernel_memory", "SIZE", "What packed kernels' heaps may hold together."},
     {"session_grace", "TIME",
-     "How long a silent program keeps its memory (10s)."},
+     "How long a program that has died keeps its memory (10s)."},
 };
 
 void AppendToPath(const char* variable, const std::string& folder) {

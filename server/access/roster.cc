@@ -1,7 +1,9 @@
 #include "server/access/roster.h"
 
 #include <openssl/crypto.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -16,6 +18,8 @@ namespace polaris::server {
 namespace {
 
 constexpr uint64_t kLargestConfig = kMiB;
+constexpr char kOwnerTenant[] = "default";
+constexpr char kAnonymousTenant[] = "anonymous";
 
 template <typename... Parts>
 absl::Status Unknown(const Parts&... parts) {
@@ -43,15 +47,23 @@ void WarnIfUnreachable(const TenantEntry& entry, bool client_ca) {
 }  // namespace
 
 Roster::Roster(Policy policy) : policy_(std::move(policy)) {
-  if (!policy_.config.empty()) return;
-  everyone_ = std::make_shared<Identity>(std::make_shared<Tenant>(
-      "default",
-      Tenant::Settings{.administrator = true, .upload = policy_.allow_upload},
-      &daemon_));
+  if (policy_.config.empty()) {
+    owner_ = NewIdentity(kOwnerTenant, /*administrator=*/true);
+  }
+}
+
+// It has the daemon's own limits, so that a lone user meets no lower ones.
+std::shared_ptr<const Identity> Roster::NewIdentity(std::string tenant,
+                                                    bool administrator) const {
+  return std::make_shared<Identity>(
+      std::make_shared<Tenant>(std::move(tenant),
+                               Tenant::Settings{.administrator = administrator,
+                                                .upload = policy_.allow_upload},
+                               &daemon_));
 }
 
 absl::Status Roster::Load() {
-  if (everyone_) return absl::OkStatus();
+  if (owner_) return absl::OkStatus();
   absl::StatusOr<std::vector<TenantEntry>> entries = ReadConfig(policy_.config);
   if (!entries.ok()) {
     return Prefixed(entries.status(), "--config: ", policy_.config, ": ");
@@ -99,8 +111,9 @@ Roster::Found Roster::Identify(const Evidence& evidence) const {
         "a token is not accepted in plaintext from another machine; the daemon "
         "needs --tls_cert and --tls_key, and this token should be replaced");
   }
-  if (everyone_) {
-    if (evidence.certified || !policy_.client_ca) return everyone_;
+  if (!policy_.authenticates()) return ByUnixUser(evidence.user);
+  if (owner_) {
+    if (evidence.certified) return owner_;
     return Unknown(
         "this daemon needs a client certificate; set POLARIS_TLS_CERT and "
         "POLARIS_TLS_KEY");
@@ -111,12 +124,46 @@ Roster::Found Roster::Identify(const Evidence& evidence) const {
 }
 
 std::vector<std::shared_ptr<const Tenant>> Roster::Tenants() const {
-  if (everyone_) return {everyone_->tenant()};
   std::vector<std::shared_ptr<const Tenant>> all;
+  if (owner_) all.push_back(owner_->tenant());
   std::lock_guard lock(mutex_);
-  all.reserve(tenants_.size());
   for (const auto& [name, tenant] : tenants_) all.push_back(tenant);
+  for (const auto& [id, identity] : users_) all.push_back(identity->tenant());
+  std::ranges::sort(all, {}, &Tenant::name);
   return all;
+}
+
+Roster::Found Roster::ByUnixUser(const std::optional<UnixUser>& user) const {
+  if (user && user->id == geteuid()) return owner_;
+  const std::optional<uid_t> id = user ? std::optional(user->id) : std::nullopt;
+  std::lock_guard lock(mutex_);
+  if (const auto known = users_.find(id); known != users_.end()) {
+    return known->second;
+  }
+  if (users_.size() >= limits::kLocalUsers) {
+    // Sessions and open calls keep their identity.
+    std::erase_if(
+        users_, [](const auto& each) { return each.second.use_count() == 1; });
+  }
+  if (users_.size() >= limits::kLocalUsers) {
+    return Exhausted("past the limit of ", limits::kLocalUsers,
+                     " Unix users at once");
+  }
+  auto identity = NewIdentity(user ? NameFor(*user) : kAnonymousTenant,
+                              /*administrator=*/id == uid_t{0});
+  return users_[id] = std::move(identity);
+}
+
+// No login name has a colon, so none is taken for a number.
+std::string Roster::NameFor(const UnixUser& user) const {
+  const bool taken = user.name == kOwnerTenant ||
+                     user.name == kAnonymousTenant ||
+                     std::ranges::any_of(users_, [&](const auto& each) {
+                       return each.second->tenant()->name() == user.name;
+                     });
+  const bool plain =
+      !user.name.empty() && std::ranges::all_of(user.name, absl::ascii_isgraph);
+  return plain && !taken ? user.name : absl::StrCat("uid:", user.id);
 }
 
 Roster::Found Roster::ByToken(absl::string_view authorization) const {

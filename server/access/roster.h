@@ -1,9 +1,12 @@
 #ifndef SERVER_ACCESS_ROSTER_H_
 #define SERVER_ACCESS_ROSTER_H_
 
+#include <sys/types.h>
+
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,17 +14,27 @@
 
 namespace polaris::server {
 
+// A user of this machine.
+struct UnixUser {
+  uid_t id;
+  // Empty if it has none.
+  std::string name;
+};
+
 // The daemon's tenants, and how to know them. Thread-safe.
 class Roster {
  public:
   // How the daemon was started.
   struct Policy {
-    // The file of tenants. With none there is one tenant, "default".
+    // The file of tenants. With none, all who have a client certificate are the
+    // tenant "default". With no client CA either, that tenant is the daemon's
+    // own user, each other Unix user is a tenant too, and callers of no known
+    // user are the tenant "anonymous".
     std::string config;
     bool tls = false;
     bool client_ca = false;
     bool allow_insecure = false;
-    // Whether the tenant "default" may upload xclbins.
+    // Whether those tenants may upload xclbins.
     bool allow_upload = false;
 
     bool authenticates() const { return !config.empty() || client_ca; }
@@ -35,6 +48,8 @@ class Roster {
     // Whether TLS has verified a certificate, and the names in it.
     bool certified = false;
     std::vector<std::string> certificate_names = {};
+    // Whose socket the call came from, if that is on this machine.
+    std::optional<UnixUser> user = std::nullopt;
   };
 
   // With a config, it knows nobody before Load().
@@ -50,7 +65,7 @@ class Roster {
   absl::StatusOr<std::shared_ptr<const Identity>> Identify(
       const Evidence& evidence) const;
 
-  // In order of name. They all come from the config, never from a caller.
+  // In order of name. No caller can choose a name.
   std::vector<std::shared_ptr<const Tenant>> Tenants() const;
   const Holdings& daemon() const { return daemon_; }
 
@@ -61,15 +76,23 @@ class Roster {
   Found ByToken(absl::string_view authorization) const;
   Found ByCertificate(const std::vector<std::string>& names) const;
   Found Anonymous(bool on_this_machine) const;
+  Found ByUnixUser(const std::optional<UnixUser>& user) const;
+  std::shared_ptr<const Identity> NewIdentity(std::string tenant,
+                                              bool administrator) const;
+  // Needs the lock.
+  std::string NameFor(const UnixUser& user) const;
 
   const Policy policy_;
   const Holdings daemon_{"in this daemon"};
-  // Null if there is a config.
-  std::shared_ptr<const Identity> everyone_;
+  // The tenant "default". Null if there is a config.
+  std::shared_ptr<const Identity> owner_;
 
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Tenant>> tenants_;
   std::map<Credential, std::shared_ptr<Identity>> identities_;
+  // Made as they first call. That of no user is the tenant "anonymous".
+  mutable std::map<std::optional<uid_t>, std::shared_ptr<const Identity>>
+      users_;
 };
 
 }  // namespace polaris::server

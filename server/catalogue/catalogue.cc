@@ -60,10 +60,11 @@ absl::StatusOr<Catalogue::Entry> Catalogue::Resolve(const Query& query) const {
         query.xclbin.empty() ? "" : " in xclbin " + Quoted(query.xclbin),
         "; `polarisctl devices` lists its kernels"));
   }
-  for (const xclbin::Image* preferred : {query.loaded, query.last_used}) {
-    for (const Entry* entry : matches) {
-      if (entry->xclbin->image.get() == preferred) return *entry;
-    }
+  const auto is_used = [&](const Entry* entry) {
+    return query.has_used(entry->xclbin->name);
+  };
+  if (absl::c_count_if(matches, is_used) == 1) {
+    return **absl::c_find_if(matches, is_used);
   }
   return Invalid("has kernel ", Quoted(query.kernel), " in several xclbins: ",
                  absl::StrJoin(matches, ", ",

@@ -32,10 +32,9 @@ class Catalogue {
     // Empty for any.
     absl::string_view xclbin;
     absl::FunctionRef<bool(const std::string&)> may_use;
-    // Of several that hold the kernel, the first of these is taken; else the
-    // second.
-    const xclbin::Image* loaded;
-    const xclbin::Image* last_used;
+    // Whether the caller has used this xclbin before. Of several that hold the
+    // kernel, one is taken only if it is the only such one.
+    absl::FunctionRef<bool(const std::string&)> has_used;
   };
 
   Catalogue() = default;

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <set>
+
 #include "server/catalogue/folder.h"
 #include "tests/support/folder.h"
 #include "tests/support/testing.h"
@@ -60,6 +62,7 @@ TEST_F(CatalogueTest, EachBadFileIsNamedAndTheRestAreServed) {
   EXPECT_THAT(read_.complaints,
               ElementsAre(AllOf(HasSubstr("a.xclbin"), HasSubstr("truncated")),
                           HasSubstr("b.txtpb: line 2"),
+                          HasSubstr("c.xclbin has no size rule for add"),
                           HasSubstr("the same as xclbin c"), HasSubstr("UUID"),
                           HasSubstr("regular file"),
                           HasSubstr("misnamed.txtpb is not used")));
@@ -72,11 +75,33 @@ TEST_F(CatalogueTest, RulesAreFoundAsPeopleNameAndSaveThem) {
   folder_.Write("b.v2.txtpb", std::string("\xef\xbb\xbf\r\n") + kAddRules);
   folder_.Write("c.xclbin", Xclbin(3, {"add"}));
   folder_.Write("c.xclbin.txtpb", std::string(kAddRules) + "stateful: true");
-  ASSERT_THAT(Served(), ElementsAre("A", "b.v2", "c"));
+  folder_.Write("d.xclbin", Xclbin(4, {"add"}));
+  folder_.Write("d.textproto", kAddRules);
+  folder_.Write("e.xclbin", Xclbin(5, {"add"}));
+  folder_.Write("e.PBTXT", kAddRules);
+  ASSERT_THAT(Served(), ElementsAre("A", "b.v2", "c", "d", "e"));
+  EXPECT_THAT(read_.complaints, ElementsAre());
   for (const auto& each : read_.xclbins) {
     EXPECT_TRUE(each->rules[0]) << each->name;
     EXPECT_EQ(each->stateful, each->name == "c");
   }
+}
+
+TEST_F(CatalogueTest, RulesThatAreMissingMisnamedOrThereTwiceAreNamed) {
+  folder_.Write("a.xclbin", Xclbin(1, {"add", "sub", "mul"}));
+  folder_.Write("a.txtpb", kAddRules);
+  folder_.Write("a.xclbin.info", "");
+  folder_.Write("b.xclbin", Xclbin(2, {"add"}));
+  folder_.Write("b.txtpb.txt", kAddRules);
+  folder_.Write("c.xclbin", Xclbin(3, {"add"}));
+  folder_.Write("c.txtpb", kAddRules);
+  folder_.Write("c.pbtxt", kAddRules);
+  EXPECT_THAT(Served(), ElementsAre("a", "b"));
+  EXPECT_THAT(read_.complaints,
+              ElementsAre(HasSubstr("a.xclbin has no size rule for sub, mul,"),
+                          HasSubstr("b.xclbin has no size rule for add,"),
+                          HasSubstr("in both c.pbtxt and c.txtpb"),
+                          HasSubstr("b.txtpb.txt is not used")));
 }
 
 TEST_F(CatalogueTest, ContentKeepsItsIdentityAndAUuidItsContent) {
@@ -101,18 +126,20 @@ TEST_F(CatalogueTest, ANameResolvesAmongWhatTheDeviceAndTheTenantMayUse) {
     return each.platform == "card" ? absl::OkStatus()
                                    : absl::InvalidArgumentError("wrong card");
   });
-  const auto resolve = [&](const char* kernel, const char* xclbin,
-                           int loaded = 3, int last = 3) -> std::string {
+  const auto resolve =
+      [&](const char* kernel, const char* xclbin,
+          const std::set<std::string>& used = {}) -> std::string {
     const auto entry = catalogue.Resolve(
         {kernel, xclbin,
          [](const std::string& name) { return name != "secret"; },
-         read_.xclbins[loaded]->image.get(), read_.xclbins[last]->image.get()});
+         [&](const std::string& name) { return used.contains(name); }});
     return entry.ok() ? entry->xclbin->name : entry.status().ToString();
   };
   EXPECT_EQ(resolve("only_a", ""), "a");
-  EXPECT_EQ(resolve("add", "b", 0), "b");
-  EXPECT_EQ(resolve("add", "", 1, 0), "b");
-  EXPECT_EQ(resolve("add", "", 3, 0), "a");
+  EXPECT_EQ(resolve("add", "b", {"a"}), "b");
+  EXPECT_EQ(resolve("add", "", {"b", "secret"}), "b");
+  EXPECT_THAT(resolve("add", "", {"a", "b"}),
+              HasSubstr("several xclbins: a, b;"));
   EXPECT_THAT(resolve("add", ""), HasSubstr("several xclbins: a, b;"));
   EXPECT_THAT(resolve("hidden", ""), HasSubstr("UNIMPLEMENTED: has no kernel"));
   EXPECT_THAT(resolve("hidden", "secret"), HasSubstr("PERMISSION_DENIED"));

@@ -7,6 +7,8 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -17,11 +19,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr absl::string_view kRuleExtensions[] = {".txtpb", ".textproto",
+                                                 ".pbtxt"};
+
 struct Listing {
   std::set<fs::path> xclbins;
   // By the lower-case name of their xclbin.
-  std::map<std::string, fs::path> rules;
+  std::map<std::string, std::set<fs::path>> rules;
+  std::set<fs::path> other_files;
 };
+
+// Such as a copy in progress.
+bool IsHidden(const fs::path& file) {
+  return file.filename().string().starts_with('.');
+}
 
 bool IsXclbin(const fs::path& file) {
   const std::string extension = Normalized(file.extension().string());
@@ -38,11 +49,15 @@ absl::StatusOr<Listing> List(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error);
        !error && entry != fs::directory_iterator(); entry.increment(error)) {
     const fs::path& file = entry->path();
-    // Such as a copy in progress.
-    if (file.filename().string().starts_with('.')) continue;
-    if (IsXclbin(file)) listing.xclbins.insert(file);
-    if (Normalized(file.extension().string()) == ".txtpb") {
-      listing.rules[KeyOf(IsXclbin(file.stem()) ? file.stem() : file)] = file;
+    if (IsHidden(file)) continue;
+    if (IsXclbin(file)) {
+      listing.xclbins.insert(file);
+    } else if (absl::c_linear_search(kRuleExtensions,
+                                     Normalized(file.extension().string()))) {
+      listing.rules[KeyOf(IsXclbin(file.stem()) ? file.stem() : file)].insert(
+          file);
+    } else {
+      listing.other_files.insert(file);
     }
   }
   if (!error) return listing;
@@ -50,38 +65,86 @@ absl::StatusOr<Listing> List(const fs::path& folder) {
                  error.message());
 }
 
+// Such as vadd.txtpb.txt or vadd.textpb. Vitis's own vadd.xclbin.info is not.
+bool LooksLikeRules(const fs::path& file) {
+  const std::string name = Normalized(file.filename().string());
+  constexpr absl::string_view kHints[] = {".txtpb",  ".textpb", ".pbtxt",
+                                          ".pbtext", ".txt.pb", ".pb.txt",
+                                          "proto",   "rules"};
+  return absl::c_any_of(kHints, [&](absl::string_view hint) {
+    return absl::StrContains(name, hint);
+  });
+}
+
+std::string NotUsedAsRules(const fs::path& file) {
+  return absl::StrCat(file.filename().string(),
+                      " is not used: the size rules of NAME.xclbin go in "
+                      "NAME.txtpb, NAME.textproto or NAME.pbtxt");
+}
+
+// Of those that can be launched.
+std::vector<std::string> KernelsWithoutRule(const ApprovedXclbin& xclbin) {
+  std::vector<std::string> names;
+  const std::vector<xclbin::Kernel>& kernels = xclbin.metadata().kernels;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (!xclbin.rules[i] && !kernels[i].free_running) {
+      names.push_back(kernels[i].name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 XclbinFolder::XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in)
     : path_(std::move(path)), built_in_(std::move(built_in)) {}
 
+bool XclbinFolder::Concerns(const std::filesystem::path& file) {
+  return !IsHidden(file) && (IsXclbin(file) || LooksLikeRules(file));
+}
+
 absl::StatusOr<XclbinFolder::Contents> XclbinFolder::Read() {
-  ASSIGN_OR_RETURN(const Listing listing, List(path_));
+  ASSIGN_OR_RETURN(Listing listing, List(path_));
   Contents contents{built_in_, {}};
-  std::map<std::string, Path> orphans = listing.rules;
+  std::map<std::string, std::set<Path>> orphans = listing.rules;
   for (const Path& file : listing.xclbins) {
-    const auto rules = listing.rules.find(KeyOf(file));
     orphans.erase(KeyOf(file));
+    const std::string name = file.filename().string();
     const absl::Status status =
-        Add(file, rules == listing.rules.end() ? nullptr : &rules->second,
-            contents.xclbins);
-    if (status.ok()) continue;
-    contents.complaints.push_back(absl::StrCat(
-        file.filename().string(), " is not served: ", status.message()));
+        Add(file, listing.rules[KeyOf(file)], contents.xclbins);
+    if (!status.ok()) {
+      contents.complaints.push_back(
+          absl::StrCat(name, " is not served: ", status.message()));
+    } else if (const auto unchecked =
+                   KernelsWithoutRule(*contents.xclbins.back());
+               !unchecked.empty()) {
+      contents.complaints.push_back(absl::StrCat(
+          name, " has no size rule for ", absl::StrJoin(unchecked, ", "),
+          ", so launches are not checked against their buffers"));
+    }
   }
-  for (const auto& [key, file] : orphans) {
-    contents.complaints.push_back(absl::StrCat(
-        file.filename().string(),
-        " is not used: the size rules of NAME.xclbin go in NAME.txtpb"));
+  for (const auto& [key, files] : orphans) {
+    for (const Path& file : files) {
+      contents.complaints.push_back(NotUsedAsRules(file));
+    }
+  }
+  for (const Path& file : listing.other_files) {
+    if (LooksLikeRules(file))
+      contents.complaints.push_back(NotUsedAsRules(file));
   }
   return contents;
 }
 
-absl::Status XclbinFolder::Add(const Path& file, const Path* rules,
+absl::Status XclbinFolder::Add(const Path& file, const std::set<Path>& rules,
                                ApprovedXclbins& to) {
   const std::string name = file.stem().string();
   if (!absl::c_all_of(name, absl::ascii_isprint)) {
     return Invalid("its name must be printable ASCII");
+  }
+  if (rules.size() > 1) {
+    return Invalid("it has size rules in both ",
+                   rules.begin()->filename().string(), " and ",
+                   rules.rbegin()->filename().string(), "; keep one");
   }
   if (to.size() == built_in_.size() + kMostXclbins) {
     return Exhausted("past the limit of ", kMostXclbins, " xclbins");
@@ -103,15 +166,15 @@ absl::Status XclbinFolder::Add(const Path& file, const Path* rules,
   // With bad rules it is not served at all, as it would otherwise be unchecked.
   const auto approve =
       [&]() -> absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> {
-    if (rules == nullptr)
-      return ApprovedXclbin::Create(name, image, {}, sha256);
+    if (rules.empty()) return ApprovedXclbin::Create(name, image, {}, sha256);
     ASSIGN_OR_RETURN(const std::string text,
-                     ReadWholeFile(*rules, kMostRuleBytes));
+                     ReadWholeFile(*rules.begin(), kMostRuleBytes));
     return ApprovedXclbin::Create(name, image, text, sha256);
   };
   auto approved = approve();
   if (!approved.ok()) {
-    return Prefixed(approved.status(), rules->filename().string(), ": ");
+    return Prefixed(approved.status(), rules.begin()->filename().string(),
+                    ": ");
   }
   to.push_back(*std::move(approved));
   return absl::OkStatus();

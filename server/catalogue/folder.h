@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@
 namespace polaris::server {
 
 // The operator's folder of xclbins. Each NAME.xclbin or NAME.awsxclbin may have
-// size rules in NAME.txtpb. Their bytes are kept in memory, so that what is
-// loaded is what was approved. Not thread-safe.
+// size rules in NAME.txtpb, NAME.textproto or NAME.pbtxt. Their bytes are kept
+// in memory, so that what is loaded is what was approved. Not thread-safe.
 class XclbinFolder {
  public:
   static constexpr size_t kMostXclbins = 256;
@@ -25,13 +26,17 @@ class XclbinFolder {
 
   struct Contents {
     ApprovedXclbins xclbins;
-    // For each file that is left out, its name and why.
+    // For the log: each file that is left out or looks like misnamed rules, and
+    // the kernels that have no rule.
     std::vector<std::string> complaints;
   };
 
   // No file may have the name of one of `built_in`, which every Read() returns
   // first.
   XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in);
+
+  // Whether Read() serves a file of this name, or says why not.
+  static bool Concerns(const std::filesystem::path& file);
 
   // Fails only if the folder itself cannot be listed.
   absl::StatusOr<Contents> Read();
@@ -43,7 +48,8 @@ class XclbinFolder {
     std::weak_ptr<const xclbin::Image> image;
   };
 
-  absl::Status Add(const Path& file, const Path* rules, ApprovedXclbins& to);
+  absl::Status Add(const Path& file, const std::set<Path>& rules,
+                   ApprovedXclbins& to);
   absl::StatusOr<std::shared_ptr<const xclbin::Image>> ReadImage(
       const Path& file);
 

@@ -190,6 +190,15 @@ std::string SizeRule::ForValues(const Expression& expression,
   return text;
 }
 
+bool SizeRule::MayTouchNull(std::span<const Integer> integers,
+                            std::span<const Pointer> pointers) const {
+  return std::ranges::any_of(buffers_, [&](const auto& each) {
+    const auto& [index, rule] = each;
+    return pointers[index].null &&
+           rule.bytes.Evaluate(integers).value_or(1) != 0;
+  });
+}
+
 bool SizeRule::IsReadOnly(size_t parameter) const {
   const auto found = buffers_.find(parameter);
   return found != buffers_.end() && found->second.read_only;

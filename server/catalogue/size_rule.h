@@ -40,6 +40,11 @@ class SizeRule {
   absl::StatusOr<uint64_t> Check(std::span<const Integer> integers,
                                  std::span<const Pointer> pointers) const;
 
+  // Whether the rule allows the launch to touch memory through a null pointer,
+  // which Check() cannot hold to any buffer.
+  bool MayTouchNull(std::span<const Integer> integers,
+                    std::span<const Pointer> pointers) const;
+
   bool IsReadOnly(size_t parameter) const;
 
  private:

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
@@ -67,6 +68,9 @@ struct Sensors {
   std::optional<double> power_watts;
 };
 
+// Indices into a kernel's compute units.
+using UnitList = absl::InlinedVector<size_t, 4>;
+
 struct Launch {
   struct Argument {
     // For a buffer parameter; null for the null pointer. It is in a bank that
@@ -91,6 +95,8 @@ struct Launch {
   WorkGroup work_group = {};
   // Whose launch it is. Positive, and never reused.
   uint64_t session = 0;
+  // The units that its client would have accepted. Empty means `unit` alone.
+  UnitList allowed_units = {};
 };
 
 // One card. Thread-safe. It outlives its allocations. Its destructor ends the
@@ -110,9 +116,17 @@ class Device {
   // Fails, saying why, if the xclbin was not built for this device. Quick.
   virtual absl::Status Accepts(const xclbin::Metadata& xclbin) const = 0;
 
-  // Programs the card, which resets all kernels even if it held this xclbin
-  // already. No allocation lives and no launch runs. A device that was just
-  // opened, or whose last Load() failed, counts as holding no xclbin.
+  // Whether a kernel of this xclbin can reach only the buffers of its launch,
+  // and keeps its state apart for each session and across loads. A card can do
+  // neither.
+  virtual bool Confines(const xclbin::Metadata& /*xclbin*/) const {
+    return false;
+  }
+
+  // Programs the card, which resets all kernels that it does not confine, even
+  // if it held this xclbin already. No allocation lives and no launch runs. A
+  // device that was just opened, or whose last Load() failed, counts as holding
+  // no xclbin.
   virtual absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) = 0;
 
   // `bank` is a usable bank of the loaded xclbin, and `size` a positive

@@ -24,6 +24,9 @@ class Faults::FaultyDevice final : public Device {
   absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
     return inner_->Accepts(xclbin);
   }
+  bool Confines(const xclbin::Metadata& xclbin) const override {
+    return inner_->Confines(xclbin);
+  }
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
     RETURN_IF_ERROR(Present());

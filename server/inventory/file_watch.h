@@ -12,8 +12,8 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "server/catalogue/folder.h"
 
 namespace polaris::server {
 
@@ -86,13 +86,6 @@ class FileWatch {
     std::shared_ptr<const Pin> pin;
   };
 
-  // Another file that never rests, such as a log, must not hide these.
-  static bool IsServed(const std::filesystem::path& file) {
-    const std::string name = absl::AsciiStrToLower(file.filename().string());
-    return !name.starts_with('.') &&
-           (name.ends_with("xclbin") || name.ends_with(".txtpb"));
-  }
-
   static void Add(const std::filesystem::path& file, State& state) {
     struct stat facts {};
     if (stat(file.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) return;
@@ -113,7 +106,8 @@ class FileWatch {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(path_, error), end;
          !error && entry != end; entry.increment(error)) {
-      if (IsServed(entry->path())) Add(entry->path(), state);
+      // Another file that never rests, such as a log, must not hide these.
+      if (XclbinFolder::Concerns(entry->path())) Add(entry->path(), state);
     }
     return state;
   }

@@ -21,7 +21,8 @@ ABSL_FLAG(std::string, device, "",
           "made of this machine's memory and CPU.");
 ABSL_FLAG(std::string, xclbin_dir, "",
           "The folder of xclbins to serve. NAME.xclbin may have size rules in "
-          "NAME.txtpb. It is read again when it changes.");
+          "NAME.txtpb, NAME.textproto or NAME.pbtxt. It is read again when it "
+          "changes.");
 ABSL_FLAG(std::string, launch_timeout, "10m",
           "How long a kernel may run before it counts as hung.");
 ABSL_FLAG(std::string, host_memory, "",
@@ -30,6 +31,11 @@ ABSL_FLAG(std::string, host_memory, "",
           "host memory. The default is half of the machine's for cards, and "
           "all the devices' when emulating; but never more than half of the "
           "control group's limit.");
+ABSL_FLAG(
+    std::string, kernel_memory, "",
+    "The most that the heaps, stacks and statics of all packed kernels may "
+    "hold. The default is a quarter of the machine's memory, or of the "
+    "control group's limit.");
 ABSL_FLAG(std::string, emulated_memory, "8GiB",
           "The memory of each emulated device. It costs nothing until used.");
 ABSL_FLAG(int, emulated_banks, 1,
@@ -42,6 +48,8 @@ namespace {
 constexpr int kMostEmulatedDevices = 16;
 constexpr int kMostEmulatedBanks = 64;
 constexpr uint64_t kMostEmulatedMemory = 4096 * kGiB;
+// What compiling a kernel of OpenCL C can take.
+constexpr uint64_t kRoomForPocl = 256 * kMiB;
 constexpr absl::Duration kLongestTimeLimit = absl::Hours(24 * 365);
 
 absl::StatusOr<int> Count(const absl::Flag<int>& flag, int most) {
@@ -59,6 +67,23 @@ absl::StatusOr<Span> ParseTimeLimit(absl::string_view text) {
 
 // A buffer that is being moved is there twice.
 uint64_t BuffersWithin(uint64_t host_memory) { return host_memory / 2; }
+
+uint64_t MachineMemory() {
+  return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+absl::StatusOr<uint64_t> KernelMemory() {
+  if (!absl::GetFlag(FLAGS_kernel_memory).empty()) {
+    return ParseFlag(FLAGS_kernel_memory, ParseByteSize);
+  }
+  // Buffers may take a half, and the daemon itself needs the rest.
+  const uint64_t quarter = std::min(MachineMemory(), CgroupMemoryLimit()) / 4;
+  if (absl::GetFlag(FLAGS_host_memory).empty()) return quarter;
+  // An operator who bounds the buffers does not mean kernels to take far more.
+  ASSIGN_OR_RETURN(const uint64_t buffers,
+                   ParseFlag(FLAGS_host_memory, ParseByteSize));
+  return std::min(quarter, std::max(buffers, kRoomForPocl));
+}
 
 // These two return the default of --host_memory, outside a control group.
 absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
@@ -89,8 +114,10 @@ absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
   std::vector<std::string> names(count);
   for (int i = 0; i < count; ++i) names[i] = absl::StrCat("emulated:", i);
   options.find = [names] { return names; };
-  options.open = [](const std::string& /*name*/) {
-    return emulated::CreateDevice(emulated::BuiltinKernels);
+  ASSIGN_OR_RETURN(const uint64_t kernel_memory, KernelMemory());
+  options.open = [share = kernel_memory / count](const std::string& /*name*/) {
+    return emulated::CreateDevice(emulated::BuiltinKernels,
+                                  {.kernel_memory = share});
   };
   return memory * count;
 }
@@ -118,7 +145,7 @@ absl::StatusOr<uint64_t> ServeCards(const std::string& which,
     }
     options.find = [names] { return names; };
   }
-  return BuffersWithin(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return BuffersWithin(MachineMemory());
 }
 
 }  // namespace

@@ -27,6 +27,16 @@ BankSet UsableBanks(const xclbin::Metadata& xclbin,
   return banks;
 }
 
+BankSet WithoutGroups(const xclbin::Metadata& xclbin, const BankSet& banks) {
+  BankSet plain;
+  for (size_t i = 0; i < xclbin.banks.size(); ++i) {
+    if (!banks[i]) continue;
+    if (xclbin.banks[i].members.empty()) plain.set(i);
+    for (const uint32_t member : xclbin.banks[i].members) plain.set(member);
+  }
+  return plain;
+}
+
 std::string NameBanks(const xclbin::Metadata& xclbin, const BankSet& banks) {
   std::string names;
   for (size_t i = 0; i < xclbin.banks.size(); ++i) {
@@ -56,7 +66,10 @@ BankLedger::BankLedger(std::shared_ptr<const xclbin::Image> xclbin)
     : xclbin_(std::move(xclbin)),
       arguments_reaching_(banks().size()),
       used_(banks().size()) {
-  for (size_t i = 0; i < banks().size(); ++i) usable_[i] = banks()[i].usable();
+  for (size_t i = 0; i < banks().size(); ++i) {
+    usable_[i] = banks()[i].usable();
+    extents_.push_back(WithoutGroups(xclbin_->metadata, BankSet().set(i)));
+  }
   for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
     for (const xclbin::ComputeUnit& unit : kernel.units) {
       for (const std::vector<uint32_t>& wired : unit.banks) {
@@ -81,9 +94,22 @@ uint64_t BankLedger::Room(uint32_t bank) const {
 }
 
 bool BankLedger::Overlap(uint32_t a, uint32_t b) const {
-  return Spans(b, a) || absl::c_any_of(banks()[a].members, [&](uint32_t each) {
-           return Spans(b, each);
-         });
+  return (extents_[a] & extents_[b]).any();
+}
+
+BankSet BankLedger::Overlapping(const BankSet& banks) const {
+  BankSet overlapping;
+  for (size_t i = 0; banks.any() && i < extents_.size(); ++i) {
+    overlapping[i] = (extents_[i] & banks).any();
+  }
+  return overlapping;
+}
+
+bool BankLedger::HasOthersIn(const BankSet& banks, TenantId tenant) const {
+  return absl::c_any_of(used_by_tenant_, [&](const auto& each) {
+    const auto& [owner, bank] = each.first;
+    return owner != tenant && (extents_[bank] & banks).any();
+  });
 }
 
 std::optional<uint32_t> BankLedger::Choose(uint64_t size,
@@ -104,13 +130,18 @@ std::optional<uint32_t> BankLedger::Choose(uint64_t size,
   return chosen;
 }
 
-void BankLedger::Add(uint32_t bank, uint64_t size) {
+void BankLedger::Add(uint32_t bank, uint64_t size, TenantId tenant) {
   for (uint32_t i = 0; i < banks().size(); ++i) {
     if (Spans(i, bank)) used_[i] += size;
   }
   total_ += size;
+  if ((used_by_tenant_[{tenant, bank}] += size) == 0) {
+    used_by_tenant_.erase({tenant, bank});
+  }
 }
 
-void BankLedger::Remove(uint32_t bank, uint64_t size) { Add(bank, -size); }
+void BankLedger::Remove(uint32_t bank, uint64_t size, TenantId tenant) {
+  Add(bank, -size, tenant);
+}
 
 }  // namespace polaris::server

@@ -3,11 +3,14 @@
 
 #include <bitset>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "server/memory/tenant_id.h"
 #include "xclbin/metadata.h"
 
 namespace polaris::server {
@@ -18,6 +21,10 @@ using BankSet = std::bitset<kMostBanks>;
 // Those of `wired` that can hold buffers.
 BankSet UsableBanks(const xclbin::Metadata& xclbin,
                     const std::vector<uint32_t>& wired);
+
+// The same memory, with each group replaced by its members. Two sets in this
+// form have memory in common only if they have a bank in common.
+BankSet WithoutGroups(const xclbin::Metadata& xclbin, const BankSet& banks);
 
 // Such as "DDR[0] or DDR[1]".
 std::string NameBanks(const xclbin::Metadata& xclbin, const BankSet& banks);
@@ -49,8 +56,14 @@ class BankLedger {
   // the one that most arguments reach, then the emptiest.
   std::optional<uint32_t> Choose(uint64_t size, const BankSet& among) const;
 
-  void Add(uint32_t bank, uint64_t size);
-  void Remove(uint32_t bank, uint64_t size);
+  // Those that have memory in common with `banks`, which holds no group.
+  BankSet Overlapping(const BankSet& banks) const;
+  // Whether a tenant other than this one has memory that may lie in `banks`,
+  // which holds no group.
+  bool HasOthersIn(const BankSet& banks, TenantId tenant) const;
+
+  void Add(uint32_t bank, uint64_t size, TenantId tenant);
+  void Remove(uint32_t bank, uint64_t size, TenantId tenant);
 
  private:
   const std::vector<xclbin::Bank>& banks() const {
@@ -63,6 +76,10 @@ class BankLedger {
   std::vector<size_t> arguments_reaching_;
   // That of a group includes its members'.
   std::vector<uint64_t> used_;
+  // For each bank, WithoutGroups() of it.
+  std::vector<BankSet> extents_;
+  // By tenant and bank. None is zero.
+  std::map<std::pair<TenantId, uint32_t>, uint64_t> used_by_tenant_;
   uint64_t total_ = 0;
 };
 

@@ -35,7 +35,8 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
   DeviceMemory& memory = heap->memory();
   ASSIGN_OR_RETURN(auto reservation, memory.Reserve(size, heap->quota()));
   std::shared_ptr<Block> block(new Block(heap, std::move(reservation)));
-  DeviceMemory::Placed storage = memory.InBank(block->size(), preference);
+  DeviceMemory::Placed storage =
+      memory.InBank(block->size(), preference, heap->tenant());
   if (storage.ok()) {
     const absl::Status zeroed = Zero(memory, **storage, block->size());
     if (!zeroed.ok()) storage = zeroed;
@@ -44,7 +45,7 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
     if (preference.insist && absl::IsResourceExhausted(storage.status())) {
       return storage.status();
     }
-    ASSIGN_OR_RETURN(storage, memory.OnHost(block->size()));
+    ASSIGN_OR_RETURN(storage, memory.OnHost(block->size(), heap->tenant()));
   }
   block->Settle(*std::move(storage));
   return block;
@@ -53,9 +54,14 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
 Block::Block(std::shared_ptr<Heap> heap, DeviceMemory::Reservation reservation)
     : heap_(std::move(heap)),
       memory_(heap_->memory()),
-      reservation_(std::move(reservation)) {}
+      reservation_(std::move(reservation)) {
+  heap_->AddBlock(size());
+}
 
-Block::~Block() { Settle(nullptr); }
+Block::~Block() {
+  Settle(nullptr);
+  heap_->RemoveBlock(size());
+}
 
 absl::Status Block::Write(const Rect& to, ByteReader& bytes) {
   RETURN_IF_ERROR(Check());

@@ -91,8 +91,9 @@ class Block : public std::enable_shared_from_this<Block> {
   int pins_ = 0;
   bool moving_ = false;
 
-  // It is on the host because the card was reprogrammed. For the mover alone.
-  bool evacuated_ = false;
+  // Why it was last sent to the host. For the mover alone.
+  enum class SavedFor { kNothing, kReprogramming, kIsolation };
+  SavedFor saved_for_ = SavedFor::kNothing;
 };
 
 }  // namespace polaris::server

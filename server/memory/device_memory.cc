@@ -15,10 +15,12 @@ constexpr uint64_t kUnknownCapacity = uint64_t{1} << 56;
 
 DeviceMemory::Storage::Storage(DeviceMemory& memory,
                                std::optional<uint32_t> bank, uint64_t size,
+                               TenantId tenant,
                                std::shared_ptr<Allocation> allocation)
     : memory_(memory),
       bank_(bank),
       size_(size),
+      tenant_(tenant),
       allocation_(std::move(allocation)) {}
 
 DeviceMemory::Storage::~Storage() {
@@ -30,7 +32,7 @@ DeviceMemory::Storage::~Storage() {
                      ": freed memory was not wiped: ", status.message()));
   }
   allocation_.reset();
-  memory_.Release(bank_, size_);
+  memory_.Release(bank_, size_, tenant_);
 }
 
 DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
@@ -69,52 +71,80 @@ absl::StatusOr<DeviceMemory::Reservation> DeviceMemory::Reserve(uint64_t size,
   }
   Reservation reservation;
   reservation.size = RoundUp(size, kPageSize);
-  ASSIGN_OR_RETURN(reservation.quota, quota.Take(reservation.size));
-  absl::StatusOr<Budget::Charge> card = card_->Take(reservation.size);
-  if (!card.ok()) {
-    const uint64_t total = capacity_.total;
-    return Exhausted("it has ", total - std::min(total, card_->used()),
-                     " bytes free of ", total, " (", FormatByteSize(total),
-                     ")");
+  absl::StatusOr<Budget::Charge> of_quota = quota.Take(reservation.size);
+  if (!of_quota.ok()) {
+    absl::Status failure = of_quota.status();
+    card_->NoteShortages(reservation.size, failure);
+    host_->NoteShortages(reservation.size, failure);
+    return failure;
   }
-  reservation.card = *std::move(card);
+  absl::StatusOr<Budget::Charge> of_card = card_->Take(reservation.size);
+  if (!of_card.ok()) {
+    const uint64_t total = capacity_.total;
+    absl::Status failure = Reworded(
+        of_card.status(), "it has ", total - std::min(total, card_->used()),
+        " bytes free of ", total, " (", FormatByteSize(total), ")");
+    host_->NoteShortages(reservation.size, failure);
+    return failure;
+  }
+  reservation.quota = *std::move(of_quota);
+  reservation.card = *std::move(of_card);
   ASSIGN_OR_RETURN(reservation.host, host_->Take(reservation.size));
   return reservation;
 }
 
-BankSet DeviceMemory::Resolve(const Preference& preference) const {
+void DeviceMemory::Claim(TenantId tenant, const BankSet& banks) {
   std::lock_guard lock(mutex_);
+  claims_[tenant] = banks;
+  if (banks.none()) claims_.erase(tenant);
+}
+
+BankSet DeviceMemory::Resolve(const Preference& preference,
+                              TenantId tenant) const {
+  std::lock_guard lock(mutex_);
+  return OpenBanksFor(preference, tenant);
+}
+
+BankSet DeviceMemory::OpenBanksFor(const Preference& preference,
+                                   TenantId tenant) const {
   if (device_ == nullptr || (making_room_ && !preference.for_launch) ||
-      (preference.xclbin && preference.xclbin != ledger_->xclbin())) {
+      (preference.xclbin && preference.xclbin != ledger_->xclbin()) ||
+      sole_tenant_.value_or(tenant) != tenant) {
     return {};
   }
-  return preference.banks & ledger_->usable();
+  BankSet claimed;
+  for (const auto& [claimant, banks] : claims_) {
+    if (claimant != tenant) claimed |= banks;
+  }
+  return preference.banks & ledger_->usable() & ~ledger_->Overlapping(claimed);
 }
 
 DeviceMemory::Placed DeviceMemory::InBank(uint64_t size,
-                                          const Preference& preference) {
-  const BankSet wanted = Resolve(preference);
+                                          const Preference& preference,
+                                          TenantId tenant) {
   // The driver can refuse a bank that has room, if the room is in pieces.
-  for (BankSet untried = wanted;;) {
+  for (BankSet refused;;) {
     std::unique_lock lock(mutex_);
-    if (device_ == nullptr || wanted.none()) {
+    const BankSet wanted = OpenBanksFor(preference, tenant);
+    if (wanted.none()) {
       return absl::FailedPreconditionError("no such bank is open");
     }
-    const std::optional<uint32_t> bank = ledger_->Choose(size, untried);
+    const std::optional<uint32_t> bank =
+        ledger_->Choose(size, wanted & ~refused);
     if (!bank) return NoRoom(size, wanted);
     // This keeps the banks, and so the device, from going.
-    ledger_->Add(*bank, size);
+    ledger_->Add(*bank, size, tenant);
     Device& device = *device_;
     lock.unlock();
     auto allocation = device.Allocate(*bank, size);
     if (allocation.ok()) {
-      return std::make_unique<Storage>(*this, bank, size,
+      return std::make_unique<Storage>(*this, bank, size, tenant,
                                        *std::move(allocation));
     }
     absl::Status status = Explain(allocation.status());
-    Release(bank, size);
+    Release(bank, size, tenant);
     if (!absl::IsResourceExhausted(status)) return status;
-    untried.reset(*bank);
+    refused.set(*bank);
   }
 }
 
@@ -129,18 +159,19 @@ absl::Status DeviceMemory::NoRoom(uint64_t size, const BankSet& banks) const {
                    room >= size ? ", but the driver gave no such range" : "");
 }
 
-DeviceMemory::Placed DeviceMemory::OnHost(uint64_t size) {
+DeviceMemory::Placed DeviceMemory::OnHost(uint64_t size, TenantId tenant) {
   ASSIGN_OR_RETURN(auto allocation, AllocateOnHost(size));
   std::lock_guard lock(mutex_);
   on_host_ += size;
-  return std::make_unique<Storage>(*this, std::nullopt, size,
+  return std::make_unique<Storage>(*this, std::nullopt, size, tenant,
                                    std::move(allocation));
 }
 
-void DeviceMemory::Release(std::optional<uint32_t> bank, uint64_t size) {
+void DeviceMemory::Release(std::optional<uint32_t> bank, uint64_t size,
+                           TenantId tenant) {
   std::lock_guard lock(mutex_);
   if (bank) {
-    ledger_->Remove(*bank, size);
+    ledger_->Remove(*bank, size, tenant);
   } else {
     on_host_ -= size;
   }
@@ -153,9 +184,11 @@ void DeviceMemory::Attach(const Device& device) {
 }
 
 void DeviceMemory::OpenBanks(Device& device,
-                             std::shared_ptr<const xclbin::Image> xclbin) {
+                             std::shared_ptr<const xclbin::Image> xclbin,
+                             std::optional<TenantId> sole_tenant) {
   std::lock_guard lock(mutex_);
   ledger_.emplace(std::move(xclbin));
+  sole_tenant_ = sole_tenant;
   device_ = lost_ ? nullptr : &device;
 }
 

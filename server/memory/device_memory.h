@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -40,7 +41,7 @@ class DeviceMemory {
   class Storage {
    public:
     Storage(DeviceMemory& memory, std::optional<uint32_t> bank, uint64_t size,
-            std::shared_ptr<Allocation> allocation);
+            TenantId tenant, std::shared_ptr<Allocation> allocation);
     ~Storage();
     Storage(const Storage&) = delete;
     Storage& operator=(const Storage&) = delete;
@@ -58,6 +59,7 @@ class DeviceMemory {
     DeviceMemory& memory_;
     const std::optional<uint32_t> bank_;
     const uint64_t size_;
+    const TenantId tenant_;
     std::shared_ptr<Allocation> allocation_;
     bool wipe_ = true;
   };
@@ -90,19 +92,30 @@ class DeviceMemory {
   // budget limits buffers.
   void SetCapacity(Capacity capacity);
   absl::StatusOr<Reservation> Reserve(uint64_t size, Budget& quota);
+  // Whether every reservation counts against `budget`.
+  bool CountsAgainst(const Budget* budget) const {
+    return card_->CountsAgainst(budget) || host_->CountsAgainst(budget);
+  }
 
-  // The banks that it means now.
-  BankSet Resolve(const Preference& preference) const;
+  // Gives no other tenant pages in `banks`, which holds no group, until the
+  // tenant's next claim. What others have there already stays until
+  // Placer::Place() moves it.
+  void Claim(TenantId tenant, const BankSet& banks);
+
+  // The banks that it means now, for this tenant.
+  BankSet Resolve(const Preference& preference, TenantId tenant) const;
   // Dirty pages. RESOURCE_EXHAUSTED if none of the banks has room, and
   // FAILED_PRECONDITION if it means none just now.
-  Placed InBank(uint64_t size, const Preference& preference);
+  Placed InBank(uint64_t size, const Preference& preference, TenantId tenant);
   // Zeroed pages.
-  Placed OnHost(uint64_t size);
+  Placed OnHost(uint64_t size, TenantId tenant);
 
   // The device has been opened, for the first time or after its loss.
   void Attach(const Device& device);
-  // Lets blocks into the banks of the xclbin that `device` has just loaded.
-  void OpenBanks(Device& device, std::shared_ptr<const xclbin::Image> xclbin);
+  // Lets blocks into the banks of the xclbin that `device` has just loaded:
+  // those of `sole_tenant` alone, if there is one.
+  void OpenBanks(Device& device, std::shared_ptr<const xclbin::Image> xclbin,
+                 std::optional<TenantId> sole_tenant = std::nullopt);
 
   // From now until Attach(), all that is in a bank counts as lost.
   void MarkLost(const absl::Status& why);
@@ -122,7 +135,9 @@ class DeviceMemory {
   // Returns whether that is news.
   bool SetLost(absl::string_view why);
   absl::Status NoRoom(uint64_t size, const BankSet& banks) const;
-  void Release(std::optional<uint32_t> bank, uint64_t size);
+  void Release(std::optional<uint32_t> bank, uint64_t size, TenantId tenant);
+  // As Resolve(). Needs the lock.
+  BankSet OpenBanksFor(const Preference& preference, TenantId tenant) const;
 
   const std::string name_;
   const std::shared_ptr<Budget> card_ = std::make_shared<Budget>("", 0);
@@ -140,6 +155,9 @@ class DeviceMemory {
   Device* device_ = nullptr;
   bool making_room_ = false;
   std::optional<BankLedger> ledger_;
+  std::optional<TenantId> sole_tenant_;
+  // None is empty.
+  std::map<TenantId, BankSet> claims_;
   uint64_t on_host_ = 0;
   // The blocks in banks, least recently pinned first.
   std::list<Block*> resident_;

@@ -59,7 +59,7 @@ absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
 
 std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
                                                 const Preference& preference) {
-  const BankSet banks = memory_.Resolve(preference);
+  const BankSet banks = memory_.Resolve(preference, tenant_);
   const bool host_will_do = !preference.insist || banks.none();
   std::lock_guard lock(mutex_);
   for (auto& [place, free] : free_) {

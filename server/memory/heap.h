@@ -1,6 +1,7 @@
 #ifndef SERVER_MEMORY_HEAP_H_
 #define SERVER_MEMORY_HEAP_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -38,14 +39,26 @@ class Heap : public std::enable_shared_from_this<Heap> {
   };
 
   // Whole blocks count against `quota`.
-  Heap(DeviceMemory& memory, std::shared_ptr<Budget> quota)
-      : memory_(memory), quota_(std::move(quota)) {}
+  Heap(DeviceMemory& memory, TenantId tenant, std::shared_ptr<Budget> quota)
+      : memory_(memory), tenant_(tenant), quota_(std::move(quota)) {}
 
   // A buffer that reads as zero.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
       uint64_t size, const Preference& preference = {});
 
+  // The bytes of its blocks.
+  uint64_t size() const { return size_; }
+  // How much of `budget` its blocks hold.
+  uint64_t AmountOf(const Budget* budget) const {
+    return quota_->CountsAgainst(budget) || memory_.CountsAgainst(budget)
+               ? size()
+               : 0;
+  }
+
   // The rest is for this package.
+  void AddBlock(uint64_t size) { size_ += size; }
+  void RemoveBlock(uint64_t size) { size_ -= size; }
+  TenantId tenant() const { return tenant_; }
   DeviceMemory& memory() const { return memory_; }
   Budget& quota() const { return *quota_; }
   // Shared while the bytes of its buffers are used, and exclusive for a step of
@@ -80,7 +93,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
   void Return(const Slot& slot);
 
   DeviceMemory& memory_;
+  const TenantId tenant_;
   const std::shared_ptr<Budget> quota_;
+  std::atomic<uint64_t> size_ = 0;
   TurnstileMutex access_;
 
   std::mutex mutex_;

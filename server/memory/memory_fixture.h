@@ -31,8 +31,8 @@ class MemoryFixture : public testing::Test {
     memory_.OpenBanks(*device_, image);
   }
 
-  std::shared_ptr<Heap> NewHeap() {
-    return std::make_shared<Heap>(memory_, quota_);
+  std::shared_ptr<Heap> NewHeap(TenantId tenant = {}) {
+    return std::make_shared<Heap>(memory_, tenant, quota_);
   }
   static Preference In(uint32_t bank) {
     return {.banks = BankSet().set(bank), .insist = true};

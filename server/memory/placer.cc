@@ -23,6 +23,11 @@ bool Placer::InPlace(const Need& need) {
          !buffer.moving_ && buffer.hung_writers_ == 0;
 }
 
+bool Placer::IsIsolated(const Isolation& isolation) const {
+  std::lock_guard lock(memory_.mutex_);
+  return !memory_.ledger_->HasOthersIn(isolation.banks, isolation.tenant);
+}
+
 Placer::Survey Placer::Look(const Needs& needs) const {
   std::lock_guard lock(memory_.mutex_);
   Survey survey;
@@ -43,19 +48,60 @@ std::optional<Pins> Placer::TryPin(const Needs& needs) {
   return pins;
 }
 
-Placer::Outcome Placer::Place(Needs needs) {
+Placer::Outcome Placer::Place(Needs needs,
+                              const std::optional<Isolation>& isolation) {
+  Outcome outcome;
+  if (const absl::Status isolated =
+          isolation ? Isolate(*isolation, outcome) : absl::OkStatus();
+      !isolated.ok()) {
+    // Once the device is back, the launch's own buffers decide its fate.
+    outcome.pins =
+        memory_.lost_ ? absl::UnavailableError("the device failed") : isolated;
+    return outcome;
+  }
   // Those with fewest banks choose first, and of those the largest.
   absl::c_sort(needs, [](const Need& a, const Need& b) {
     return std::pair(a.banks.count(), b.buffer->size()) <
            std::pair(b.banks.count(), a.buffer->size());
   });
-  Outcome outcome;
   PlaceInOrder(needs, /*keep_those_in_place=*/true, outcome);
   if (absl::IsResourceExhausted(outcome.pins.status())) {
     // One that could be elsewhere may have the room of one that could not.
     PlaceInOrder(needs, /*keep_those_in_place=*/false, outcome);
   }
   return outcome;
+}
+
+// The ledger counts pages from before they are allocated until they have been
+// wiped. So once it shows none of another tenant, the banks hold no such bytes.
+absl::Status Placer::Isolate(const Isolation& isolation, Outcome& outcome) {
+  while (true) {
+    // Declared first, so that a block is never destroyed under the lock.
+    Blocks others;
+    Lock lock(memory_.mutex_);
+    const BankLedger& ledger = *memory_.ledger_;
+    if (!ledger.HasOthersIn(isolation.banks, isolation.tenant)) {
+      return absl::OkStatus();
+    }
+    outcome.changed_tenant = true;
+    const BankSet banks = ledger.Overlapping(isolation.banks);
+    for (Block* block : memory_.resident_) {
+      if (block->heap().tenant() == isolation.tenant ||
+          !banks[*block->bank()]) {
+        continue;
+      }
+      if (auto alive = block->weak_from_this().lock()) {
+        others.push_back(std::move(alive));
+      }
+    }
+    // Another thread is making a block, or destroying one.
+    if (others.empty()) memory_.changed_.wait(lock);
+    lock.unlock();
+    for (const std::shared_ptr<Block>& block : others) {
+      block->saved_for_ = Block::SavedFor::kIsolation;
+      RETURN_IF_ERROR(MoveBlock(*block, {}));
+    }
+  }
 }
 
 void Placer::PlaceInOrder(const Needs& needs, bool keep_those_in_place,
@@ -123,7 +169,10 @@ absl::Status Placer::Evict(const Blocks& victims) {
 absl::Status Placer::TryBring(const Need& need, Outcome& outcome) {
   Buffer& buffer = *need.buffer;
   const std::shared_ptr<Block> block = buffer.slot_->block;
-  outcome.restored |= std::exchange(block->evacuated_, false);
+  using enum Block::SavedFor;
+  const Block::SavedFor saved_for = std::exchange(block->saved_for_, kNothing);
+  outcome.restored |= saved_for == kReprogramming;
+  outcome.changed_tenant |= saved_for == kIsolation;
   const bool in_slab = buffer.slot_->in_slab > 0;
   // A saved slab returns whole, since its other buffers are likely to follow.
   if (!in_slab || !block->bank()) {
@@ -147,9 +196,11 @@ absl::Status Placer::MoveBlock(Block& block, const BankSet& banks) {
     lock.lock();
     block.moving_ = false;
   };
+  const TenantId tenant = block.heap().tenant();
   ASSIGN_OR_RETURN(auto target,
-                   banks.any() ? memory_.InBank(block.size(), ForLaunch(banks))
-                               : memory_.OnHost(block.size()));
+                   banks.any()
+                       ? memory_.InBank(block.size(), ForLaunch(banks), tenant)
+                       : memory_.OnHost(block.size(), tenant));
   return block.MoveTo(std::move(target));
 }
 
@@ -224,7 +275,7 @@ absl::Status Placer::Evacuate() {
   Device* const device = std::exchange(memory_.device_, nullptr);
   lock.unlock();
   absl::Status status = EmptyBanks([this](Block& block) {
-    block.evacuated_ = true;
+    block.saved_for_ = Block::SavedFor::kReprogramming;
     return MoveBlock(block, {});
   });
   lock.lock();

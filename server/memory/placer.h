@@ -24,7 +24,15 @@ class Placer {
 
   explicit Placer(DeviceMemory& memory) : memory_(memory) {}
 
-  // These two are quick, and for any thread.
+  // Banks that must hold the bytes of one tenant alone, which has claimed them.
+  // There is no group among them.
+  struct Isolation {
+    TenantId tenant;
+    BankSet banks;
+  };
+
+  // These three are quick, and for any thread.
+  bool IsIsolated(const Isolation& isolation) const;
   Survey Look(const Needs& needs) const;
   // Nothing unless all are in place.
   std::optional<Pins> TryPin(const Needs& needs);
@@ -36,14 +44,18 @@ class Placer {
     // buffers leave no room. UNAVAILABLE if the device is lost, but the buffers
     // are not.
     absl::StatusOr<Pins> pins;
-    // That of the need that failed.
-    size_t argument = 0;
+    // That of the need that failed. None if isolating failed.
+    std::optional<size_t> argument;
     // Some of the work brought back what Evacuate() had saved.
     bool restored = false;
+    // Some of it saved other tenants' buffers to isolate banks, or brought back
+    // buffers that had been saved so.
+    bool changed_tenant = false;
   };
   // Moves and pins them. Idle buffers of any session make room, by going to the
-  // host.
-  Outcome Place(Needs needs);
+  // host. With `isolation`, other tenants' buffers leave those banks first.
+  Outcome Place(Needs needs,
+                const std::optional<Isolation>& isolation = std::nullopt);
 
   // Saves all buffers to the host, and closes the banks. None is pinned. After
   // a failure the banks are as they were, with fewer buffers in them.
@@ -58,6 +70,7 @@ class Placer {
   using Blocks = std::vector<std::shared_ptr<Block>>;
 
   static bool InPlace(const Need& need);
+  absl::Status Isolate(const Isolation& isolation, Outcome& outcome);
   void PlaceInOrder(const Needs& needs, bool keep_those_in_place,
                     Outcome& outcome);
   absl::Status Bring(const Need& need, Outcome& outcome);

@@ -9,12 +9,13 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/version.h"
 #include "server/session/limits.h"
 #include "server/session/meter.h"
+#include "xclbin/names.h"
 
 namespace polaris::server {
 namespace {
@@ -43,8 +44,8 @@ class Page {
       family = {absl::StrCat("polaris_", name), help, type, {}};
     }
     // Some come from files, and one byte that is not UTF-8 fails a whole
-    // scrape.
-    for (auto& label : labels) label.value = absl::CHexEscape(label.value);
+    // scrape. Quotes and backslashes are escaped when the page is written.
+    for (auto& label : labels) label.value = xclbin::Ascii(label.value);
     prometheus::ClientMetric& sample = family.metric.emplace_back();
     sample.label = std::move(labels);
     return sample;
@@ -216,6 +217,9 @@ void AddCard(Card& card, Page& page) {
       activity.failed_reprogrammings);
   add("reprogramming_seconds_total", "Time spent on reprogramming.",
       Seconds(activity.reprogramming_time));
+  add("isolation_seconds_total",
+      "Time spent on moving buffers to keep tenants apart.",
+      Seconds(activity.isolation_time));
   for (const auto& [kernel, time] : activity.busy_time) {
     page.Add("kernel_busy_seconds_total",
              "Time on compute units, with that of running launches so far.",
@@ -236,6 +240,9 @@ std::vector<prometheus::MetricFamily> CollectMetrics(
            {}, server.sessions().draining());
   page.Add("config_ok", "Whether the latest reading of --config succeeded.", {},
            server.config_ok());
+  page.Add("log_dropped_lines_total",
+           "Lines of the log that stderr did not take in time.", {},
+           DroppedLogLines());
   page.Add("host_memory_bytes",
            "Host memory reserved for all buffers and uploaded xclbins.", {},
            inventory.host_memory_used());

@@ -1,5 +1,7 @@
 #include "server/rpc/admission.h"
 
+#include <unistd.h>
+
 #include <utility>
 #include <vector>
 
@@ -8,8 +10,10 @@
 
 namespace polaris::server {
 
-Admission::Admission(const Roster& roster, Strangers* strangers)
+Admission::Admission(const Roster& roster, const Connections* connections,
+                     Strangers* strangers)
     : roster_(roster),
+      connections_(connections),
       strangers_(strangers),
       health_calls_(limits::kHealthCalls) {}
 
@@ -46,6 +50,15 @@ absl::Status Admission::AdmitTenant(absl::string_view path,
   Roster::Evidence evidence{peer.on_this_machine(),
                             call->Metadata("authorization")};
   evidence.certified = call->Certificate(evidence.certificate_names);
+  if (const auto connection =
+          connections_ ? connections_->Find(peer) : nullptr) {
+    evidence.user = connection->user();
+    call->connection_ = connection;
+  } else if (peer.is_unix()) {
+    // It speaks TLS. Server sees to it that only the daemon's own user and root
+    // can connect so, unless callers authenticate.
+    evidence.user = UnixUser{geteuid(), ""};
+  }
   ASSIGN_OR_RETURN(call->identity_, roster_.Identify(evidence));
   if (strangers_ != nullptr) strangers_->Trust(peer);
   const Holdings& holdings = call->identity()->tenant()->holdings();

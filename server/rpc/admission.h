@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "server/access/roster.h"
 #include "server/rpc/call.h"
+#include "server/rpc/connections.h"
 #include "server/rpc/crowd.h"
 #include "server/rpc/sparse_log.h"
 #include "server/rpc/strangers.h"
@@ -18,8 +19,9 @@ namespace polaris::server {
 // the calls.
 class Admission {
  public:
-  // `strangers` may be null.
-  Admission(const Roster& roster, Strangers* strangers);
+  // Both pointers may be null.
+  Admission(const Roster& roster, const Connections* connections,
+            Strangers* strangers);
 
   // Gives the call its identity and returns true, or ends it. Only the health
   // service is open to all, and its calls have no identity.
@@ -39,6 +41,7 @@ class Admission {
   void AdmitAnyone(const std::shared_ptr<Call>& call);
 
   const Roster& roster_;
+  const Connections* const connections_;
   Strangers* const strangers_;
   SparseLog log_;
 

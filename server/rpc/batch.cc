@@ -38,16 +38,23 @@ struct ChargedArena {
 
 absl::StatusOr<Batch> Batch::Decode(grpc::ByteBuffer& wire, Budget& arenas) {
   Batch batch;
+  std::shared_ptr<ChargedArena> owner;
   if (absl::StatusOr<Budget::Charge> charge =
           arenas.Take(sizeof(ChargedArena) + kBytesPerWireByte * wire.Length());
       charge.ok()) {
-    const auto owner = std::make_shared<ChargedArena>(*std::move(charge));
+    owner = std::make_shared<ChargedArena>(*std::move(charge));
     batch.request_ = {owner,
                       Arena::CreateMessage<v1::SubmitRequest>(&owner->arena)};
   } else {
     batch.request_ = std::make_shared<v1::SubmitRequest>();
   }
+  // The bytes of long strings lie outside the arena.
+  const uint64_t strings = wire.Length();
   RETURN_IF_ERROR(DecodeAtMost(limits::kBatchBytes, wire, *batch.request_));
+  if (owner) {
+    owner->charge.ShrinkTo(sizeof(ChargedArena) +
+                           owner->arena.SpaceAllocated() + strings);
+  }
   return batch;
 }
 

@@ -16,7 +16,7 @@ namespace polaris::server {
 //
 // A launch is a dozen small objects, which an arena makes and frees far sooner
 // than the heap. But then one waiting command keeps its whole batch, for which
-// no session pays. So arenas have a budget of their own, and past it, each
+// no session pays. So each tenant has a budget for arenas, and past it, each
 // command is on the heap by itself.
 class Batch {
  public:

@@ -10,6 +10,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "server/rpc/peer.h"
+#include "server/session/client_connection.h"
 #include "server/session/tenant.h"
 
 namespace polaris::server {
@@ -23,6 +24,10 @@ class Call {
 
   // Who calls. Only a health call has none.
   const std::shared_ptr<const Identity>& identity() const { return identity_; }
+  // The one that it came on. Null if that is not known.
+  std::shared_ptr<const ClientConnection> connection() const {
+    return connection_.lock();
+  }
 
   // These four are for the handler's first moment.
   virtual absl::string_view Metadata(absl::string_view key) const = 0;
@@ -47,6 +52,7 @@ class Call {
  private:
   friend class Admission;
   std::shared_ptr<const Identity> identity_;
+  std::weak_ptr<const ClientConnection> connection_;
 };
 
 }  // namespace polaris::server

@@ -37,14 +37,13 @@ std::vector<Transport::Route> Health::Routes() {
 
 void Health::Refresh() {
   std::lock_guard lock(mutex_);
-  const bool serving = serving_();
-  for (auto& [call, watcher] : watchers_) Tell(call, watcher, serving);
+  for (auto& [call, watcher] : watchers_) Tell(call, watcher);
 }
 
 void Health::Check(const std::shared_ptr<Call>& call) {
   ReadRequest<HealthCheckRequest>(call, [this, call](const auto& request) {
-    if (request.service() == kLiveness) return call->Reply(Response(true));
-    if (IsOurs(request)) return call->Reply(Response(serving_()));
+    if (request.service() == kLiveness) return call->Reply(Response(alive_()));
+    if (IsOurs(request)) return call->Reply(Response(ready_()));
     call->Finish(absl::NotFoundError("there is no service " +
                                      Quoted(request.service())));
   });
@@ -61,28 +60,31 @@ void Health::Watch(const std::shared_ptr<Call>& call) {
     watchers_.erase(call);
   });
   ReadRequest<HealthCheckRequest>(call, [this, call](const auto& request) {
-    if (request.service() == kLiveness)
-      return call->Write(Response(true), [] {});
-    if (!IsOurs(request)) {
+    const bool liveness = request.service() == kLiveness;
+    if (!liveness && !IsOurs(request)) {
       return call->Write(Response(HealthCheckResponse::SERVICE_UNKNOWN), [] {});
     }
-    Resume(call);
+    Resume(call, liveness);
   });
 }
 
-void Health::Resume(const std::shared_ptr<Call>& call) {
+void Health::Resume(const std::shared_ptr<Call>& call, bool liveness) {
   std::lock_guard lock(mutex_);
   const auto found = watchers_.find(call);
   if (found == watchers_.end()) return;
   found->second.writing = false;
-  Tell(call, found->second, serving_());
+  found->second.liveness = liveness;
+  Tell(call, found->second);
 }
 
-void Health::Tell(const std::shared_ptr<Call>& call, Watcher& watcher,
-                  bool serving) {
+void Health::Tell(const std::shared_ptr<Call>& call, Watcher& watcher) {
+  const bool serving = watcher.liveness ? alive_() : ready_();
   if (watcher.writing || watcher.told == serving) return;
-  watcher = {.told = serving, .writing = true};
-  call->Write(Response(serving), [this, call] { Resume(call); });
+  watcher.told = serving;
+  watcher.writing = true;
+  call->Write(Response(serving), [this, call, liveness = watcher.liveness] {
+    Resume(call, liveness);
+  });
 }
 
 }  // namespace polaris::server

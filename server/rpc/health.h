@@ -14,16 +14,16 @@
 namespace polaris::server {
 
 // grpc.health.v1.Health, with readiness for the whole daemon ("") and for its
-// service, and with "liveness", which always serves and takes no lock to check.
+// service, and with "liveness", which takes no lock to check.
 // Thread-safe. It must outlive the calls.
 //
 // gRPC's own implementation starts threads that poll the network beside ours,
 // which makes every call wait for a hand-over.
 class Health {
  public:
-  // `serving` must be quick.
-  explicit Health(std::function<bool()> serving)
-      : serving_(std::move(serving)) {}
+  // Both must be quick.
+  Health(std::function<bool()> ready, std::function<bool()> alive)
+      : ready_(std::move(ready)), alive_(std::move(alive)) {}
 
   std::vector<Transport::Route> Routes();
 
@@ -34,15 +34,18 @@ class Health {
   struct Watcher {
     std::optional<bool> told;
     bool writing = false;
+    // It watches liveness, not readiness.
+    bool liveness = false;
   };
 
   void Check(const std::shared_ptr<Call>& call);
   void Watch(const std::shared_ptr<Call>& call);
-  void Resume(const std::shared_ptr<Call>& call);
+  void Resume(const std::shared_ptr<Call>& call, bool liveness);
   // Needs the lock.
-  void Tell(const std::shared_ptr<Call>& call, Watcher& watcher, bool serving);
+  void Tell(const std::shared_ptr<Call>& call, Watcher& watcher);
 
-  const std::function<bool()> serving_;
+  const std::function<bool()> ready_;
+  const std::function<bool()> alive_;
   std::mutex mutex_;
   // Those whose request has not come count as writing.
   std::map<std::shared_ptr<Call>, Watcher> watchers_;

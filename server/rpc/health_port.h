@@ -45,7 +45,8 @@ class HealthPort {
   const Address& address() const { return listener_->address(); }
 
  private:
-  explicit HealthPort(const Roster& roster) : admission_(roster, nullptr) {}
+  explicit HealthPort(const Roster& roster)
+      : admission_(roster, nullptr, nullptr) {}
 
   std::unique_ptr<Strangers> strangers_;
   Admission admission_;

@@ -16,7 +16,8 @@ void ServeInSession(SessionTable& sessions, const std::shared_ptr<Call>& call,
   ReadRequest<Request>(
       call, [&sessions, call, token = std::string(call->Metadata(kSessionKey)),
              act](const Request& request) {
-        const auto session = sessions.Find(token, call->identity());
+        const auto session =
+            sessions.Find(token, call->identity(), call->connection());
         if (!session.ok()) return call->Finish(session.status());
         const auto response = act(**session, request);
         if (!response.ok()) return call->Finish(response.status());

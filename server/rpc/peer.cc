@@ -15,6 +15,9 @@ constexpr char kUnix[] = "unix";
 Peer Peer::FromUri(absl::string_view uri) {
   if (absl::StartsWith(uri, kUnix)) return {kUnix};
   Peer peer;
+  if (absl::ConsumePrefix(&uri, "fd:") && absl::SimpleAtoi(uri, &peer.port)) {
+    return OfUnixSocket(peer.port);
+  }
   const size_t colon = uri.rfind(':');
   absl::string_view host = uri.substr(0, colon);
   // The brackets of an IPv6 address are escaped, and a zone starts with % too.
@@ -43,12 +46,16 @@ Peer Peer::FromName(const SocketName& name) {
   return {text, ntohs(v4->sin_port)};
 }
 
+Peer Peer::OfUnixSocket(int descriptor) { return {kUnix, descriptor}; }
+
+bool Peer::is_unix() const { return host == kUnix; }
+
 bool Peer::on_this_machine() const {
-  return host == kUnix || host == "::1" || absl::StartsWith(host, "127.");
+  return is_unix() || host == "::1" || absl::StartsWith(host, "127.");
 }
 
 std::string Peer::ToString() const {
-  return host == kUnix ? "the Unix socket" : Address{"", host, port}.ToString();
+  return is_unix() ? "the Unix socket" : Address{"", host, port}.ToString();
 }
 
 }  // namespace polaris::server

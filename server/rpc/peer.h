@@ -14,13 +14,16 @@ struct Peer {
   static Peer FromUri(absl::string_view uri);
   // The same, from an IP socket's name.
   static Peer FromName(const SocketName& name);
+  static Peer OfUnixSocket(int descriptor);
 
+  bool is_unix() const;
   // Whether it came by loopback or a Unix socket.
   bool on_this_machine() const;
   std::string ToString() const;
 
   // A numeric address, or "unix".
   std::string host;
+  // For a Unix socket, the daemon's descriptor of it, if gRPC names that.
   int port = 0;
 };
 

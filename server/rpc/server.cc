@@ -1,6 +1,8 @@
 #include "server/rpc/server.h"
 
 #include <malloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -8,6 +10,7 @@
 #include "base/status.h"
 #include "proto/protocol.h"
 #include "server/rpc/admission.h"
+#include "server/rpc/connections.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/health.h"
 #include "server/rpc/health_port.h"
@@ -22,6 +25,8 @@ namespace {
 // How soon those who watch health hear of a change.
 constexpr auto kHealthInterval = std::chrono::milliseconds(250);
 constexpr auto kTrimInterval = std::chrono::seconds(5);
+// The network thread is stuck if it has not come round for this long.
+constexpr auto kStuckTime = std::chrono::seconds(5);
 // How many times more strangers the main port takes than the health port.
 constexpr size_t kStrangersPerProbe = 8;
 
@@ -94,8 +99,11 @@ Server::Server(std::shared_ptr<Cards> cards, const Options& options)
     : cards_(std::move(cards)),
       roster_(PolicyOf(options)),
       sessions_(*cards_, options.sessions),
-      health_(std::make_unique<Health>([this] { return ready(); })),
-      housekeeper_([this] { KeepHouse(); }) {
+      connections_(std::make_unique<Connections>(
+          /*identify_users=*/!PolicyOf(options).authenticates())),
+      health_(std::make_unique<Health>([this] { return ready(); },
+                                       [this] { return alive(); })),
+      housekeeper_([this, options] { KeepHouse(options); }) {
   sessions_.environment().uploads->CountAgainst(options.host_memory);
 }
 
@@ -106,7 +114,20 @@ absl::Status Server::Serve(const Options& options) {
         "--allow_upload is for a daemon without --config; set `upload: true` "
         "for a tenant instead");
   }
+  if (options.listen.is_unix() && policy.tls && !policy.authenticates() &&
+      (options.socket.mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return Invalid(
+        "under TLS the users of a Unix socket cannot be told apart, and "
+        "--socket_mode lets others in; leave out --tls_cert and --tls_key, or "
+        "pass --config or --tls_client_ca");
+  }
   Transport::Options transport{{}, options.handshake_timeout};
+  transport.on_unix_socket = options.listen.is_unix();
+  transport.heartbeat = &heartbeat_;
+  // The call has failed, but the client's next try need not.
+  transport.on_exhausted = [this](const absl::Status& failure) {
+    sessions_.MakeRoom(failure, [](bool /*made*/) {});
+  };
   if (policy.tls) {
     ASSIGN_OR_RETURN(transport.tls, TlsFiles::Open(options.tls));
   }
@@ -116,13 +137,18 @@ absl::Status Server::Serve(const Options& options) {
   if (policy.authenticates() && !options.listen.is_unix()) {
     ASSIGN_OR_RETURN(strangers_, Strangers::Start(options.strangers));
   }
-  admission_ = std::make_unique<Admission>(roster_, strangers_.get());
+  admission_ = std::make_unique<Admission>(roster_, connections_.get(),
+                                           strangers_.get());
   ASSIGN_OR_RETURN(transport_,
                    Transport::Start(Routes(roster_, sessions_, *health_),
                                     *admission_, std::move(transport)));
   memory_socket_ = MemorySocket::Start(options.listen, options.socket,
                                        *sessions_.environment().tickets);
   listener_->Start([this](int listening, int connection) {
+    if (!connections_->Add(connection)) {
+      close(connection);
+      return;
+    }
     if (strangers_) strangers_->Add(connection);
     transport_->Adopt(listening, connection);
   });
@@ -171,12 +197,21 @@ void Server::Drain() {
   health_->Refresh();
 }
 
-void Server::KeepHouse() {
-  Instant leases_due, trim_due;
+bool Server::alive() const {
+  return std::chrono::steady_clock::now() < heartbeat_.load() + kStuckTime;
+}
+
+void Server::KeepHouse(const Options& options) {
+  const std::chrono::milliseconds timeout = options.socket.silence;
+  Instant leases_due, connections_due, trim_due;
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     const Instant now = std::chrono::steady_clock::now();
     if (now >= leases_due) leases_due = now + sessions_.ExpireLeases();
+    if (now >= connections_due) {
+      connections_due = now + timeout / 4;
+      connections_->SpareUnread(timeout, options.sessions.longest_lease);
+    }
     if (now >= trim_due) {
       trim_due = now + kTrimInterval;
       // The allocator would keep the memory of the busiest moment for good.

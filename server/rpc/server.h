@@ -19,6 +19,7 @@
 namespace polaris::server {
 
 class Admission;
+class Connections;
 class Health;
 class HealthPort;
 class MemorySocket;
@@ -70,18 +71,24 @@ class Server {
   const Cards& cards() const { return *cards_; }
   const Roster& roster() const { return roster_; }
   SessionTable& sessions() { return sessions_; }
+  // Whether the network thread is not stuck. Takes no lock.
+  bool alive() const;
   // Whether a new client should come here. Quick.
-  bool ready() const { return !sessions_.draining() && cards_->AnyWorks(); }
+  bool ready() const {
+    return alive() && !sessions_.draining() && cards_->AnyWorks();
+  }
 
  private:
   Server(std::shared_ptr<Cards> cards, const Options& options);
   absl::Status Serve(const Options& options);
-  void KeepHouse();
+  void KeepHouse(const Options& options);
 
   const std::shared_ptr<Cards> cards_;
   Roster roster_;
   std::atomic<bool> config_ok_ = true;
+  std::atomic<Instant> heartbeat_ = std::chrono::steady_clock::now();
   SessionTable sessions_;
+  const std::unique_ptr<Connections> connections_;
   const std::unique_ptr<Health> health_;
   // Null if everyone is known, and on a Unix socket.
   std::unique_ptr<Strangers> strangers_;

@@ -43,7 +43,8 @@ class SessionCall : public Caller,
                     public std::enable_shared_from_this<Derived> {
  public:
   static void Serve(SessionTable& sessions, const std::shared_ptr<Call>& call) {
-    auto session = sessions.Find(call->Metadata(kSessionKey), call->identity());
+    auto session = sessions.Find(call->Metadata(kSessionKey), call->identity(),
+                                 call->connection());
     if (!session.ok()) return call->Finish(session.status());
     const auto self = std::make_shared<Derived>();
     self->call_ = call;

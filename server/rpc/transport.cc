@@ -8,6 +8,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_context.h>
+#include <grpcpp/server_posix.h>
 #include <grpcpp/support/async_stream.h>
 
 #include <chrono>
@@ -35,6 +36,7 @@ constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
 
 // What the completion queue gives back. It is called once and deleted.
 using Tag = absl::AnyInvocable<void(bool ok)>;
+using StatusHook = std::function<void(const absl::Status&)>;
 using Stream =
     grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
@@ -47,6 +49,8 @@ void LogForGrpc(gpr_log_func_args* entry) {
   if (absl::StartsWithIgnoreCase(entry->message, "assertion failed")) {
     Log(LogLevel::kError,
         absl::StrCat(line, " at ", entry->file, ":", entry->line));
+    // gRPC aborts next.
+    FlushLog();
   } else {
     sparse.Warn(line);
   }
@@ -78,9 +82,11 @@ class GrpcCall final : public Call,
   static void Accept(RawService& service, int method,
                      grpc::ServerCompletionQueue& queue,
                      std::shared_ptr<void> in_use,
+                     const StatusHook& on_exhausted,
                      absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
     auto call = std::make_shared<GrpcCall>();
     call->rpc_->in_use = std::move(in_use);
+    call->on_exhausted_ = on_exhausted;
     Tag* ended = new Tag([call](bool) { call->Ended(); });
     call->rpc_->context.AsyncNotifyWhenDone(ended);
     service.RequestAsyncBidiStreaming(
@@ -154,6 +160,8 @@ class GrpcCall final : public Call,
 
   void Finish(const absl::Status& status) override {
     const std::string message(status.message());
+    if (on_exhausted_ && absl::IsResourceExhausted(status))
+      on_exhausted_(status);
     std::lock_guard lock(mutex_);
     if (std::exchange(closed_, true)) return;
     if (writing_) {
@@ -202,6 +210,7 @@ class GrpcCall final : public Call,
     if (--in_flight_ == 0) rpc_.reset();
   }
 
+  StatusHook on_exhausted_;
   std::mutex mutex_;
   std::unique_ptr<Rpc> rpc_ = std::make_unique<Rpc>();
   // Tags that gRPC holds, beginning with the one for the call's end.
@@ -235,6 +244,9 @@ class GrpcTransport final : public Transport {
     // Never balanced: shutting gRPC down can wait 10 s for one of its pollers.
     grpc_init();
     gpr_set_log_function(LogForGrpc);
+    by_descriptor_ = options.on_unix_socket && !options.tls;
+    heartbeat_ = options.heartbeat;
+    on_exhausted_ = std::move(options.on_exhausted);
     credentials_ =
         options.tls ? std::make_shared<TlsCredentials>(*std::move(options.tls))
                     : grpc::InsecureServerCredentials();
@@ -266,6 +278,9 @@ class GrpcTransport final : public Transport {
   }
 
   void Adopt(int listening, int connection) override {
+    if (by_descriptor_) {
+      return grpc::AddInsecureChannelFromFd(server_.get(), connection);
+    }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
         parameters{listening, connection, {}};
     acceptor_->HandleNewConnection(&parameters);
@@ -289,7 +304,7 @@ class GrpcTransport final : public Transport {
   void Accept(RawService& service, int method, const Route& route) {
     std::lock_guard lock(mutex_);
     if (!in_use_) return;
-    GrpcCall::Accept(service, method, *queue_, in_use_,
+    GrpcCall::Accept(service, method, *queue_, in_use_, on_exhausted_,
                      [this, &service, method,
                       &route](const std::shared_ptr<GrpcCall>& call) {
                        if (call == nullptr) return;
@@ -302,9 +317,17 @@ class GrpcTransport final : public Transport {
   // One thread: gRPC lets only one poll at a time, and with two, most messages
   // would pay for a hand-over between them.
   void Poll() {
-    void* tag = nullptr;
-    bool ok = false;
-    while (NextSoon(*queue_, &tag, &ok)) {
+    const gpr_timespec beat = gpr_time_from_seconds(1, GPR_TIMESPAN);
+    for (;;) {
+      if (heartbeat_ != nullptr) {
+        heartbeat_->store(std::chrono::steady_clock::now(),
+                          std::memory_order_relaxed);
+      }
+      void* tag = nullptr;
+      bool ok = false;
+      const auto found = NextSoon(*queue_, &tag, &ok, beat);
+      if (found == grpc::CompletionQueue::SHUTDOWN) return;
+      if (found == grpc::CompletionQueue::TIMEOUT) continue;
       (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
     }
   }
@@ -328,6 +351,12 @@ class GrpcTransport final : public Transport {
 
   const std::vector<Route> routes_;
   Admission& admission_;
+  // The acceptor would give all peers of a Unix socket one name. This way each
+  // is named by its descriptor, which gRPC 1.51 keeps open while it has a call.
+  // But it knows no TLS.
+  bool by_descriptor_ = false;
+  std::atomic<Instant>* heartbeat_ = nullptr;
+  StatusHook on_exhausted_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::map<std::string, RawService> services_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;

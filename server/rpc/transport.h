@@ -1,6 +1,7 @@
 #ifndef SERVER_RPC_TRANSPORT_H_
 #define SERVER_RPC_TRANSPORT_H_
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "server/access/tls_files.h"
 #include "server/rpc/call.h"
 
@@ -34,6 +36,13 @@ class Transport {
     // For a second transport with little to do. Its thread only glances at the
     // network now and then, or the first one's calls would pay for hand-overs.
     bool in_background = false;
+    // Whether its connections come from a Unix socket.
+    bool on_unix_socket = false;
+    // If set, the network thread stores the time in it after each event, and at
+    // least every second. It must outlive the transport.
+    std::atomic<Instant>* heartbeat = nullptr;
+    // If set, it gets each RESOURCE_EXHAUSTED that ends a call, on any thread.
+    std::function<void(const absl::Status&)> on_exhausted = nullptr;
   };
 
   // Every call passes `admission`, which must outlive the transport.

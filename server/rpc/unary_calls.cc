@@ -55,7 +55,8 @@ void ServeOpenSession(SessionTable& sessions,
   ReadRequest<v1::OpenSessionRequest>(
       call,
       [&sessions, call, peer = call->peer().ToString()](const auto& request) {
-        const auto response = sessions.Open(request, call->identity(), peer);
+        const auto response =
+            sessions.Open(request, call->identity(), peer, call->connection());
         Answer(*call, response.status(),
                response.value_or(v1::OpenSessionResponse()));
       });
@@ -66,8 +67,10 @@ void ServeRenewSession(SessionTable& sessions,
   ReadRequest<v1::RenewSessionRequest>(
       call, [&sessions, call,
              token = std::string(call->Metadata(kSessionKey))](const auto&) {
-        Answer(*call, sessions.Find(token, call->identity()).status(),
-               v1::RenewSessionResponse());
+        Answer(
+            *call,
+            sessions.Find(token, call->identity(), call->connection()).status(),
+            v1::RenewSessionResponse());
       });
 }
 
@@ -86,7 +89,9 @@ void ServeCloseSession(SessionTable& sessions,
 void ServeListDevices(SessionTable& sessions,
                       const std::shared_ptr<Call>& call) {
   // It needs no session, but like any call it renews one that it names.
-  sessions.Find(call->Metadata(kSessionKey), call->identity()).IgnoreError();
+  sessions
+      .Find(call->Metadata(kSessionKey), call->identity(), call->connection())
+      .IgnoreError();
   ReadRequest<v1::ListDevicesRequest>(
       call, [&sessions, call, answer = LongAnswer(call)](const auto&) {
         const Tenant& tenant = *call->identity()->tenant();

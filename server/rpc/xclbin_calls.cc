@@ -69,14 +69,24 @@ class UploadCall final
       self->session_->Renew();
       std::optional<grpc::ByteBuffer> message;
       if (wire != nullptr) message.emplace().Swap(wire);
-      self->session_->workers().Post([self, message = std::move(message)] {
-        const absl::Status status =
-            message ? self->Store(*message) : self->Complete();
-        if (status.ok()) return;
-        self->intake_.reset();
-        self->Abort(status);
-      });
+      self->TakeOnWorker(std::move(message));
     });
+  }
+
+  // With no message, the stream has ended.
+  void TakeOnWorker(std::optional<grpc::ByteBuffer> message) {
+    session_->workers().Post(
+        [self = shared_from_this(), message = std::move(message)] {
+          const absl::Status status =
+              message ? self->Store(*message) : self->Complete();
+          if (status.ok()) return;
+          if (std::exchange(self->intake_, nullptr)) return self->Abort(status);
+          // Nothing was stored yet, so the same message can begin it again.
+          self->session_->environment().room_maker.MakeRoom(
+              status, [self, message, status](bool made) {
+                made ? self->TakeOnWorker(message) : self->Abort(status);
+              });
+        });
   }
 
   absl::Status Store(const grpc::ByteBuffer& wire) {

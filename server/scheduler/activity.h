@@ -24,6 +24,8 @@ struct Activity {
   uint64_t reprogrammings = 0;
   uint64_t failed_reprogrammings = 0;
   Span reprogramming_time{0};
+  // Moving buffers out of banks and back, to keep tenants apart.
+  Span isolation_time{0};
   // Launches that passed the time limit.
   uint64_t hangs = 0;
   // How often the device failed and lost its memory.

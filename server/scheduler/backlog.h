@@ -24,7 +24,7 @@ class Backlog {
 
     Program program;
     size_t kernel = 0;
-    TenantId tenant = nullptr;
+    TenantId tenant = {};
   };
   // None is empty.
   using Lines = std::map<Key, std::list<Job>>;

@@ -1,6 +1,7 @@
 #include "server/scheduler/dispatcher.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -12,9 +13,6 @@
 namespace polaris::server {
 namespace {
 
-// How long a unit is kept for a tenant's next launch. See KeepIfBehind().
-constexpr Span kShortestKeep = std::chrono::microseconds(500);
-constexpr Span kLongestKeep = std::chrono::milliseconds(5);
 // Only so many jobs at the front of a line can pass those before them.
 constexpr int kLookAhead = 64;
 
@@ -27,8 +25,9 @@ Span TimeToMove(uint64_t bytes) { return Span(bytes); }
 }  // namespace
 
 Dispatcher::Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin,
-                       Residency residency, Span time_limit, Placer& placer,
-                       Backlog& backlog, Accounts& accounts)
+                       bool confined, Residency residency, Span time_limit,
+                       Placer& placer, Backlog& backlog, Accounts& accounts,
+                       BankTurns& turns)
     : xclbin_(std::move(xclbin)),
       residency_(residency),
       time_limit_(time_limit),
@@ -36,7 +35,9 @@ Dispatcher::Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin,
       backlog_(backlog),
       overall_(accounts.overall()),
       totals_(accounts.totals()),
+      turns_(turns),
       kernels_(xclbin_ ? xclbin_->metadata().kernels.size() : 0) {
+  turns_.ReleaseAll();
   for (size_t k = 0; k < kernels_.size(); ++k) {
     kernels_[k].shares = &accounts.Of(*xclbin_, k);
     const std::string& name = xclbin_->metadata().kernels[k].name;
@@ -48,6 +49,7 @@ Dispatcher::Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin,
       Unit& unit = kernels_[k].units.emplace_back();
       unit.kernel = k;
       unit.index = i;
+      if (!confined) unit.reach = ReachOf(xclbin_->metadata(), k, i);
     }
   }
 }
@@ -104,7 +106,7 @@ absl::Status Dispatcher::CheckHangs(const Job& job,
   const bool loaded = job.program() == residency_.program();
   const auto has_no_unit = [&] {
     return absl::c_all_of(job.launch.units, [&](size_t index) {
-      return hung(kernels_[job.launch.entry.index].units[index]);
+      return IsBarredByHang(kernels_[job.launch.entry.index].units[index], job);
     });
   };
   if (!(loaded ? has_no_unit() : AnyUnit(hung))) return absl::OkStatus();
@@ -116,6 +118,15 @@ absl::Status Dispatcher::CheckHangs(const Job& job,
       " while ", absl::StrJoin(HungUnits(), ", "), " of ", device,
       " is hung; the device needs a reset (`xbutil reset`, or `polarisctl "
       "fault reset` if it is emulated)"));
+}
+
+bool Dispatcher::IsBarredByHang(const Unit& unit, const Job& job) const {
+  return AnyUnit([&](const Unit& other) {
+    return other.state == State::kHung &&
+           (&other == &unit ||
+            (other.job->owner.tenant != job.owner.tenant &&
+             other.AccessOf(*other.job).ConflictsWith(unit.AccessOf(job))));
+  });
 }
 
 bool Dispatcher::Advance(Instant now, Interrupter interrupt, Work& work) {
@@ -139,6 +150,7 @@ bool Dispatcher::Advance(Instant now, Interrupter interrupt, Work& work) {
 
 void Dispatcher::Assign(Instant now, Work& work) {
   if (!xclbin_) return;
+  ReviewTurns(now, work);
   for (size_t next = 0;;) {
     const auto line = backlog_.For(residency_.program(), next).first;
     if (line == backlog_.lines().end() ||
@@ -150,6 +162,66 @@ void Dispatcher::Assign(Instant now, Work& work) {
     }
     next = kernel + 1;
   }
+}
+
+void Dispatcher::ReviewTurns(Instant now, Work& work) {
+  const std::ranges::subrange lines(
+      backlog_.For(residency_.program(), 0).first,
+      backlog_.For(residency_.program(), kernels_.size()).first);
+  if (!turns_.needs_review() &&
+      std::ranges::all_of(lines, [](const auto& line) {
+        return line.second.front().launch.bytes_touched.has_value();
+      })) {
+    return;
+  }
+  std::vector<BankTurns::Running> running;
+  for (const Unit* unit : active_) {
+    if (!unit->job) continue;
+    running.push_back({unit->job->owner.tenant, unit->AccessOf(*unit->job),
+                       unit->state == State::kHung});
+  }
+  std::vector<BankTurns::Waiting> waiting;
+  for (const auto& [key, line] : lines) {
+    const Job& job = line.front();
+    waiting.push_back({key.tenant, job.arrived, {}});
+    for (const size_t index : job.launch.units) {
+      const Unit& unit = kernels_[key.kernel].units[index];
+      if (IsBarredByHang(unit, job)) continue;
+      waiting.back().options.push_back(
+          {unit.AccessOf(job), unit.state == State::kIdle});
+    }
+  }
+  work.wake = std::min(work.wake, turns_.Review(running, waiting, now));
+}
+
+void Dispatcher::InterruptIfInTheWay(SessionId session, Instant since,
+                                     Interrupter interrupt) {
+  for (Unit* const unit : active_) {
+    if (unit->state != State::kRunning || unit->started > since ||
+        unit->job->owner.session != session ||
+        unit->interruption != Unit::Interruption::kNone) {
+      continue;
+    }
+    const auto is_kept_waiting = [&](const Job& job) {
+      return job.owner.session != session && job.arrived <= since &&
+             IsInTheWay(*unit, job);
+    };
+    if (absl::c_any_of(backlog_.lines(),
+                       [&](const auto& line) {
+                         return absl::c_any_of(line.second, is_kept_waiting);
+                       }) &&
+        interrupt(unit->kernel, unit->index)) {
+      unit->interruption = Unit::Interruption::kSilentClient;
+    }
+  }
+}
+
+// Only a kernel that the device confines can be interrupted, so banks are never
+// the reason.
+bool Dispatcher::IsInTheWay(const Unit& unit, const Job& job) const {
+  return job.program() != residency_.program() ||
+         (job.launch.entry.index == unit.kernel &&
+          absl::c_linear_search(job.launch.units, unit.index));
 }
 
 bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
@@ -175,7 +247,7 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
     for (auto job = line->second.begin();
          job != line->second.end() && seen < kLookAhead; ++job, ++seen) {
       if (absl::c_none_of(job->launch.units, [&](size_t index) {
-            return IsFreeFor(state.units[index], job->owner);
+            return IsFreeFor(state.units[index], *job);
           })) {
         continue;
       }
@@ -183,15 +255,25 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
       Unit* const unit = Choose(*job, in_place);
       if (unit == nullptr) continue;
       if (unit->kept_for) StopKeeping(*unit, now);
+      for (const Backlog::Line other : lines) {
+        if (absl::c_linear_search(other->second.front().launch.units,
+                                  unit->index)) {
+          state.shares->Pass(job->owner.tenant, other->first.tenant);
+        }
+      }
       state.shares->Serve(job->owner.tenant);
       overall_.Serve(job->owner.tenant);
       unit->job = backlog_.Take(line, job);
       if (!absl::c_linear_search(active_, unit)) active_.push_back(unit);
       unit->since = now;
       residency_.Started();
-      if (in_place) {
+      // This claims the banks, so they stay isolated if they are so now.
+      turns_.Entered(unit->job->owner, unit->AccessOf(*unit->job), now);
+      const std::optional<Placer::Isolation> isolation = unit->isolation();
+      if (in_place && (!isolation || placer_.IsIsolated(*isolation))) {
         Start(*unit, now, work);
       } else {
+        unit->pins = {};
         Place(*unit, work);
       }
       return true;
@@ -216,9 +298,11 @@ bool Dispatcher::IsHeldBack(TenantId tenant) const {
          });
 }
 
-bool Dispatcher::IsFreeFor(const Unit& unit, const Owner& owner) {
+bool Dispatcher::IsFreeFor(const Unit& unit, const Job& job) const {
+  const TenantId tenant = job.owner.tenant;
   return unit.state == State::kIdle &&
-         (!unit.kept_for || unit.kept_for->tenant == owner.tenant);
+         (!unit.kept_for || unit.kept_for->tenant == tenant) &&
+         turns_.Allows(tenant, unit.AccessOf(job));
 }
 
 Dispatcher::Unit* Dispatcher::Choose(const Job& job, bool& in_place) {
@@ -226,7 +310,7 @@ Dispatcher::Unit* Dispatcher::Choose(const Job& job, bool& in_place) {
   for (const bool kept : {true, false}) {
     for (const size_t index : job.launch.units) {
       Unit& unit = kernel.units[index];
-      if (!IsFreeFor(unit, job.owner) || unit.kept_for.has_value() != kept) {
+      if (!IsFreeFor(unit, job) || unit.kept_for.has_value() != kept) {
         continue;
       }
       if (std::optional<Pins> pins =
@@ -249,7 +333,7 @@ Dispatcher::Unit* Dispatcher::Choose(const Job& job, bool& in_place) {
   for (const size_t index : job.launch.units) {
     Unit& unit = kernel.units[index];
     const Placer::Survey survey = placer_.Look(NeedsOf(job.launch, index));
-    if (!IsFreeFor(unit, job.owner)) {
+    if (!IsFreeFor(unit, job)) {
       a_busy_unit_suits |=
           unit.state != State::kHung && survey.bytes_to_move == 0;
     } else if (!(survey.held && will_let_go) && survey.bytes_to_move < least) {
@@ -312,11 +396,12 @@ void Dispatcher::Placed(Unit& unit, Placer::Outcome outcome, Instant now,
 void Dispatcher::Watch(Unit& unit, Instant now, Interrupter interrupt,
                        Work& work) {
   Instant due = unit.started + time_limit_;
-  if (now >= due && !unit.interrupted) {
+  using enum Unit::Interruption;
+  if (now >= due && unit.interruption == kNone) {
     ++totals_.hangs;
-    unit.interrupted = interrupt(unit.kernel, unit.index);
+    if (interrupt(unit.kernel, unit.index)) unit.interruption = kTimeLimit;
   }
-  if (unit.interrupted) due += kTimeToInterrupt;
+  if (unit.interruption != kNone) due += kTimeToInterrupt;
   if (now >= due) return Hang(unit, now, work);
   work.wake = std::min(work.wake, due);
 }
@@ -349,6 +434,7 @@ Job Dispatcher::Ended(Unit& unit, Instant now) {
   std::optional<Span>& typical = kernels_[unit.kernel].typical_time;
   typical = (3 * typical.value_or(time) + time) / 4;
   residency_.Ended(job.owner.session, now);
+  turns_.Ended(job.owner, time, now);
   ForgiveIfUncontested(unit.kernel, job.owner.tenant);
   KeepIfBehind(unit, job.owner, time, now);
   return job;
@@ -377,7 +463,7 @@ void Dispatcher::KeepIfBehind(Unit& unit, const Owner& owner, Span time,
     if (shares.Use(line->first.tenant) <= shares.Use(owner.tenant)) return;
   }
   unit.kept_for = owner;
-  unit.kept_until = now + std::clamp(time / 4, kShortestKeep, kLongestKeep);
+  unit.kept_until = now + WaitForNextLaunch(time);
 }
 
 void Dispatcher::StopKeeping(Unit& unit, Instant now) {
@@ -396,7 +482,7 @@ Job Dispatcher::Vacate(Unit& unit, Instant now) {
   unit.pins = {};
   unit.lacks_room_since.reset();
   unit.withdrawn = absl::OkStatus();
-  unit.interrupted = false;
+  unit.interruption = Unit::Interruption::kNone;
   unit.state = State::kIdle;
   ++endings_;
   return *std::exchange(unit.job, std::nullopt);

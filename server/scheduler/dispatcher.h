@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "server/memory/placer.h"
 #include "server/scheduler/backlog.h"
+#include "server/scheduler/bank_turns.h"
 #include "server/scheduler/residency.h"
 #include "server/scheduler/shares.h"
 
@@ -32,16 +33,29 @@ class Dispatcher {
       kHung,
     };
 
+    // Why the device is ending its launch, if it is.
+    enum class Interruption { kNone, kTimeLimit, kSilentClient };
+
+    BankAccess AccessOf(const Job& launcher) const {
+      return {reach, !launcher.launch.bytes_touched};
+    }
+    // What its job needs of the placer, beside its buffers.
+    std::optional<Placer::Isolation> isolation() const {
+      if (reach.none() || !AccessOf(*job).exclusive) return std::nullopt;
+      return Placer::Isolation{job->owner.tenant, reach};
+    }
+
     size_t kernel = 0;
     size_t index = 0;
+    // See ReachOf(). Empty if the device confines its kernel.
+    BankSet reach;
     State state = State::kIdle;
     std::optional<Job> job;
     Pins pins;
     // Its job's tenant pays from here, or the tenant that it is kept for.
     Instant since;
     Instant started;
-    // Its launch passed the time limit, and the device is ending it.
-    bool interrupted = false;
+    Interruption interruption = Interruption::kNone;
     // How many launches had ended when placing began.
     uint64_t endings_seen = 0;
     // Set while it is blocked, or trying again.
@@ -63,9 +77,10 @@ class Dispatcher {
   // As Device::Interrupt().
   using Interrupter = absl::FunctionRef<bool(size_t kernel, size_t unit)>;
 
-  Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin, Residency residency,
-             Span time_limit, Placer& placer, Backlog& backlog,
-             Accounts& accounts);
+  // For `confined`, see Device::Confines().
+  Dispatcher(std::shared_ptr<const ApprovedXclbin> xclbin, bool confined,
+             Residency residency, Span time_limit, Placer& placer,
+             Backlog& backlog, Accounts& accounts, BankTurns& turns);
 
   Residency& residency() { return residency_; }
   // Whether a unit has a job that is not hung.
@@ -81,6 +96,10 @@ class Dispatcher {
   bool Advance(Instant now, Interrupter interrupt, Work& work);
   // Gives idle units to waiting jobs.
   void Assign(Instant now, Work& work);
+  // Interrupts the session's launches that have kept another session's waiting
+  // since `since`.
+  void InterruptIfInTheWay(SessionId session, Instant since,
+                           Interrupter interrupt);
 
   void Placed(Unit& unit, Placer::Outcome outcome, Instant now,
               Refused& refused);
@@ -105,9 +124,13 @@ class Dispatcher {
   // Of those in `active_`.
   template <typename Predicate>
   bool AnyUnit(Predicate holds) const;
+  void ReviewTurns(Instant now, Work& work);
+  // Whether a hung launch keeps the job from ever running on the unit.
+  bool IsBarredByHang(const Unit& unit, const Job& job) const;
+  bool IsInTheWay(const Unit& unit, const Job& job) const;
   bool AssignOne(size_t kernel, Instant now, Work& work);
   bool IsHeldBack(TenantId tenant) const;
-  static bool IsFreeFor(const Unit& unit, const Owner& owner);
+  bool IsFreeFor(const Unit& unit, const Job& job) const;
   // Null if the job should wait. The unit has its pins if it needs no moves.
   Unit* Choose(const Job& job, bool& in_place);
   void Start(Unit& unit, Instant now, Work& work);
@@ -128,6 +151,7 @@ class Dispatcher {
   Backlog& backlog_;
   Shares& overall_;
   Activity& totals_;
+  BankTurns& turns_;
   std::deque<Kernel> kernels_;
   // All that have a job or are kept for a tenant, and perhaps some others.
   std::vector<Unit*> active_;

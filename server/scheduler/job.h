@@ -8,16 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
 #include "base/clock.h"
 #include "server/catalogue/catalogue.h"
 #include "server/memory/region.h"
 
 namespace polaris::server {
-
-// Indices into a kernel's compute units.
-using UnitList = absl::InlinedVector<size_t, 4>;
 
 // A launch whose arguments suit its kernel.
 struct CheckedLaunch {
@@ -32,18 +28,17 @@ struct CheckedLaunch {
   // Those that may run it.
   UnitList units;
   std::vector<Argument> arguments;
-  // Unknown when the kernel has no size rule.
+  // Unknown unless a size rule bounds all that the launch touches. Without it,
+  // the launch may touch any memory that its compute unit reaches.
   std::optional<uint64_t> bytes_touched;
   WorkGroup work_group = {};
 };
 
-// Only compared.
-using TenantId = const void*;
 // Positive, and never reused.
 using SessionId = uint64_t;
 
 struct Owner {
-  TenantId tenant = nullptr;
+  TenantId tenant = {};
   uint32_t weight = 1;
   SessionId session = 0;
 };

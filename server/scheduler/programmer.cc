@@ -55,11 +55,11 @@ absl::Status Programmer::Open() {
   // Only a load shows that a card which failed to load works again.
   const auto xclbin =
       last_good_ ? draft_.catalogue->Find(last_good_->image.get()) : nullptr;
-  return xclbin ? Load(xclbin) : absl::OkStatus();
+  return xclbin ? Load(xclbin, TenantId()) : absl::OkStatus();
 }
 
 absl::Status Programmer::Switch(
-    const std::shared_ptr<const ApprovedXclbin>& next) {
+    const std::shared_ptr<const ApprovedXclbin>& next, TenantId tenant) {
   if (const absl::Status saved = Placer(memory_).Evacuate(); !saved.ok()) {
     Report(LogLevel::kError,
            absl::StrCat(
@@ -70,14 +70,14 @@ absl::Status Programmer::Switch(
         "be saved: ", saved.message()));
   }
   const std::shared_ptr<const ApprovedXclbin> old = draft_.loaded;
-  absl::Status status = Load(next);
+  absl::Status status = Load(next, tenant);
   if (status.ok()) {
     Publish();
     return status;
   }
   Report(LogLevel::kError, status.message());
   draft_.loaded = nullptr;
-  const absl::Status fallback = old ? Load(old) : device_->Check();
+  const absl::Status fallback = old ? Load(old, loaded_for_) : device_->Check();
   if (fallback.ok()) {
     Publish();
   } else {
@@ -88,7 +88,7 @@ absl::Status Programmer::Switch(
 }
 
 absl::Status Programmer::Load(
-    const std::shared_ptr<const ApprovedXclbin>& xclbin) {
+    const std::shared_ptr<const ApprovedXclbin>& xclbin, TenantId tenant) {
   if (const absl::Status status = device_->Load(xclbin->image); !status.ok()) {
     // Other tenants may read this, as the device's problem.
     return Prefixed(
@@ -96,8 +96,13 @@ absl::Status Programmer::Load(
         xclbin->uploaded ? "an uploaded xclbin" : "xclbin " + xclbin->name,
         ": ");
   }
-  memory_.OpenBanks(*device_, xclbin->image);
   draft_.loaded = xclbin;
+  draft_.confined = device_->Confines(xclbin->metadata());
+  loaded_for_ = tenant;
+  // An upload may run with no launch, and may lie about how it is wired.
+  const bool untrusted = xclbin->uploaded && !draft_.confined;
+  memory_.OpenBanks(*device_, xclbin->image,
+                    untrusted ? std::optional(tenant) : std::nullopt);
   if (!xclbin->uploaded) last_good_ = xclbin;
   return absl::OkStatus();
 }

@@ -18,6 +18,8 @@ struct CardState {
   std::shared_ptr<const Catalogue> catalogue = std::make_shared<Catalogue>();
   // Null if none is.
   std::shared_ptr<const ApprovedXclbin> loaded;
+  // Device::Confines() of it.
+  bool confined = false;
   // Open, and not known to be lost.
   bool works = false;
   // Why the last attempt to open it failed, until one succeeds.
@@ -45,9 +47,10 @@ class Programmer {
   // Ends all launches, and gives up what is in the banks.
   void Close();
 
-  // Saves all buffers and loads `next`. No launch runs. After a failure the old
-  // xclbin is back, or else the device is closed.
-  absl::Status Switch(const std::shared_ptr<const ApprovedXclbin>& next);
+  // Saves all buffers and loads `next`, for a launch of `tenant`. No launch
+  // runs. After a failure the old xclbin is back, or else the device is closed.
+  absl::Status Switch(const std::shared_ptr<const ApprovedXclbin>& next,
+                      TenantId tenant);
 
   // Tells the memory if the device is lost, and now and then reads its sensors.
   void Check();
@@ -59,7 +62,9 @@ class Programmer {
 
  private:
   absl::Status Open();
-  absl::Status Load(const std::shared_ptr<const ApprovedXclbin>& xclbin);
+  // `tenant` matters only for an upload, which is that tenant's.
+  absl::Status Load(const std::shared_ptr<const ApprovedXclbin>& xclbin,
+                    TenantId tenant);
   absl::Status Accepts(const xclbin::Metadata& xclbin) const;
   void FillCatalogue();
   void UpdateCapacity();
@@ -75,6 +80,8 @@ class Programmer {
   uint64_t checks_ = 0;
   // The last of the catalogue that loaded well.
   std::shared_ptr<const ApprovedXclbin> last_good_;
+  // For whom the loaded xclbin was loaded.
+  TenantId loaded_for_ = {};
   CardState draft_;
 
   mutable std::mutex mutex_;

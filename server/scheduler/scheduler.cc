@@ -28,6 +28,30 @@ std::string Format(Span time) {
       absl::Trunc(absl::FromChrono(time), absl::Microseconds(100)));
 }
 
+// What to tell the client of a launch that the device ended with `status`.
+absl::Status ExplainFailure(const absl::Status& status,
+                            Dispatcher::Unit::Interruption interruption,
+                            const std::string& kernel, const std::string& unit,
+                            Span time_limit) {
+  using enum Dispatcher::Unit::Interruption;
+  if (interruption == kTimeLimit) {
+    return absl::DeadlineExceededError(
+        absl::StrCat(kernel, " did not end within the time limit of ",
+                     Format(time_limit), ", and was stopped"));
+  }
+  if (interruption == kSilentClient) {
+    return absl::DeadlineExceededError(absl::StrCat(
+        kernel, " was stopped, because its client had been silent for longer ",
+        "than its lease and another launch was waiting"));
+  }
+  // Other codes mean other things to a client.
+  const bool keeps_code = absl::IsInvalidArgument(status) ||
+                          absl::IsResourceExhausted(status) ||
+                          absl::IsFailedPrecondition(status);
+  return {keeps_code ? status.code() : absl::StatusCode::kInternal,
+          absl::StrCat(kernel, " failed on ", unit, ": ", status.message())};
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Options options, Environment environment,
@@ -36,7 +60,8 @@ Scheduler::Scheduler(Options options, Environment environment,
       environment_(std::move(environment)),
       memory_(memory),
       programmer_(programmer),
-      placer_(memory) {
+      placer_(memory),
+      turns_(memory) {
   Resume(0, Span::zero());
 }
 
@@ -44,6 +69,14 @@ void Scheduler::Run(Job job) {
   absl::Status status = KeepSuitableUnits(job.launch);
   Lock lock(mutex_);
   if (status.ok()) status = Obstacle(job);
+  if (status.ok() && lost_state_.erase(job.program().lessee) > 0) {
+    status = absl::FailedPreconditionError(absl::StrCat(
+        job.launch.entry.kernel().name,
+        " did not run: while this session's client was silent, another needed ",
+        memory_.name(),
+        ", and the state of its stateful xclbin was lost; the next launch "
+        "starts afresh"));
+  }
   if (!status.ok()) {
     lock.unlock();
     return Finish(job, status);
@@ -64,6 +97,8 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
     std::lock_guard lock(mutex_);
     dispatcher_->Withdraw(session, why, environment_.now(), refused);
     dispatcher_->residency().Closed(session);
+    turns_.Closed(session);
+    lost_state_.erase(session);
     if (next_lessee_ == session) next_lessee_ = 0;
     if (!stopped_) {
       environment_.post([this, session] { programmer_.Forget(session); });
@@ -78,6 +113,27 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   }
   Tick();
   Finish(refused);
+}
+
+void Scheduler::TakeTurnIfNeeded(SessionId session, Span lease) {
+  {
+    std::lock_guard lock(mutex_);
+    if (phase_ != Phase::kServing) return;
+    dispatcher_->InterruptIfInTheWay(session, environment_.now() - lease,
+                                     [this](size_t kernel, size_t unit) {
+                                       return programmer_.device().Interrupt(
+                                           kernel, unit);
+                                     });
+    Residency& residency = dispatcher_->residency();
+    if (residency.lessee() != session || dispatcher_->busy() ||
+        backlog_.HasFor(residency.program()) ||
+        !backlog_.HasOtherThan(residency.program())) {
+      return;
+    }
+    residency.Closed(session);
+    if (!programmer_.state()->confined) lost_state_.insert(session);
+  }
+  Tick();
 }
 
 void Scheduler::Stop() {
@@ -192,10 +248,11 @@ bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
   }
   phase_ = Phase::kProgramming;
   next_lessee_ = next->program().lessee;
-  environment_.post(
-      [this, program = next->program(), xclbin = next->launch.entry.xclbin] {
-        Switch(program, xclbin);
-      });
+  environment_.post([this, program = next->program(),
+                     tenant = next->owner.tenant,
+                     xclbin = next->launch.entry.xclbin] {
+    Switch(program, tenant, xclbin);
+  });
   return true;
 }
 
@@ -241,6 +298,7 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
                                      kBriefLaunchBytes;
   launch.work_group = checked.work_group;
   launch.session = unit.job->owner.session;
+  launch.allowed_units = checked.units;
   launch.arguments.reserve(checked.arguments.size());
   for (CheckedLaunch::Argument& argument : checked.arguments) {
     launch.arguments.push_back(
@@ -255,12 +313,16 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
 void Scheduler::Place(Unit& unit) {
   const Instant began = environment_.now();
   Placer::Outcome outcome =
-      placer_.Place(NeedsOf(unit.job->launch, unit.index));
+      placer_.Place(NeedsOf(unit.job->launch, unit.index), unit.isolation());
   Refused refused;
   {
     std::lock_guard lock(mutex_);
     const Instant now = environment_.now();
     if (outcome.restored) dispatcher_->residency().Restored(now - began);
+    if (outcome.changed_tenant) {
+      turns_.Moved(unit.job->owner.tenant, now - began);
+      accounts_.totals().isolation_time += now - began;
+    }
     dispatcher_->Placed(unit, std::move(outcome), now, refused);
     // It may have come back to a line that a hang has emptied meanwhile.
     if (!unit.job) RefuseObstructed(refused);
@@ -272,7 +334,7 @@ void Scheduler::Place(Unit& unit) {
 void Scheduler::Ended(Unit& unit, const absl::Status& status) {
   if (absl::IsUnavailable(status)) memory_.MarkLost(status);
   Lock lock(mutex_);
-  const bool interrupted = unit.interrupted;
+  const Unit::Interruption interruption = unit.interruption;
   const Instant started = unit.started;
   const Instant now = environment_.now();
   Job job = dispatcher_->Ended(unit, now);
@@ -297,27 +359,21 @@ void Scheduler::Ended(Unit& unit, const absl::Status& status) {
                  memory_.name(), " failed while it ran ", kernel.name, " (",
                  status.message(), "), and the buffers on it are lost")));
   }
-  const absl::Status failure =
-      interrupted ? absl::DeadlineExceededError(absl::StrCat(
-                        kernel.name, " did not end within the time limit of ",
-                        Format(options_.time_limit), ", and was stopped"))
-                  : absl::Status(absl::IsInvalidArgument(status)
-                                     ? status.code()
-                                     : absl::StatusCode::kInternal,
-                                 absl::StrCat(kernel.name, " failed on ", name,
-                                              ": ", status.message()));
+  const absl::Status failure = ExplainFailure(status, interruption, kernel.name,
+                                              name, options_.time_limit);
   // A launch that was refused, or that ended with its session, is no fault.
-  const bool fault = interrupted || !(absl::IsInvalidArgument(status) ||
-                                      absl::IsCancelled(status));
+  const bool fault =
+      interruption != Unit::Interruption::kNone ||
+      !(absl::IsInvalidArgument(status) || absl::IsCancelled(status));
   Log(fault ? LogLevel::kWarning : LogLevel::kInfo,
       absl::StrCat(memory_.name(), ": ", failure.message()));
   Finish(job, failure);
 }
 
-void Scheduler::Switch(const Program& program,
+void Scheduler::Switch(const Program& program, TenantId tenant,
                        const std::shared_ptr<const ApprovedXclbin>& xclbin) {
   const Instant began = environment_.now();
-  const absl::Status status = programmer_.Switch(xclbin);
+  const absl::Status status = programmer_.Switch(xclbin, tenant);
   const Span cost = environment_.now() - began;
   if (status.ok()) {
     Log(LogLevel::kInfo, absl::StrCat(memory_.name(), " loaded xclbin ",
@@ -366,8 +422,9 @@ void Scheduler::Resume(SessionId lessee, Span cost) {
   next_check_ = now + options_.check_interval;
   const Program program{state->loaded ? state->loaded->image.get() : nullptr,
                         lessee};
-  dispatcher_.emplace(state->loaded, Residency(program, now, cost),
-                      options_.time_limit, placer_, backlog_, accounts_);
+  dispatcher_.emplace(state->loaded, state->confined,
+                      Residency(program, now, cost), options_.time_limit,
+                      placer_, backlog_, accounts_, turns_);
 }
 
 }  // namespace polaris::server

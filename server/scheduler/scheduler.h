@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "server/scheduler/dispatcher.h"
 #include "server/scheduler/programmer.h"
 
@@ -44,6 +45,11 @@ class Scheduler {
   // and the device ends the others if it can.
   void Withdraw(SessionId session, const absl::Status& why);
 
+  // The session's client has been silent for longer than its lease. If it keeps
+  // another session's launch waiting, it loses its turn: its stateful xclbin,
+  // or a launch that has been in the way for `lease`. Its buffers stay.
+  void TakeTurnIfNeeded(SessionId session, Span lease);
+
   void Tick() { Pump(/*may_run_here=*/false); }
   // No task is posted after this.
   void Stop();
@@ -60,7 +66,7 @@ class Scheduler {
   void Start(Unit& unit, bool may_run_here);
   void Place(Unit& unit);
   void Ended(Unit& unit, const absl::Status& status);
-  void Switch(const Program& program,
+  void Switch(const Program& program, TenantId tenant,
               const std::shared_ptr<const ApprovedXclbin>& xclbin);
   void Reopen();
 
@@ -87,9 +93,12 @@ class Scheduler {
   absl::Status problem_;
   Backlog backlog_;
   Accounts accounts_;
+  BankTurns turns_;
   std::optional<Dispatcher> dispatcher_;
   // The session that a switch in progress is for, unless it has ended.
   SessionId next_lessee_ = 0;
+  // Sessions whose stateful xclbin was taken, and that have not been told.
+  absl::flat_hash_set<SessionId> lost_state_;
   Instant next_check_;
   bool checking_ = false;
   // One thread at a time acts on decisions, and others ask it to decide again.

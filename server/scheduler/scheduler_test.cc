@@ -15,9 +15,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-double Ratio(Span a, Span b) {
-  return static_cast<double>(a.count()) / static_cast<double>(b.count());
-}
 auto Refused(const char* text) {
   return Fails(absl::StatusCode::kFailedPrecondition, text);
 }
@@ -71,6 +68,22 @@ TEST_F(FairnessTest, ALightTenantWaitsForOneCommandNotForABacklog) {
   world_.Pass(seconds(10));
   EXPECT_GT(light.launches, 80);
   EXPECT_LE(light.longest_wait, busy.time);
+}
+
+TEST_F(FairnessTest, UseOfOtherUnitsMakesNobodyWaitLongerForItsOwn) {
+  const auto xclbin = Xclbin("x", 4);
+  User& everywhere = NewUser(0, 1, xclbin);
+  User& busy = NewUser(1, 1, xclbin);
+  User& light = NewUser(2, 1, xclbin);
+  busy.units = light.units = {0};
+  Submit(everywhere);
+  world_.Pass(seconds(2));
+  KeepBusy(everywhere, 8);
+  KeepBusy(busy, 8);
+  KeepBusy(light, 1, milliseconds(7));
+  world_.Pass(minutes(1));
+  EXPECT_GT(light.launches, 1000);
+  EXPECT_LE(light.longest_wait, 3 * busy.time);
 }
 
 TEST_F(FairnessTest, NeitherIdleTimeNorUncontendedUseIsRemembered) {
@@ -217,6 +230,58 @@ TEST_F(ReprogrammingTest, ASessionThatEndsWhileItsBuffersMoveLeavesNoLease) {
   EXPECT_EQ(next.launches, 1);
 }
 
+using PausedSessionTest = Simulation;
+
+TEST_F(PausedSessionTest, ItKeepsItsStatefulXclbinUntilAnotherNeedsTheCard) {
+  User& paused = NewUser(0, 1, Xclbin("s", 1, /*stateful=*/true));
+  User& other = NewUser(1, 1, Xclbin("y"));
+  const auto look = [&] {
+    scheduler_.TakeTurnIfNeeded(paused.owner.session, seconds(10));
+    world_.Pass(seconds(2));
+  };
+  for (int i = 0; i < 2; ++i) {
+    Submit(paused);
+    world_.Pass(seconds(20));
+    look();
+  }
+  EXPECT_EQ(paused.launches, 2);
+  EXPECT_EQ(world_.loads.size(), 1);
+
+  Submit(other);
+  look();
+  EXPECT_EQ(other.launches, 1);
+  Submit(paused);
+  EXPECT_THAT(paused.failures,
+              ElementsAre(Refused("stateful xclbin was lost")));
+  Submit(paused);
+  world_.Pass(seconds(5));
+  EXPECT_EQ(paused.launches, 3);
+}
+
+TEST_F(PausedSessionTest, ItsLaunchIsStoppedOnlyOnceAnotherHasWaitedForALease) {
+  world_.interruptible = true;
+  const auto xclbin = Xclbin("x");
+  User& paused = NewUser(0, 1, xclbin);
+  User& other = NewUser(0, 1, xclbin);
+  const auto look_after = [&](Span time) {
+    world_.Pass(time);
+    scheduler_.TakeTurnIfNeeded(paused.owner.session, seconds(10));
+    world_.Pass(seconds(2));
+  };
+  paused.paused = true;
+  paused.time = minutes(5);
+  Submit(paused);
+  look_after(minutes(1));
+  Submit(other);
+  look_after(seconds(5));
+  EXPECT_THAT(paused.failures, IsEmpty());
+  look_after(seconds(5));
+  EXPECT_THAT(paused.failures,
+              ElementsAre(Fails(absl::StatusCode::kDeadlineExceeded,
+                                "had been silent")));
+  EXPECT_EQ(other.launches, 1);
+}
+
 using UnitsTest = Simulation;
 
 TEST_F(UnitsTest, BuffersMoveSoThatLongLaunchesUseAllUnits) {
@@ -255,12 +320,6 @@ TEST_F(UnitsTest, AShortLaunchWaitsRatherThanMoveALargeBuffer) {
   world_.Pass(milliseconds(100));
   EXPECT_GT(b.by_unit["work_1"], 400);
   EXPECT_EQ(a.by_unit["work_2"] + b.by_unit["work_2"], 0);
-}
-
-std::shared_ptr<const ApprovedXclbin> OnOneBank(const ApprovedXclbin& xclbin) {
-  auto image = std::make_shared<xclbin::Image>(*xclbin.image);
-  for (auto& unit : image->metadata.kernels[0].units) unit.banks[0] = {0};
-  return ApprovedXclbin::Create("x", image, {}).value();
 }
 
 TEST_F(UnitsTest, WaitingForOnesOwnRoomHoldsUpNobodyElse) {

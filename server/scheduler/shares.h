@@ -17,26 +17,49 @@ namespace polaris::server {
 // divided by its weight is least goes next. Not thread-safe.
 class Shares {
  public:
-  double Use(TenantId tenant) const {
-    const auto found = use_.find(tenant);
-    return found == use_.end() ? present_ : found->second;
-  }
+  double Use(TenantId tenant) const { return Of(tenant).use; }
 
   // The tenant begins to wait. Time that it did not want earns it no credit.
   void Arrive(TenantId tenant) {
-    use_[tenant] = std::max(Use(tenant), present_);
+    const Standing old = Of(tenant);
+    standings_[tenant] = {std::max(old.use, present_),
+                          std::max(old.start, present_)};
   }
 
-  void Serve(TenantId tenant) { present_ = std::max(Use(tenant), present_); }
+  void Serve(TenantId tenant) {
+    const double use = Use(tenant);
+    standings_[tenant] = {use, use};
+    present_ = std::max(use, present_);
+  }
+
+  // The tenant gets a unit that `waiter` wants too. A tenant that has kept to
+  // one unit falls behind those that use several, and that is no credit either.
+  void Pass(TenantId tenant, TenantId waiter) {
+    Standing standing = Of(tenant);
+    standing.use = std::max(standing.use, Of(waiter).start);
+    standings_[tenant] = standing;
+  }
 
   void Charge(const Owner& owner, Span time) {
-    use_[owner.tenant] =
-        Use(owner.tenant) +
-        std::chrono::duration<double>(time).count() / owner.weight;
+    Standing standing = Of(owner.tenant);
+    standing.use += std::chrono::duration<double>(time).count() / owner.weight;
+    standings_[owner.tenant] = standing;
   }
 
  private:
-  absl::flat_hash_map<TenantId, double> use_;
+  struct Standing {
+    double use;
+    // Its use when it was last served, or the present when it last arrived.
+    double start;
+  };
+
+  Standing Of(TenantId tenant) const {
+    const auto found = standings_.find(tenant);
+    return found == standings_.end() ? Standing{present_, present_}
+                                     : found->second;
+  }
+
+  absl::flat_hash_map<TenantId, Standing> standings_;
   // The most that a tenant had used when it was served.
   double present_ = 0;
 };

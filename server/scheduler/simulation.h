@@ -37,6 +37,9 @@ struct World {
   std::vector<uint64_t> forgotten;
   // Whether reads of the device's memory fail.
   bool unreadable = false;
+  // Called as each launch starts, with the sessions of those that then run, by
+  // unit.
+  std::function<void(const std::map<size_t, SessionId>&)> on_start;
   // When each load began, and the platform of its xclbin.
   std::vector<std::pair<Instant, std::string>> loads;
 };
@@ -96,6 +99,8 @@ class TimedDevice final : public Device {
   }
   void Start(Launch launch, Done done) override {
     running_[launch.unit] = std::make_shared<Done>(std::move(done));
+    sessions_[launch.unit] = launch.session;
+    if (world_.on_start) world_.on_start(sessions_);
     EndAfter(Span(std::stoll(launch.arguments[1].value)), launch.unit, {});
   }
   bool Interrupt(size_t /*kernel*/, size_t unit) override {
@@ -111,6 +116,7 @@ class TimedDevice final : public Device {
     world_.After(time, [=, this, ending = std::weak_ptr(running_.at(unit))] {
       if (const auto done = ending.lock()) {
         running_.erase(unit);
+        sessions_.erase(unit);
         (*done)(status);
       }
     });
@@ -119,7 +125,12 @@ class TimedDevice final : public Device {
   World& world_;
   const std::string platform_;
   std::map<size_t, std::shared_ptr<Done>> running_;
+  std::map<size_t, SessionId> sessions_;
 };
+
+inline double Ratio(Span a, Span b) {
+  return static_cast<double>(a.count()) / static_cast<double>(b.count());
+}
 
 class Simulation : public testing::Test {
  protected:
@@ -133,6 +144,12 @@ class Simulation : public testing::Test {
     Span time = milliseconds(10);
     std::shared_ptr<Buffer> buffer = nullptr;
     UnitList units = {};
+    // No size rule bounds its launches.
+    bool unchecked = false;
+    // If so, its launches may be stopped before the time limit.
+    bool paused = false;
+    // It launches no more.
+    bool closed = false;
 
     Span served{0};
     Span longest_wait{0};
@@ -143,8 +160,7 @@ class Simulation : public testing::Test {
 
   Simulation() { SetLogLevel(LogLevel::kError); }
   ~Simulation() override {
-    closing_ = true;
-    for (const User& user : users_) Close(user);
+    for (User& user : users_) Close(user);
     world_.Pass(10 * kTimeLimit);
   }
 
@@ -167,22 +183,33 @@ class Simulation : public testing::Test {
         .value();
   }
 
+  // The same, but all its units reach the first bank.
+  static std::shared_ptr<const ApprovedXclbin> OnOneBank(
+      const ApprovedXclbin& xclbin) {
+    auto image = std::make_shared<xclbin::Image>(*xclbin.image);
+    for (auto& unit : image->metadata.kernels[0].units) unit.banks[0] = {0};
+    return ApprovedXclbin::Create("x", image, {}).value();
+  }
+
   User& NewUser(int tenant, uint32_t weight,
                 std::shared_ptr<const ApprovedXclbin> xclbin) {
-    return users_.emplace_back(User{
-        {&tenants_[tenant], weight, users_.size() + 1}, std::move(xclbin)});
+    return users_.emplace_back(
+        User{{static_cast<TenantId>(tenant), weight, users_.size() + 1},
+             std::move(xclbin)});
   }
 
   void GiveBuffer(User& user, uint64_t size) {
-    user.buffer =
-        std::make_shared<Heap>(memory_, unlimited_)->Allocate(size).value();
+    user.buffer = std::make_shared<Heap>(memory_, user.owner.tenant, unlimited_)
+                      ->Allocate(size)
+                      .value();
     ASSERT_THAT(Region::Within(user.buffer, Rect::Flat(0, 1))->Fill(1), IsOk());
   }
 
   // With `pause`, it launches again that long after each result.
   void Submit(User& user, std::optional<Span> pause = std::nullopt) {
-    if (closing_) return;
-    CheckedLaunch launch{{user.xclbin, 0}, user.units, {{}, {}}, std::nullopt};
+    if (user.closed) return;
+    CheckedLaunch launch{{user.xclbin, 0}, user.units, {{}, {}}, kMiB};
+    if (user.unchecked) launch.bytes_touched.reset();
     for (size_t i = 0;
          user.units.empty() && i < launch.entry.kernel().units.size(); ++i) {
       launch.units.push_back(i);
@@ -197,7 +224,7 @@ class Simulation : public testing::Test {
                                                  const auto& /*buffers*/,
                                                  Span busy) {
            if (absl::IsDeadlineExceeded(ran.status())) {
-             EXPECT_GE(busy, kTimeLimit);
+             EXPECT_GE(busy, user.paused ? Span::zero() : kTimeLimit);
            } else {
              EXPECT_EQ(busy, ran.ok() ? ran->took : Span::zero());
            }
@@ -217,7 +244,8 @@ class Simulation : public testing::Test {
   void KeepBusy(User& user, int depth, Span pause = Span::zero()) {
     for (int i = 0; i < depth; ++i) Submit(user, pause);
   }
-  void Close(const User& user) {
+  void Close(User& user) {
+    user.closed = true;
     scheduler_.Withdraw(user.owner.session, absl::CancelledError());
   }
 
@@ -253,10 +281,8 @@ class Simulation : public testing::Test {
             }};
   }
 
-  std::array<char, 4> tenants_{};
   std::deque<User> users_;
   Instant alarm_ = Instant::max();
-  bool closing_ = false;
 };
 
 }  // namespace polaris::server

@@ -99,6 +99,16 @@ Needs NeedsOf(const CheckedLaunch& launch, size_t unit) {
   return needs;
 }
 
+BankSet ReachOf(const xclbin::Metadata& xclbin, size_t kernel, size_t unit) {
+  BankSet wired;
+  for (const auto& banks : xclbin.kernels[kernel].units[unit].banks) {
+    for (const uint32_t bank : banks) wired.set(bank);
+  }
+  // It has a port for printf, and the xclbin does not say where that leads.
+  if (wired.none() && xclbin.kernels[kernel].prints) wired.set();
+  return WithoutGroups(xclbin, wired);
+}
+
 absl::Status KeepSuitableUnits(CheckedLaunch& launch) {
   absl::Status first_failure;
   UnitList suitable;
@@ -116,12 +126,17 @@ absl::Status KeepSuitableUnits(CheckedLaunch& launch) {
 }
 
 absl::Status ExplainPlacement(const CheckedLaunch& launch, size_t unit,
-                              size_t argument, const absl::Status& failure) {
+                              std::optional<size_t> argument,
+                              const absl::Status& failure) {
   const Wiring wiring(launch, unit);
+  const std::string action =
+      argument ? "place " + wiring.Describe(*argument)
+               : "move other tenants' buffers out of the banks that " +
+                     wiring.unit.name + " reaches";
   return {absl::IsAborted(failure) ? absl::StatusCode::kFailedPrecondition
                                    : failure.code(),
-          absl::StrCat(wiring.kernel.name, ": cannot place ",
-                       wiring.Describe(argument), ": ", failure.message())};
+          absl::StrCat(wiring.kernel.name, ": cannot ", action, ": ",
+                       failure.message())};
 }
 
 }  // namespace polaris::server

@@ -2,6 +2,8 @@
 #ifndef SERVER_SCHEDULER_WIRING_H_
 #define SERVER_SCHEDULER_WIRING_H_
 
+#include <optional>
+
 #include "server/memory/pins.h"
 #include "server/scheduler/job.h"
 
@@ -9,13 +11,18 @@ namespace polaris::server {
 
 Needs NeedsOf(const CheckedLaunch& launch, size_t unit);
 
+// All memory that a unit of the kernel can read or write, without groups.
+BankSet ReachOf(const xclbin::Metadata& xclbin, size_t kernel, size_t unit);
+
 // Drops the units for which no placement of the buffers can work. If that
 // leaves none, fails, naming the argument and the banks.
 absl::Status KeepSuitableUnits(CheckedLaunch& launch);
 
-// The failure to place an argument, for a client.
+// For a client: the failure to place an argument or, with none, to isolate the
+// unit's banks.
 absl::Status ExplainPlacement(const CheckedLaunch& launch, size_t unit,
-                              size_t argument, const absl::Status& failure);
+                              std::optional<size_t> argument,
+                              const absl::Status& failure);
 
 }  // namespace polaris::server
 

@@ -45,11 +45,12 @@ v1::Result ResultOfLaunch(Ran ran) {
 
 }  // namespace
 
-Executor::Executor(const Cards& cards, Workers& workers,
+Executor::Executor(const Cards& cards, Workers& workers, RoomMaker& room_maker,
                    std::shared_ptr<const Tenant> tenant,
                    std::shared_ptr<Budget> buffers, uint64_t first_handle)
     : cards_(cards),
       workers_(workers),
+      room_maker_(room_maker),
       tenant_(std::move(tenant)),
       id_(++sessions_made),
       buffers_(std::move(buffers)),
@@ -59,12 +60,25 @@ Executor::Executor(const Cards& cards, Workers& workers,
 
 void Executor::Start(std::shared_ptr<const v1::Command> command, Caller& caller,
                      Done done) {
-  absl::StatusOr<checked::Operation> operation =
-      Validate(*command, caller,
-               {cards_, handles_, xclbins_, *regions_, *tenant_, last_xclbin_});
+  absl::StatusOr<checked::Operation> operation = Validate(
+      *command, caller, {cards_, handles_, xclbins_, *regions_, *tenant_});
   if (!operation.ok()) return done(ResultOf(operation.status()));
   Job job{std::move(command), caller, std::move(done)};
   std::visit([&](auto& checked) { Run(std::move(checked), job); }, *operation);
+}
+
+uint64_t Executor::AmountOf(const Budget* budget) const {
+  uint64_t amount = xclbins_.AmountOf(budget) + regions_->AmountOf(budget);
+  if (buffers_->CountsAgainst(budget)) amount += buffers_->used();
+  std::lock_guard lock(mutex_);
+  for (const auto& [card, heap] : heaps_) amount += heap->AmountOf(budget);
+  return amount;
+}
+
+bool Executor::HasBuffersOn(const Card& card) const {
+  std::lock_guard lock(mutex_);
+  const auto found = heaps_.find(&card);
+  return found != heaps_.end() && found->second->size() > 0;
 }
 
 void Executor::Close() {
@@ -78,31 +92,52 @@ void Executor::Close() {
 }
 
 void Executor::Run(const checked::Malloc& operation, Job& job) {
+  Malloc(operation, std::move(job.done));
+}
+
+void Executor::Malloc(const checked::Malloc& operation, Done done) {
+  auto allocate = [self = shared_from_this(), operation,
+                   done = std::move(done)]() mutable {
+    const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
+    if (handle.ok()) {
+      v1::Result result;
+      result.mutable_malloc()->set_handle(*handle);
+      return done(std::move(result));
+    }
+    self->room_maker_.MakeRoom(handle.status(),
+                               [self, operation, failure = handle.status(),
+                                done = std::move(done)](bool made) mutable {
+                                 if (!made) return done(ResultOf(failure));
+                                 self->Malloc(operation, std::move(done));
+                               });
+  };
   workers_.RunInOneGo(operation.size, operation.card->memory().may_block(),
-                      [self = shared_from_this(), operation,
-                       done = std::move(job.done)]() mutable {
-                        const absl::StatusOr<uint64_t> handle =
-                            self->Allocate(operation);
-                        v1::Result result = ResultOf(handle.status());
-                        if (handle.ok())
-                          result.mutable_malloc()->set_handle(*handle);
-                        done(std::move(result));
-                      });
+                      std::move(allocate));
 }
 
 std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
   std::lock_guard lock(mutex_);
   std::shared_ptr<Heap>& heap = heaps_[&card];
-  if (!heap) heap = std::make_shared<Heap>(card.memory(), tenant_->memory());
+  if (!heap)
+    heap =
+        std::make_shared<Heap>(card.memory(), tenant_->id(), tenant_->memory());
   return heap;
 }
 
 absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
   ASSIGN_OR_RETURN(Budget::Charge charge, buffers_->Take(1));
-  ASSIGN_OR_RETURN(
-      std::shared_ptr<Buffer> buffer,
-      HeapOn(*operation.card)->Allocate(operation.size, operation.preference));
-  return handles_.Add(std::move(buffer), std::move(charge));
+  const std::shared_ptr<Heap> heap = HeapOn(*operation.card);
+  Preference preference = operation.preference;
+  auto buffer = heap->Allocate(operation.size, preference);
+  // A paused session must not keep a bank to itself. Its buffers make way when
+  // a launch needs this one there.
+  if (absl::IsResourceExhausted(buffer.status()) && preference.insist &&
+      room_maker_.HasPausedSessionOn(*operation.card)) {
+    preference.insist = false;
+    buffer = heap->Allocate(operation.size, preference);
+  }
+  RETURN_IF_ERROR(buffer.status());
+  return handles_.Add(*std::move(buffer), std::move(charge));
 }
 
 void Executor::Run(const checked::Free& operation, Job& job) {
@@ -178,8 +213,7 @@ void Executor::Run(checked::SharedDownload operation, Job& job) {
 
 void Executor::Run(checked::Run operation, Job& job) {
   Card& card = *operation.card;
-  last_xclbin_ = operation.launch.entry.xclbin->image.get();
-  const Owner owner{tenant_.get(), tenant_->settings()->weight, id_};
+  const Owner owner{tenant_->id(), tenant_->settings()->weight, id_};
   auto ended = [this, &card, done = std::move(job.done)](
                    absl::StatusOr<Ran> ran,
                    std::vector<CheckedLaunch::Argument> arguments,

@@ -11,6 +11,7 @@
 #include "server/session/caller.h"
 #include "server/session/handle_table.h"
 #include "server/session/meter.h"
+#include "server/session/room_maker.h"
 #include "server/session/tenant.h"
 #include "server/session/validator.h"
 #include "server/session/workers.h"
@@ -25,7 +26,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   // holds any buffer. CANCELLED means that it was given up part way.
   using Done = absl::AnyInvocable<void(v1::Result)>;
 
-  Executor(const Cards& cards, Workers& workers,
+  Executor(const Cards& cards, Workers& workers, RoomMaker& room_maker,
            std::shared_ptr<const Tenant> tenant,
            std::shared_ptr<Budget> buffers, uint64_t first_handle);
 
@@ -38,6 +39,9 @@ class Executor : public std::enable_shared_from_this<Executor> {
   HandleTable::Totals held() const { return handles_.totals(); }
   const std::shared_ptr<SharedRegions>& regions() const { return regions_; }
   XclbinTable& xclbins() { return xclbins_; }
+  // How much of `budget` its buffers, uploads and shared memory hold.
+  uint64_t AmountOf(const Budget* budget) const;
+  bool HasBuffersOn(const Card& card) const;
 
   // Gives up what has not finished, where that can be done, and releases all
   // buffers that are not in use. May take long.
@@ -61,18 +65,20 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Run(checked::Run operation, Job& job);
 
   std::shared_ptr<Heap> HeapOn(Card& card);
+  // If memory is short, it tries again once paused sessions have made room.
+  void Malloc(const checked::Malloc& operation, Done done);
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
   void RunSteps(bool brief, Steps steps, Done done);
 
   const Cards& cards_;
   Workers& workers_;
+  RoomMaker& room_maker_;
   const std::shared_ptr<const Tenant> tenant_;
   const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();
   const SessionId id_;
   const std::shared_ptr<Budget> buffers_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   absl::flat_hash_map<const Card*, std::shared_ptr<Heap>> heaps_;
-  std::atomic<const xclbin::Image*> last_xclbin_ = nullptr;
   HandleTable handles_;
   XclbinTable xclbins_;
   const std::shared_ptr<SharedRegions> regions_;

@@ -1,6 +1,8 @@
 #include "server/session/handle_table.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "base/status.h"
 
@@ -40,12 +42,22 @@ absl::StatusOr<std::shared_ptr<Buffer>> HandleTable::Remove(uint64_t handle) {
 }
 
 void HandleTable::Close() {
-  // Declared first, so that the slow release of buffers happens unlocked.
   absl::flat_hash_map<uint64_t, Entry> dropped;
-  std::lock_guard lock(mutex_);
-  closed_ = true;
-  bytes_ = 0;
-  dropped.swap(entries_);
+  {
+    std::lock_guard lock(mutex_);
+    closed_ = true;
+    bytes_ = 0;
+    dropped.swap(entries_);
+  }
+  // In the order of their making, neighbours go one after another, and their
+  // free ranges merge at once. In any other, millions of ranges would pile up.
+  std::vector<std::pair<uint64_t, std::shared_ptr<Buffer>>> buffers;
+  buffers.reserve(dropped.size());
+  for (auto& [handle, entry] : dropped) {
+    buffers.emplace_back(handle, std::move(entry.buffer));
+  }
+  std::ranges::sort(buffers, {}, [](const auto& each) { return each.first; });
+  for (auto& [handle, buffer] : buffers) buffer.reset();
 }
 
 HandleTable::Totals HandleTable::totals() const {

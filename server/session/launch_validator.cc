@@ -48,8 +48,8 @@ absl::StatusOr<UnitList> FindUnits(const xclbin::Kernel& kernel,
   return units;
 }
 
-// A kernel of an xclbin that the session has found or sent. A message reads on
-// from the device's name.
+// A kernel of an xclbin that the session keeps. A message reads on from the
+// device's name.
 absl::StatusOr<Catalogue::Entry> InKeptXclbin(
     std::shared_ptr<const ApprovedXclbin> kept, const std::string& kernel,
     const Catalogue& catalogue, const Tenant& tenant) {
@@ -69,11 +69,55 @@ absl::StatusOr<Catalogue::Entry> InKeptXclbin(
       "; `polarisctl inspect` lists a file's kernels"));
 }
 
+absl::StatusOr<Catalogue::Entry> InCatalogue(const std::string& kernel,
+                                             const std::string& xclbin,
+                                             const Catalogue& catalogue,
+                                             const Card& card,
+                                             const Scope& scope) {
+  const auto tenant = scope.tenant.settings();
+  ASSIGN_OR_RETURN(
+      Catalogue::Entry entry,
+      catalogue.Resolve(
+          {kernel, xclbin,
+           [&](const std::string& name) { return tenant->MayUse(name); },
+           [&](const std::string& name) {
+             return scope.xclbins.HasUsed(card, name);
+           }}));
+  scope.xclbins.NoteUse(card, entry.xclbin->name);
+  return entry;
+}
+
+// A kernel's name alone keeps the meaning that it first had in the session,
+// whatever is loaded, added to the catalogue or replaced there.
+absl::StatusOr<Catalogue::Entry> ByKernelAlone(const std::string& kernel,
+                                               const Catalogue& catalogue,
+                                               const Card& card,
+                                               const Scope& scope) {
+  std::shared_ptr<const ApprovedXclbin> meant =
+      scope.xclbins.Meaning(card, kernel);
+  if (meant == nullptr) {
+    ASSIGN_OR_RETURN(Catalogue::Entry first,
+                     InCatalogue(kernel, "", catalogue, card, scope));
+    meant = scope.xclbins.SettleMeaning(card, kernel, std::move(first.xclbin));
+  }
+  if (absl::c_none_of(catalogue.xclbins(), [&](const auto& served) {
+        return served->image == meant->image || served->name == meant->name;
+      })) {
+    return absl::UnimplementedError(absl::StrCat(
+        "no longer serves xclbin ", Quoted(meant->name), ", whose kernel ",
+        Quoted(kernel), " this session has used; to use another, name it in ",
+        "the launch"));
+  }
+  return InKeptXclbin(std::move(meant), kernel, catalogue, scope.tenant);
+}
+
 absl::StatusOr<Catalogue::Entry> FindEntry(const std::string& kernel,
                                            const std::string& xclbin,
                                            const Card& card,
                                            const Scope& scope) {
   const std::shared_ptr<const CardState> state = card.state();
+  if (xclbin.empty())
+    return ByKernelAlone(kernel, *state->catalogue, card, scope);
   if (auto kept = scope.xclbins.Find(card, xclbin)) {
     return InKeptXclbin(std::move(kept), kernel, *state->catalogue,
                         scope.tenant);
@@ -83,12 +127,7 @@ absl::StatusOr<Catalogue::Entry> FindEntry(const std::string& kernel,
         "has no xclbin ", Quoted(xclbin),
         " in this session; each session must add an upload to each device"));
   }
-  const auto tenant = scope.tenant.settings();
-  return state->catalogue->Resolve(
-      {kernel, xclbin,
-       [&](const std::string& name) { return tenant->MayUse(name); },
-       state->loaded ? state->loaded->image.get() : nullptr,
-       scope.last_xclbin});
+  return InCatalogue(kernel, xclbin, *state->catalogue, card, scope);
 }
 
 // The launch, but for its arguments.
@@ -167,6 +206,9 @@ absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
   }
   if (const std::optional<SizeRule>& rule = launch.entry.rule()) {
     ASSIGN_OR_RETURN(launch.bytes_touched, rule->Check(integers, pointers));
+    if (kernel.prints || rule->MayTouchNull(integers, pointers)) {
+      launch.bytes_touched.reset();
+    }
   }
   return absl::OkStatus();
 }

@@ -17,6 +17,7 @@ inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
 inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
 // Nothing is refused past this: see server/rpc/batch.h.
 inline constexpr uint64_t kArenaBytes = 256 * kMiB;
+inline constexpr uint64_t kArenaBytesPerTenant = kArenaBytes / 4;
 inline constexpr uint64_t kCalls = 32768;
 // With a config, a tenant gets half, so that it cannot shut the others out.
 inline constexpr uint64_t kSessionsPerTenant = kSessions / 2;
@@ -35,6 +36,8 @@ inline constexpr uint64_t kSharedBytes = 512 * kGiB;
 inline constexpr uint64_t kSharedRegionsPerTenant = kSharedRegions / 2;
 inline constexpr uint64_t kSharedBytesPerTenant = kSharedBytes / 2;
 inline constexpr uint64_t kSharedRegionsPerSession = 1024;
+// Unix users that are tenants at once, in a daemon with no config.
+inline constexpr uint64_t kLocalUsers = 1024;
 // For callers who have not authenticated, all together.
 inline constexpr uint64_t kStrangers = 2048;
 inline constexpr uint64_t kStrangerBytes = 64 * kMiB;

@@ -25,7 +25,7 @@ absl::Status Misfit(const xclbin::Parameter& parameter,
 }
 
 // How many values an integer parameter has.
-Integer Span(const xclbin::Parameter& parameter) {
+Integer RangeOf(const xclbin::Parameter& parameter) {
   return Integer{1} << (8 * parameter.size);
 }
 
@@ -33,8 +33,8 @@ absl::StatusOr<std::string> FromInteger(Integer value,
                                         const xclbin::Parameter& parameter) {
   if (parameter.kind != Kind::kFloat) {
     const Integer lowest =
-        parameter.kind == Kind::kInt ? -Span(parameter) / 2 : 0;
-    if (value >= lowest && value < lowest + Span(parameter)) {
+        parameter.kind == Kind::kInt ? -RangeOf(parameter) / 2 : 0;
+    if (value >= lowest && value < lowest + RangeOf(parameter)) {
       return BytesOf(value, parameter.size);
     }
   } else if (parameter.size == sizeof(float)) {
@@ -92,8 +92,8 @@ Integer DecodeInteger(const std::string& bytes,
   Integer value = 0;
   std::memcpy(&value, bytes.data(), bytes.size());
   const bool negative =
-      parameter.kind == Kind::kInt && value >= Span(parameter) / 2;
-  return negative ? value - Span(parameter) : value;
+      parameter.kind == Kind::kInt && value >= RangeOf(parameter) / 2;
+  return negative ? value - RangeOf(parameter) : value;
 }
 
 }  // namespace polaris::server

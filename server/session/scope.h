@@ -17,11 +17,10 @@ namespace polaris::server {
 struct Scope {
   const Cards& cards;
   const HandleTable& handles;
-  const XclbinTable& xclbins;
+  // Checking a launch settles what its kernel's name means.
+  XclbinTable& xclbins;
   const SharedRegions& regions;
   const Tenant& tenant;
-  // That of the session's last launch. Only compared.
-  const xclbin::Image* last_xclbin;
 };
 
 inline absl::StatusOr<Card*> FindWorkingCard(const Scope& scope,

@@ -142,10 +142,12 @@ absl::StatusOr<Sequencer::Queue*> Sequencer::Enter(uint64_t id,
   if (acknowledged > queue->ended) {
     Entry* head = queue->Head();
     if (acknowledged != queue->ended + 1 || head == nullptr ||
-        head->state != State::kHolding) {
+        head->outcome == nullptr) {
       return Invalid(Name(id, acknowledged),
                      " is acknowledged, but has not ended");
     }
+    // A duplicate from a broken connection may have started it over.
+    if (head->caller) replaced_.push_back(std::move(head->caller));
     End(*queue, *head);
   }
   if (acknowledged > queue->acknowledged) {
@@ -258,18 +260,21 @@ void Sequencer::StartHead(Queue& queue, Instant now, Lock& lock) {
   head->state = State::kRunning;
   std::shared_ptr<const v1::Command> command = head->command;
   const std::shared_ptr<Caller> caller = head->caller;
+  const uint64_t sequence = queue.ended + 1;
   lock.unlock();
-  start_(std::move(command), *caller,
-         [self = shared_from_this(), &queue, caller](v1::Result result) {
-           self->Finished(queue, caller.get(), std::move(result));
-         });
+  start_(
+      std::move(command), *caller,
+      [self = shared_from_this(), &queue, sequence, caller](v1::Result result) {
+        self->Finished(queue, sequence, caller.get(), std::move(result));
+      });
   lock.lock();
 }
 
-void Sequencer::Finished(Queue& queue, const Caller* attempt,
+void Sequencer::Finished(Queue& queue, uint64_t sequence, const Caller* attempt,
                          v1::Result result) {
   Lock lock(mutex_);
-  if (!closed_.ok()) return;
+  // A download can be acknowledged while a duplicate of it runs.
+  if (!closed_.ok() || sequence <= queue.ended) return;
   Entry& head = *queue.Head();
   const bool abandoned = absl::IsCancelled(StatusOf(result));
   const bool downloaded =

@@ -66,6 +66,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     int awaited = 0;
     // Set if one of those failed.
     absl::Status obstacle;
+    // A streamed download has one once it was sent whole, even if it then
+    // starts over.
     std::shared_ptr<const Outcome> outcome;
     // Set if its result is to have a Timing.
     std::optional<Instant> arrived;
@@ -117,7 +119,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
             std::shared_ptr<const Outcome> outcome);
   // For the thread that has set `draining_`.
   void Drain(Lock lock);
-  void Finished(Queue& queue, const Caller* attempt, v1::Result result);
+  void Finished(Queue& queue, uint64_t sequence, const Caller* attempt,
+                v1::Result result);
 
   const Starter start_;
   const std::shared_ptr<Budget> queued_bytes_;

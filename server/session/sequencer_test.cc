@@ -1,4 +1,5 @@
 #include <chrono>
+#include <deque>
 #include <string>
 #include <thread>
 
@@ -234,6 +235,63 @@ TEST_F(QueueTest, ALongBacklogDrainsWithoutRecursion) {
   for (uint64_t sequence = 1; sequence <= kCount; ++sequence) {
     ASSERT_EQ(caller_->Next().id().sequence(), sequence);
   }
+}
+
+// Runs nothing by itself: the test ends each command.
+class DuplicateDownloadTest : public testing::Test {
+ protected:
+  struct StreamCaller final : Caller {
+    void Post(std::shared_ptr<const Outcome> /*outcome*/) override {
+      ++results;
+    }
+    void Flush() override {}
+    void Abort(const absl::Status& /*why*/) override { aborted = true; }
+    bool streams_data() const override { return true; }
+
+    int results = 0;
+    bool aborted = false;
+  };
+
+  std::shared_ptr<StreamCaller> Download(const std::string& order) {
+    auto caller = std::make_shared<StreamCaller>();
+    const v1::Command command =
+        Text("memcpy { kind: COPY_KIND_DEVICE_TO_HOST order { queue: 1 $0 } }",
+             order);
+    EXPECT_THAT(
+        sequencer_->Admit(std::make_shared<v1::Command>(command), caller),
+        IsOk());
+    sequencer_->Advance();
+    return caller;
+  }
+
+  Workers workers_;
+  std::deque<Executor::Done> started_;
+  const std::shared_ptr<Sequencer> sequencer_ = std::make_shared<Sequencer>(
+      [this](const auto& /*command*/, Caller& /*caller*/, Executor::Done done) {
+        started_.push_back(std::move(done));
+      },
+      std::make_shared<Budget>("bytes", UINT64_MAX), workers_);
+};
+
+TEST_F(DuplicateDownloadTest, OneThatDiedLeavesTheDownloadAcknowledgeable) {
+  Download("sequence: 1");
+  started_.at(0)({});
+  Download("sequence: 1");
+  started_.at(1)(ResultOf(absl::CancelledError()));
+  Download("sequence: 2 acknowledged: 1");
+  EXPECT_EQ(started_.size(), 3);
+}
+
+TEST_F(DuplicateDownloadTest, OneThatStillRunsIsEndedAndNotTakenForTheNext) {
+  Download("sequence: 1");
+  started_.at(0)({});
+  const auto late = Download("sequence: 1");
+  const auto next = Download("sequence: 2 acknowledged: 1");
+  EXPECT_TRUE(late->aborted);
+  started_.at(1)({});
+  EXPECT_EQ(next->results, 0);
+  started_.at(2)({});
+  EXPECT_EQ(next->results, 1);
 }
 
 }  // namespace

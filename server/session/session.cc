@@ -23,7 +23,8 @@ Session::Session(std::shared_ptr<const Environment> environment,
           "one session",
           limits::kQueuedBytesPerSession, tenant->holdings().queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers, tenant,
+          environment_->cards, environment_->workers, environment_->room_maker,
+          tenant,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
                                    tenant->holdings().buffers),
@@ -39,10 +40,23 @@ Session::Session(std::shared_ptr<const Environment> environment,
           queued_bytes_, environment_->workers, meter_)),
       renewed_(environment_->now()) {}
 
-Instant Session::Expiry() const {
+uint64_t Session::AmountOf(const Budget* budget) const {
+  uint64_t amount = executor_->AmountOf(budget);
+  if (queued_bytes_->CountsAgainst(budget)) amount += queued_bytes_->used();
   std::lock_guard lock(mutex_);
-  return (holding_lease_.empty() ? renewed_.load() : environment_->now()) +
-         lease_;
+  if (tenant_->holdings().calls->CountsAgainst(budget))
+    amount += attached_.size();
+  return amount;
+}
+
+Instant Session::LastHeard() const {
+  std::lock_guard lock(mutex_);
+  return holding_lease_.empty() ? renewed_.load() : environment_->now();
+}
+
+bool Session::HasOpenCall() const {
+  std::lock_guard lock(mutex_);
+  return !attached_.empty();
 }
 
 absl::Status Session::Attach(const std::shared_ptr<Caller>& caller) {
@@ -93,7 +107,7 @@ absl::Status Session::RunAtOnce(std::shared_ptr<const v1::Command> command,
     std::lock_guard lock(mutex_);
     RETURN_IF_ERROR(closed_);
     // A copy to or from the host renews the lease with each chunk instead, so
-    // that a client which freezes part way loses it.
+    // that a client which freezes part way counts as silent.
     const v1::CopyKind kind = CopyKindOf(*command);
     const bool in_chunks = (kind == v1::COPY_KIND_HOST_TO_DEVICE ||
                             kind == v1::COPY_KIND_DEVICE_TO_HOST) &&

@@ -29,12 +29,10 @@ class Session : public std::enable_shared_from_this<Session> {
   struct Environment {
     const Cards& cards;
     Workers& workers;
+    RoomMaker& room_maker;
     Clock now;
     std::unique_ptr<Uploads> uploads = std::make_unique<Uploads>(now);
     std::unique_ptr<Tickets> tickets = std::make_unique<Tickets>(now);
-    // For the batches of all sessions that are parsed into arenas.
-    std::shared_ptr<Budget> arenas =
-        std::make_shared<Budget>("bytes of arenas", limits::kArenaBytes);
   };
 
   Session(std::shared_ptr<const Environment> environment,
@@ -47,8 +45,13 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::string& name() const { return name_; }
   const SessionMeter& meter() const { return *meter_; }
   HandleTable::Totals held() const { return executor_->held(); }
+  // How much of `budget` closing the session would give back.
+  uint64_t AmountOf(const Budget* budget) const;
+  bool HasBuffersOn(const Card& card) const {
+    return executor_->HasBuffersOn(card);
+  }
 
-  Budget& arenas() const { return *environment_->arenas; }
+  Budget& arenas() const { return *tenant_->holdings().arenas; }
 
   std::chrono::milliseconds lease() const { return lease_; }
 
@@ -67,8 +70,9 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   void Renew() { renewed_ = environment_->now(); }
-  // When the lease runs out, unless it is renewed.
-  Instant Expiry() const;
+  // The latest sign that its client is awake.
+  Instant LastHeard() const;
+  bool HasOpenCall() const;
 
   // A caller is attached for as long as its call lasts, so that Close() can end
   // it.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <random>
 #include <utility>
 
@@ -17,6 +18,15 @@ namespace polaris::server {
 namespace {
 
 constexpr size_t kEndingsKept = 2 * limits::kSessions;
+// The client library has two.
+constexpr size_t kConnectionsKept = 4;
+// How soon a paused session is looked at again.
+constexpr Span kPausedInterval = std::chrono::milliseconds(250);
+
+std::string FormatSilence(Span silence) {
+  return absl::FormatDuration(
+      absl::Trunc(absl::FromChrono(silence), absl::Milliseconds(1)));
+}
 
 // Clients show this whole.
 absl::Status Lost(absl::string_view reason) {
@@ -69,15 +79,33 @@ void RecordEnd(const Session& session, const Tenant& tenant, SessionEnd how,
 
 }  // namespace
 
+void SessionTable::Entry::NoteConnection(
+    const std::shared_ptr<const ClientConnection>& used) {
+  if (used == nullptr || (!connections.empty() && connections.back() == used)) {
+    return;
+  }
+  std::erase(connections, used);
+  if (connections.size() == kConnectionsKept)
+    connections.erase(connections.begin());
+  connections.push_back(used);
+}
+
+bool SessionTable::Entry::IsConnected() const {
+  return session->HasOpenCall() ||
+         std::ranges::any_of(connections,
+                             [](const auto& each) { return each->IsOpen(); });
+}
+
 SessionTable::SessionTable(const Cards& cards, Options options)
     : options_(std::move(options)), instance_(RandomInstance()) {
   auto released = std::make_shared<std::promise<void>>();
   environment_released_ = released->get_future();
-  environment_.reset(new Session::Environment{cards, workers_, options_.now},
-                     [released](const Session::Environment* environment) {
-                       delete environment;
-                       released->set_value();
-                     });
+  environment_.reset(
+      new Session::Environment{cards, workers_, *this, options_.now},
+      [released](const Session::Environment* environment) {
+        delete environment;
+        released->set_value();
+      });
 }
 
 SessionTable::~SessionTable() {
@@ -88,7 +116,8 @@ SessionTable::~SessionTable() {
 
 absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
     const v1::OpenSessionRequest& request,
-    const std::shared_ptr<const Identity>& identity, absl::string_view peer) {
+    const std::shared_ptr<const Identity>& identity, absl::string_view peer,
+    const std::shared_ptr<const ClientConnection>& connection) {
   RETURN_IF_ERROR(CheckVersion(request));
   uint64_t random[3];
   if (getentropy(random, sizeof(random)) != 0) {
@@ -110,14 +139,20 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   RETURN_IF_ERROR(identity->Check());
   const std::shared_ptr<Tenant>& tenant = identity->tenant();
   absl::StatusOr<Budget::Charge> place = TakePlace(*tenant);
+  if (!place.ok()) {
+    EndSessionsInTheWay(place.status());
+    place = TakePlace(*tenant);
+  }
   TenantMeter& meter = tenant->meter();
   (place.ok() ? meter.sessions_opened : meter.sessions_refused).Add();
   ASSIGN_OR_RETURN(Budget::Charge charge, std::move(place));
   const auto session =
       std::make_shared<Session>(environment_, tenant, lease, first_handle);
   if (request.timing()) session->RecordTiming();
-  by_token_[response.session()] = {session, identity, std::move(charge),
-                                   std::string(peer), options_.now()};
+  Entry& entry = by_token_[response.session()];
+  entry = {session, identity, std::move(charge), std::string(peer),
+           options_.now()};
+  entry.NoteConnection(connection);
   lock.unlock();
   Log(LogLevel::kInfo, absl::StrCat(session->name(), " opened from ", peer));
   return response;
@@ -126,15 +161,18 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
 absl::Status SessionTable::Refusal(const Tenant& tenant) {
   // Under the lock, or the place would for a moment be missing for Open().
   std::lock_guard lock(mutex_);
-  return TakePlace(tenant).status();
+  absl::Status refusal = TakePlace(tenant).status();
+  return SessionsInTheWay(refusal).empty() ? refusal : absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(
-    absl::string_view token, const std::shared_ptr<const Identity>& identity) {
+    absl::string_view token, const std::shared_ptr<const Identity>& identity,
+    const std::shared_ptr<const ClientConnection>& connection) {
   std::lock_guard lock(mutex_);
   ASSIGN_OR_RETURN(const Entries::iterator found, Lookup(token, *identity));
   Entry& entry = found->second;
   entry.identity = identity;
+  entry.NoteConnection(connection);
   entry.session->Renew();
   return entry.session;
 }
@@ -207,21 +245,104 @@ void SessionTable::CloseRevoked() {
 std::chrono::nanoseconds SessionTable::ExpireLeases() {
   const Instant now = options_.now();
   Instant soonest = now + options_.grace;
-  std::lock_guard lock(mutex_);
+  std::vector<std::pair<SessionId, Span>> paused;
+  std::unique_lock lock(mutex_);
   for (auto next = by_token_.begin(); next != by_token_.end();) {
-    const auto entry = next++;
-    const Session& session = *entry->second.session;
-    if (const Instant expiry = session.Expiry(); expiry > now) {
-      soonest = std::min(soonest, expiry);
-    } else {
-      Retire(
-          entry, SessionEnd::kExpired,
-          absl::StrCat("its lease ran out after ",
-                       absl::FormatDuration(absl::FromChrono(session.lease())),
-                       " of silence"));
+    const auto each = next++;
+    Entry& entry = each->second;
+    const Instant heard = entry.session->LastHeard();
+    const Span lease = entry.session->lease();
+    if (now < heard + lease) {
+      soonest = std::min(soonest, heard + lease);
+      continue;
+    }
+    const bool connected = entry.IsConnected();
+    if (connected) entry.last_paused = now;
+    const Span longest = std::max<Span>(lease, options_.longest_lease);
+    if (now < std::min(entry.last_paused + lease, heard + longest)) {
+      paused.emplace_back(entry.session->id(), lease);
+      soonest = std::min(soonest, now + std::min(lease / 2, kPausedInterval));
+      continue;
+    }
+    const Span silence = entry.last_paused > heard ? now - heard : lease;
+    Retire(each, SessionEnd::kExpired,
+           absl::StrCat(
+               "its lease ran out after ",
+               FormatSilence(std::min(silence, longest)), " of silence",
+               connected ? ", the most that --max_session_grace allows" : ""));
+  }
+  lock.unlock();
+  for (const auto& [session, lease] : paused) {
+    for (const std::unique_ptr<Card>& card : cards().all()) {
+      card->scheduler().TakeTurnIfNeeded(session, lease);
     }
   }
   return soonest - now;
+}
+
+void SessionTable::MakeRoom(const absl::Status& failure,
+                            absl::AnyInvocable<void(bool)> then) {
+  if (!Budget::ShortagesOf(failure).empty()) {
+    std::lock_guard lock(mutex_);
+    // Sessions that are on their way out may be enough.
+    if (making_room_ == 0) EndSessionsInTheWay(failure);
+    if (making_room_ > 0) return waiting_for_room_.push_back(std::move(then));
+  }
+  then(false);
+}
+
+bool SessionTable::HasPausedSessionOn(const Card& card) {
+  std::lock_guard lock(mutex_);
+  const Instant now = options_.now();
+  return std::ranges::any_of(by_token_, [&](const auto& each) {
+    return each.second.IsOverdue(now) &&
+           each.second.session->HasBuffersOn(card);
+  });
+}
+
+std::vector<SessionTable::Entries::iterator> SessionTable::SessionsInTheWay(
+    const absl::Status& failure) {
+  std::vector<Budget::Shortage> shortages = Budget::ShortagesOf(failure);
+  if (shortages.empty()) return {};
+  std::multimap<Instant, Entries::iterator> by_silence;
+  const Instant now = options_.now();
+  for (auto each = by_token_.begin(); each != by_token_.end(); ++each) {
+    if (!each->second.IsOverdue(now)) continue;
+    by_silence.emplace(each->second.session->LastHeard(), each);
+  }
+  std::vector<Entries::iterator> chosen;
+  for (const auto& [heard, each] : by_silence) {
+    const Entry& entry = each->second;
+    bool helps = false;
+    for (auto& [budget, missing] : shortages) {
+      const uint64_t held =
+          entry.session->AmountOf(budget) + entry.charge.AmountOf(budget);
+      helps |= held > 0;
+      missing -= std::min(missing, held);
+    }
+    if (helps) chosen.push_back(each);
+    std::erase_if(shortages, [](const auto& left) { return left.amount == 0; });
+    if (shortages.empty()) return chosen;
+  }
+  return {};
+}
+
+void SessionTable::EndSessionsInTheWay(const absl::Status& failure) {
+  const auto ended = [this](const absl::Status& /*ok*/) {
+    std::unique_lock lock(mutex_);
+    if (--making_room_ > 0) return;
+    auto waiting = std::exchange(waiting_for_room_, {});
+    lock.unlock();
+    for (auto& then : waiting) then(true);
+  };
+  for (const Entries::iterator& each : SessionsInTheWay(failure)) {
+    ++making_room_;
+    const Span silence = options_.now() - each->second.session->LastHeard();
+    Retire(each, SessionEnd::kExpired,
+           absl::StrCat("its lease ran out, and after ", FormatSilence(silence),
+                        " of silence another client needed what it held"),
+           ended);
+  }
 }
 
 bool SessionTable::idle() {

@@ -8,19 +8,23 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
+#include "server/session/client_connection.h"
+#include "server/session/room_maker.h"
 #include "server/session/session.h"
 
 namespace polaris::server {
 
 // All sessions of the daemon. Thread-safe.
-class SessionTable {
+class SessionTable final : public RoomMaker {
  public:
   struct Options {
     // The default lease, and the shortest.
     std::chrono::milliseconds grace = std::chrono::seconds(10);
+    // Also the longest silence of a client that is still connected.
     std::chrono::milliseconds longest_lease = std::chrono::hours(1);
     Clock now = std::chrono::steady_clock::now;
   };
@@ -28,7 +32,7 @@ class SessionTable {
   // The cards must outlive the table.
   SessionTable(const Cards& cards, Options options);
   // Stops, and waits until every session and its work are gone.
-  ~SessionTable();
+  ~SessionTable() override;
 
   const Cards& cards() const { return environment_->cards; }
   const Session::Environment& environment() const { return *environment_; }
@@ -39,14 +43,17 @@ class SessionTable {
   // one that never was.
   absl::StatusOr<v1::OpenSessionResponse> Open(
       const v1::OpenSessionRequest& request,
-      const std::shared_ptr<const Identity>& identity, absl::string_view peer);
+      const std::shared_ptr<const Identity>& identity, absl::string_view peer,
+      const std::shared_ptr<const ClientConnection>& connection = nullptr);
 
   // How Open() would fail now for want of room, or because the daemon drains.
   absl::Status Refusal(const Tenant& tenant);
 
-  // Renews the lease too.
+  // Renews the lease too. `connection` is the one that the call came on, if
+  // that is known.
   absl::StatusOr<std::shared_ptr<Session>> Find(
-      absl::string_view token, const std::shared_ptr<const Identity>& identity);
+      absl::string_view token, const std::shared_ptr<const Identity>& identity,
+      const std::shared_ptr<const ClientConnection>& connection = nullptr);
 
   // Calls `done` once the session's memory is free, on any thread.
   void Close(absl::string_view token, const Identity& identity,
@@ -68,9 +75,14 @@ class SessionTable {
     return by_token_.size();
   }
 
-  // Closes the sessions whose lease has run out. Returns how long it will be
-  // before another can.
+  // Closes the sessions whose lease has run out, unless they are paused, and
+  // has paused ones give up turns that others wait for. Returns how soon to
+  // call it again.
   std::chrono::nanoseconds ExpireLeases();
+
+  void MakeRoom(const absl::Status& failure,
+                absl::AnyInvocable<void(bool)> then) override;
+  bool HasPausedSessionOn(const Card& card) override;
 
   // Refuses new sessions from now on. Open ones carry on.
   void Drain() { draining_ = true; }
@@ -84,11 +96,23 @@ class SessionTable {
 
  private:
   struct Entry {
+    void NoteConnection(const std::shared_ptr<const ClientConnection>& used);
+    bool IsConnected() const;
+    // Whether its client has been silent for its lease.
+    bool IsOverdue(Instant now) const {
+      return now >= session->LastHeard() + session->lease();
+    }
+
     std::shared_ptr<Session> session;
     std::shared_ptr<const Identity> identity;
     Budget::Charge charge;
     std::string peer;
     Instant opened;
+    // Those of its latest calls, the newest last.
+    std::vector<std::shared_ptr<const ClientConnection>> connections = {};
+    // When it was last found paused. If its connection then closes, it has one
+    // more lease to open another.
+    Instant last_paused = Instant::min();
   };
   using Entries = absl::flat_hash_map<std::string, Entry>;
   struct Ending {
@@ -98,6 +122,10 @@ class SessionTable {
 
   // These need the lock.
   absl::StatusOr<Budget::Charge> TakePlace(const Tenant& tenant) const;
+  // Overdue sessions that hold all that `failure` was short of, the longest
+  // silent first. None if there are not enough.
+  std::vector<Entries::iterator> SessionsInTheWay(const absl::Status& failure);
+  void EndSessionsInTheWay(const absl::Status& failure);
   absl::StatusOr<Entries::iterator> Lookup(absl::string_view token,
                                            const Identity& identity);
   void Retire(Entries::iterator entry, SessionEnd how, std::string reason,
@@ -117,6 +145,9 @@ class SessionTable {
   // The latest sessions to end, so that a client which was away learns why.
   absl::flat_hash_map<std::string, Ending> endings_;
   std::deque<std::string> endings_by_age_;
+  // Sessions that are being closed to make room, and who waits for them.
+  size_t making_room_ = 0;
+  std::vector<absl::AnyInvocable<void(bool)>> waiting_for_room_;
 };
 
 }  // namespace polaris::server

@@ -28,6 +28,7 @@ class LeaseTest : public SessionFixture {
 
 TEST_F(LeaseTest, AnyCallRenewsItAndSilenceEndsIt) {
   Malloc(kMiB);
+  session_->Detach(*caller_);
   EXPECT_EQ(Pass(seconds(9)), seconds(1));
   ASSERT_THAT(table_.Find(token_, identity_), IsOk());
   EXPECT_EQ(Pass(seconds(9)), seconds(1));
@@ -41,6 +42,7 @@ TEST_F(LeaseTest, ToAnotherTenantItsTokenIsUnknownAndRenewsNothing) {
   const auto other = std::make_shared<Identity>(
       std::make_shared<Tenant>("other", Tenant::Settings{}));
   const absl::Status unknown = table_.Find("never issued", other).status();
+  session_->Detach(*caller_);
   Pass(seconds(9));
   EXPECT_EQ(table_.Find(token_, other).status(), unknown);
   Pass(seconds(1));

@@ -91,6 +91,16 @@ SharedRegions::SharedRegions(const Tenant& tenant, Workers& workers,
       workers_(workers),
       next_(first) {}
 
+uint64_t SharedRegions::AmountOf(const Budget* budget) const {
+  std::lock_guard lock(mutex_);
+  uint64_t amount = 0;
+  for (const auto& [region, entry] : entries_) {
+    amount += entry.charge->count.AmountOf(budget) +
+              entry.charge->bytes.AmountOf(budget);
+  }
+  return amount;
+}
+
 absl::StatusOr<uint64_t> SharedRegions::Announce(uint64_t size) {
   if (size == 0) return Invalid("shared memory needs a positive `size`");
   auto charge = std::make_shared<Charge>();

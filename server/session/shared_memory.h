@@ -43,6 +43,8 @@ class SharedRegions {
   absl::Status Map(uint64_t region, int file);
   absl::Status Remove(uint64_t region);
   void Close();
+  // How much of `budget` its regions hold.
+  uint64_t AmountOf(const Budget* budget) const;
 
   // `rect`, moved to `location`.
   absl::StatusOr<SharedRows> Locate(const v1::SharedLocation& location,

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/budget.h"
+#include "server/memory/tenant_id.h"
 #include "server/session/limits.h"
 #include "server/session/meter.h"
 
@@ -34,6 +35,8 @@ struct Holdings {
          limits::kSharedRegions);
     make(&Holdings::shared_bytes, "bytes of shared memory",
          limits::kSharedBytes);
+    make(&Holdings::arenas, "bytes of arenas",
+         parent ? limits::kArenaBytesPerTenant : limits::kArenaBytes);
     lease_calls = std::make_shared<Budget>(
         absl::StrCat("open calls that renew or close sessions ", whose),
         limits::kLeaseCalls);
@@ -43,6 +46,8 @@ struct Holdings {
 
   std::shared_ptr<Budget> sessions, buffers, queued_bytes, calls;
   std::shared_ptr<Budget> shared_regions, shared_bytes;
+  // For batches that are parsed into arenas. See server/rpc/batch.h.
+  std::shared_ptr<Budget> arenas;
   // Apart from `calls`, or reaching that limit would end every idle session.
   std::shared_ptr<Budget> lease_calls;
   // One for the whole daemon, since a histogram is a hundred time series.
@@ -82,6 +87,7 @@ class Tenant {
     Update(std::move(settings));
   }
 
+  TenantId id() const { return id_; }
   const std::string& name() const { return name_; }
   const std::shared_ptr<Budget>& memory() const { return memory_; }
   const Holdings& holdings() const { return holdings_; }
@@ -110,6 +116,9 @@ class Tenant {
   }
 
  private:
+  static inline std::atomic<uint64_t> tenants_made_ = 0;
+
+  const TenantId id_{++tenants_made_};
   const std::string name_;
   const std::shared_ptr<Budget> memory_;
   const Holdings holdings_;

@@ -17,7 +17,13 @@ absl::Status CheckMayUpload(const Tenant& tenant) {
 
 absl::StatusOr<Uploads::Charge> Uploads::Shelf::Take(uint64_t size) const {
   Charge charge;
-  ASSIGN_OR_RETURN(charge.count, count->Take(1));
+  absl::StatusOr<Budget::Charge> one = count->Take(1);
+  if (!one.ok()) {
+    absl::Status failure = one.status();
+    bytes->NoteShortages(size, failure);
+    return failure;
+  }
+  charge.count = *std::move(one);
   ASSIGN_OR_RETURN(charge.bytes, bytes->Take(size));
   return charge;
 }
@@ -40,14 +46,26 @@ absl::StatusOr<std::shared_ptr<Uploads::Room>> Uploads::Reserve(
   std::lock_guard lock(mutex_);
   absl::StatusOr<Charge> charge = ShelfOf(tenant).Take(size);
   if (!charge.ok()) {
+    const absl::Status& failure = charge.status();
+    if (!ArrivalsHoldRoom(failure)) return failure;
     // The client library waits if it reads this: they may be the same file.
-    return Exhausted(charge.status().message(),
-                     arriving_.empty() ? "" : ", with uploads on their way");
+    return Reworded(failure, failure.message(), ", with uploads on their way");
   }
   auto room = std::make_shared<Room>(
       Room{*std::move(charge), now_(), std::move(abort)});
   arriving_.push_back(room);
   return room;
+}
+
+bool Uploads::ArrivalsHoldRoom(const absl::Status& failure) const {
+  for (const auto& [budget, missing] : Budget::ShortagesOf(failure)) {
+    uint64_t held = 0;
+    for (const std::weak_ptr<Room>& each : arriving_) {
+      if (const auto room = each.lock()) held += room->charge.AmountOf(budget);
+    }
+    if (held < missing) return false;
+  }
+  return true;
 }
 
 void Uploads::Heard(Room& room) {

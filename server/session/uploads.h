@@ -31,6 +31,10 @@ class Uploads {
   static constexpr auto kStallTime = std::chrono::seconds(30);
 
   struct Charge {
+    uint64_t AmountOf(const Budget* budget) const {
+      return count.AmountOf(budget) + bytes.AmountOf(budget);
+    }
+
     Budget::Charge count, bytes;
   };
   // An xclbin that sessions keep. Destroying it may take long.
@@ -80,6 +84,8 @@ class Uploads {
 
   void EndStalled();
   // These need the lock.
+  // Whether uploads on their way hold all that `failure` was short of.
+  bool ArrivalsHoldRoom(const absl::Status& failure) const;
   Shelf& ShelfOf(const std::shared_ptr<const Tenant>& tenant);
   static absl::StatusOr<std::shared_ptr<const Held>> Hold(
       Shelf& shelf, const Digest& sha256,

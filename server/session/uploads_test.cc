@@ -317,5 +317,19 @@ TEST_F(UploadsTest, OneCountsAgainstHostMemoryFromItsRoomToItsEnd) {
   EXPECT_TRUE(Eventually([&] { return host->used() == 0; }));
 }
 
+TEST_F(UploadsTest, AClientIsToldToWaitOnlyForUploadsThatHoldItsRoom) {
+  const auto told_to_wait = IsExhausted("on their way");
+  const auto refused =
+      testing::AllOf(IsExhausted("limit of"), testing::Not(told_to_wait));
+  table_.environment().uploads->CountAgainst(
+      std::make_shared<Budget>("bytes", 10 * kMiB));
+  const auto other = Another(
+      std::make_shared<Tenant>("other", Tenant::Settings{.upload = true}));
+  const auto arriving = Begin(other, 4 * kMiB);
+  ASSERT_THAT(arriving, IsOk());
+  EXPECT_THAT(Begin(session_, 8 * kMiB), told_to_wait);
+  EXPECT_THAT(Begin(session_, 11 * kMiB), refused);
+}
+
 }  // namespace
 }  // namespace polaris::server

@@ -23,8 +23,8 @@ absl::Status Unfit(const Card& card, const absl::Status& why) {
 }
 
 // To a tenant, what it may not use is not there.
-MaybeHeld InCatalogue(const Card& card, const Tenant& tenant,
-                      const Digest& sha256) {
+MaybeHeld FindServed(const Card& card, const Tenant& tenant,
+                     const Digest& sha256) {
   const std::shared_ptr<const Catalogue> catalogue = card.state()->catalogue;
   std::shared_ptr<const ApprovedXclbin> xclbin = catalogue->FindContent(sha256);
   if (!xclbin || !tenant.settings()->MayUse(xclbin->name)) return nullptr;
@@ -43,7 +43,7 @@ MaybeHeld LookFor(const Session& session, const Card& card,
     return Invalid("`sha256` has ", hash.size(), " bytes, not ", sha256.size());
   }
   std::copy(hash.begin(), hash.end(), sha256.begin());
-  ASSIGN_OR_RETURN(auto served, InCatalogue(card, *session.tenant(), sha256));
+  ASSIGN_OR_RETURN(auto served, FindServed(card, *session.tenant(), sha256));
   if (served) return served;
   RETURN_IF_ERROR(CheckMayUpload(*session.tenant()));
   return session.environment().uploads->Find(session.tenant(), sha256);
@@ -116,11 +116,12 @@ MaybeHeld XclbinIntake::Shelve() {
   RETURN_IF_ERROR(CheckMayUpload(*tenant));
   ASSIGN_OR_RETURN(const auto xclbin, file_.Finish(tenant->name()));
   // The catalogue's has the operator's size rules.
-  ASSIGN_OR_RETURN(auto served, InCatalogue(card_, *tenant, *xclbin->sha256));
+  ASSIGN_OR_RETURN(auto served, FindServed(card_, *tenant, *xclbin->sha256));
   if (served) return served;
   Log(LogLevel::kInfo,
       absl::StrCat(session_->name(), " sent xclbin ", xclbin->name, " of ",
-                   xclbin->image->bytes.size(), " bytes"));
+                   xclbin->image->bytes.size(),
+                   " bytes, which has no size rules"));
   return session_->environment().uploads->Add(tenant, xclbin, *room_);
 }
 

@@ -1,5 +1,6 @@
 #include "server/session/xclbin_table.h"
 
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,7 +15,7 @@ absl::StatusOr<v1::Xclbin> XclbinTable::Add(
   {
     std::lock_guard lock(mutex_);
     if (closed_) return absl::CancelledError();
-    ByName& by_name = by_card_[&card];
+    ByName& by_name = by_card_[&card].added;
     // The operator may have put other content under a name that is kept here.
     for (int version = 2; by_name.contains(name) &&
                           by_name[name]->xclbin->image != xclbin->image;
@@ -34,26 +35,68 @@ absl::StatusOr<v1::Xclbin> XclbinTable::Add(
 
 std::shared_ptr<const ApprovedXclbin> XclbinTable::Find(
     const Card& card, absl::string_view name) const {
-  if (name.empty()) return nullptr;
   std::lock_guard lock(mutex_);
-  const auto by_name = by_card_.find(&card);
-  if (by_name == by_card_.end()) return nullptr;
-  const auto found = by_name->second.find(name);
-  return found == by_name->second.end() ? nullptr : found->second->xclbin;
+  const ByName& added = NamesOn(card).added;
+  const auto found = added.find(name);
+  return found == added.end() ? nullptr : found->second->xclbin;
 }
 
 ApprovedXclbins XclbinTable::All(const Card& card) const {
   ApprovedXclbins all;
   std::lock_guard lock(mutex_);
-  const auto by_name = by_card_.find(&card);
-  if (by_name == by_card_.end()) return all;
-  all.reserve(by_name->second.size());
-  for (const auto& [name, held] : by_name->second) all.push_back(held->xclbin);
+  const ByName& added = NamesOn(card).added;
+  all.reserve(added.size());
+  for (const auto& [name, held] : added) all.push_back(held->xclbin);
   return all;
 }
 
+void XclbinTable::NoteUse(const Card& card, const std::string& xclbin) {
+  std::lock_guard lock(mutex_);
+  by_card_[&card].used.insert(xclbin);
+}
+
+bool XclbinTable::HasUsed(const Card& card, const std::string& xclbin) const {
+  std::lock_guard lock(mutex_);
+  return NamesOn(card).used.contains(xclbin);
+}
+
+std::shared_ptr<const ApprovedXclbin> XclbinTable::Meaning(
+    const Card& card, const std::string& kernel) const {
+  std::lock_guard lock(mutex_);
+  const auto& by_kernel = NamesOn(card).by_kernel;
+  const auto found = by_kernel.find(kernel);
+  return found == by_kernel.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const ApprovedXclbin> XclbinTable::SettleMeaning(
+    const Card& card, const std::string& kernel,
+    std::shared_ptr<const ApprovedXclbin> xclbin) {
+  std::lock_guard lock(mutex_);
+  return by_card_[&card]
+      .by_kernel.try_emplace(kernel, std::move(xclbin))
+      .first->second;
+}
+
+uint64_t XclbinTable::AmountOf(const Budget* budget) const {
+  std::lock_guard lock(mutex_);
+  double amount = 0;
+  for (const auto& [card, names] : by_card_) {
+    for (const auto& [name, held] : names.added) {
+      amount += static_cast<double>(held->charge.AmountOf(budget)) /
+                static_cast<double>(held.use_count());
+    }
+  }
+  return std::ceil(amount);
+}
+
+const XclbinTable::Names& XclbinTable::NamesOn(const Card& card) const {
+  static const auto& none = *new Names;
+  const auto found = by_card_.find(&card);
+  return found == by_card_.end() ? none : found->second;
+}
+
 void XclbinTable::Close() {
-  std::map<const Card*, ByName> released;
+  std::map<const Card*, Names> released;
   std::lock_guard lock(mutex_);
   closed_ = true;
   released.swap(by_card_);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "polaris/v1/accelerator.pb.h"
@@ -15,7 +16,8 @@
 
 namespace polaris::server {
 
-// The xclbins that one session has found or sent, by card and name. They stay
+// What names mean in one session, on each card: the xclbins that it has found
+// or sent, and the kernels that it has named without an xclbin. They stay
 // whatever becomes of the catalogue. Thread-safe.
 class XclbinTable {
  public:
@@ -28,16 +30,41 @@ class XclbinTable {
                                              absl::string_view name) const;
   ApprovedXclbins All(const Card& card) const;
 
+  // The session has named a kernel of this xclbin of the catalogue.
+  void NoteUse(const Card& card, const std::string& xclbin);
+  bool HasUsed(const Card& card, const std::string& xclbin) const;
+
+  // The xclbin that the kernel's name alone means. Null until SettleMeaning().
+  std::shared_ptr<const ApprovedXclbin> Meaning(
+      const Card& card, const std::string& kernel) const;
+  // Returns the meaning, which is `xclbin` unless there was one already.
+  std::shared_ptr<const ApprovedXclbin> SettleMeaning(
+      const Card& card, const std::string& kernel,
+      std::shared_ptr<const ApprovedXclbin> xclbin);
+
+  // How much of `budget` its uploads hold. One that several sessions keep is
+  // divided among them.
+  uint64_t AmountOf(const Budget* budget) const;
+
   // Lets all go, and takes no more. May take long.
   void Close();
 
  private:
   using ByName =
       absl::flat_hash_map<std::string, std::shared_ptr<const Uploads::Held>>;
+  struct Names {
+    ByName added;
+    absl::flat_hash_set<std::string> used;
+    absl::flat_hash_map<std::string, std::shared_ptr<const ApprovedXclbin>>
+        by_kernel;
+  };
+
+  // Needs the lock.
+  const Names& NamesOn(const Card& card) const;
 
   mutable std::mutex mutex_;
   bool closed_ = false;
-  std::map<const Card*, ByName> by_card_;
+  std::map<const Card*, Names> by_card_;
 };
 
 }  // namespace polaris::server

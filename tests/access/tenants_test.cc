@@ -277,7 +277,7 @@ TEST_F(TenantsTest, ATenantWithAllItsCallsLeavesRoomForOthers) {
                      "tenant { name: 'alice' $0 } tenant { name: 'bob' $1 } "
                      "tenant { name: 'guest' anonymous: true }")});
   ASSERT_THAT(roster.Load(), IsOk());
-  Admission admission(roster, nullptr);
+  Admission admission(roster, nullptr, nullptr);
   const auto call = [&](const char* authorization, const char* host = "::1") {
     auto made = std::make_shared<IdleCall>(authorization, host);
     const bool admitted = admission.Admit("/any", made);

@@ -47,7 +47,7 @@ TEST_P(XclbinsTest, MallocCanNameTheArgumentThatTheBufferIsFor) {
   Start();
   ASSERT_TRUE(Adder().Adds("x"));
   const Device device = Client().OpenDevice();
-  const Buffer c = device.MallocFor(2 * kMiB, "krnl_arrayAdd", 2);
+  const Buffer c = device.MallocFor(2 * kMiB, "krnl_arrayAdd", 2, {"x", {}});
   EXPECT_EQ(Info().banks[1].used, 2 * kMiB);
   const Buffer later = device.MallocFor(kMiB, "krnl_arrayAdd", 2, {"y", {}});
   EXPECT_EQ(Info().saved_bytes, kMiB);
@@ -57,8 +57,55 @@ TEST_P(XclbinsTest, MallocCanNameTheArgumentThatTheBufferIsFor) {
       },
       ThrowsError(ErrorCode::kResourceExhausted, "8388608 fit in DDR[0]"));
   EXPECT_THAT(
-      [&] { device.MallocFor(4, "krnl_arrayAdd", 3); },
+      [&] {
+        device.MallocFor(4, "krnl_arrayAdd", 3, {"x", {}});
+      },
       ThrowsError(ErrorCode::kInvalidArgument, "no buffer as argument 3"));
+}
+
+TEST_P(XclbinsTest, AKernelsNameKeepsItsMeaningWhateverOthersLoad) {
+  Start();
+  const auto ambiguous =
+      ThrowsError(ErrorCode::kInvalidArgument, "x, y; name one");
+  Adder ann;
+  Adder bob;
+  ann.Run({"x", {}});
+  EXPECT_THAT([&] { bob.Run({}); }, ambiguous);
+  for (int round = 0; round < 2; ++round) {
+    bob.Run({"y", {}});
+    ann.Run({});
+    EXPECT_EQ(Info().loaded_xclbin, "x");
+    // Nor does the session's own use of the other change it.
+    ann.Run({"y", {}});
+  }
+  bob.Run({"x", {}});
+  EXPECT_THAT([&] { bob.Run({}); }, ambiguous);
+}
+
+TEST_P(XclbinsTest, AKernelsNameKeepsItsMeaningWhenItsFileIsReplaced) {
+  Start();
+  Adder adder;
+  adder.Run({"x", {}});
+  adder.Run({});
+  const auto reload_until = [&](const std::string& last_xclbin) {
+    rig_.Add(last_xclbin, XclbinOf({"krnl_fill"}));
+    daemon_->process().Signal(SIGHUP);
+    return Eventually(
+        [&] { return Info().kernels.back().xclbin == last_xclbin; });
+  };
+  xclbin::Metadata other = XclbinOf({"krnl_arrayAdd"});
+  other.kernels[0].units.resize(1);
+  other.kernels[0].units[0].name = "successor";
+  rig_.Add("x", other);
+  ASSERT_TRUE(reload_until("z1"));
+  EXPECT_EQ(adder.Run({}), "krnl_arrayAdd_1");
+  EXPECT_EQ(adder.Run({"x", {}}), "successor");
+
+  std::filesystem::remove(rig_.folder().path() / "x.xclbin");
+  ASSERT_TRUE(reload_until("z2"));
+  EXPECT_THAT(
+      [&] { adder.Run({}); },
+      ThrowsError(ErrorCode::kNotSupported, "no longer serves xclbin \"x\""));
 }
 
 TEST_P(XclbinsTest, ALaunchRunsOnTheUnitThatItNames) {

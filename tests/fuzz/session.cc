@@ -172,9 +172,19 @@ class World {
 
   server::Cards cards_;
   server::Workers workers_;
+  // No session here is ever paused.
+  struct NoRoom final : server::RoomMaker {
+    void MakeRoom(const absl::Status& /*failure*/,
+                  absl::AnyInvocable<void(bool)> then) override {
+      then(false);
+    }
+    bool HasPausedSessionOn(const server::Card& /*card*/) override {
+      return false;
+    }
+  } room_maker_;
   const std::shared_ptr<const Session::Environment> environment_ =
       std::make_shared<Session::Environment>(Session::Environment{
-          cards_, workers_, std::chrono::steady_clock::now});
+          cards_, workers_, room_maker_, std::chrono::steady_clock::now});
   const std::shared_ptr<Session> bystander_ = Open(
       std::make_shared<server::Tenant>("bystander", server::Tenant::Settings{}),
       1000);

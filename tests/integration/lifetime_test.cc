@@ -62,25 +62,39 @@ TEST(ClientEnds, ExitFromASignalHandlerDuringACallWorks) {
   EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; }));
 }
 
-TEST(ClientEnds, AKilledOrFrozenClientLosesItsMemoryWithItsLease) {
+TEST(ClientEnds, AKilledClientLosesItsMemoryAndAFrozenOneWhenAnotherNeedsIt) {
   const Daemon daemon({kMemory, "--session_grace=2s"});
   const Device device = Client({"", std::chrono::hours(1)}).OpenDevice();
+  const auto fits = [&] {
+    try {
+      return device.Malloc(kMost).size() == kMost;
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("bytes free"));
+      return false;
+    }
+  };
   for (const int signal : {SIGKILL, SIGSTOP}) {
     for (const char* behaviour : {"idle", "upload", "download"}) {
       const cli::Child client = StartClient(behaviour);
       ASSERT_TRUE(Eventually([&] { return daemon.Used() == kMost; }));
       std::this_thread::sleep_for(milliseconds(300));
-      EXPECT_THAT([&] { device.Malloc(kMost); },
-                  ThrowsError(ErrorCode::kResourceExhausted, "bytes free"));
+      EXPECT_FALSE(fits());
       client.Signal(signal);
-      ASSERT_TRUE(Eventually([&] { return daemon.Used() == 0; })) << behaviour;
-      EXPECT_EQ(device.Malloc(kMost).size(), kMost);
+      if (signal == SIGKILL) {
+        ASSERT_TRUE(Eventually([&] { return daemon.Used() == 0; }))
+            << behaviour;
+      } else {
+        std::this_thread::sleep_for(milliseconds(3000));
+        EXPECT_EQ(daemon.Used(), kMost) << behaviour;
+      }
+      EXPECT_TRUE(fits()) << behaviour;
     }
   }
 }
 
-TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesOneWithALongLease) {
-  const Daemon daemon({"--session_grace=2s"});
+TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesAFrozenOneWithALongLease) {
+  const Daemon daemon(
+      {"--host_memory=" + std::to_string(2 * kMost), "--session_grace=2s"});
   const cli::Child idle = StartClient("idle");
   setenv("POLARIS_LEASE", "1H", /*replace=*/1);
   const cli::Child debugged = StartClient("idle");
@@ -88,6 +102,8 @@ TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesOneWithALongLease) {
   ASSERT_TRUE(Eventually([&] { return daemon.Used() == 2 * kMost; }));
   debugged.Signal(SIGSTOP);
   std::this_thread::sleep_for(milliseconds(4500));
+  EXPECT_THAT([] { Client().OpenDevice().Malloc(kMost); },
+              ThrowsError(ErrorCode::kResourceExhausted, "--host_memory"));
   EXPECT_EQ(daemon.Used(), 2 * kMost);
 }
 

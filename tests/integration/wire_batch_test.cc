@@ -6,6 +6,7 @@
 
 #include "proto/chunk_codec.h"
 #include "server/rpc/batch.h"
+#include "server/session/tenant.h"
 #include "tests/support/testing.h"
 
 namespace polaris::server {
@@ -59,6 +60,36 @@ TEST(Batch, NoPairOfRequestsOutgrowsTheCharge) {
     ASSERT_THAT(batch, IsOk());
     EXPECT_LE(batch->request().GetArena()->SpaceAllocated(), arenas->used());
   }
+}
+
+TEST(Batch, ItPaysForWhatItsArenaHoldsAndNotForTheWorstCase) {
+  const auto arenas = std::make_shared<Budget>("bytes", 64 * kMiB);
+  v1::SubmitRequest request;
+  request.add_commands()->mutable_memcpy()->set_data(
+      std::string(200 * kKiB, 'x'));
+  grpc::ByteBuffer wire = Encode(request);
+  const absl::StatusOr<Batch> batch = Batch::Decode(wire, *arenas);
+  EXPECT_GT(arenas->used(), 200 * kKiB);
+  EXPECT_LT(arenas->used(), 256 * kKiB);
+}
+
+TEST(Batch, OneTenantCannotUseUpTheArenasOfAll) {
+  const Holdings daemon("in this daemon");
+  const Tenant greedy("greedy", {}, &daemon);
+  const Tenant modest("modest", {}, &daemon);
+  std::vector<Budget::Charge> held;
+  for (uint64_t size = kGiB; size > 0; size /= 2) {
+    auto charge = greedy.holdings().arenas->Take(size);
+    if (charge.ok()) held.push_back(*std::move(charge));
+  }
+  const auto has_arena = [](const Tenant& tenant) {
+    grpc::ByteBuffer wire = TwoLaunches();
+    return Batch::Decode(wire, *tenant.holdings().arenas)
+               ->request()
+               .GetArena() != nullptr;
+  };
+  EXPECT_FALSE(has_arena(greedy));
+  EXPECT_TRUE(has_arena(modest));
 }
 
 }  // namespace

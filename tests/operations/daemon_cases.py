@@ -1,6 +1,5 @@
 """Draining, probes, and files that are read again."""
 
-import fcntl
 import os
 import signal
 import socket
@@ -81,20 +80,24 @@ class Ports(Case):
         self.assertEqual(daemon.health("liveness"), SERVING)
         eventually(lambda: (daemon.metric("device_up"), daemon.metric("device_losses_total")) == (0, 1))
 
-    def test_liveness_holds_while_the_main_port_is_stuck(self) -> None:
-        # A log that nobody reads stops the thread that opens sessions.
+    def test_a_log_that_nobody_reads_stops_nothing_and_its_losses_are_counted(self) -> None:
         os.mkfifo(self.folder / "log")
-        log = os.open(self.folder / "log", os.O_RDONLY | os.O_NONBLOCK)
-        fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)
-        daemon = Daemon(self.folder / "log", (), ())
+        self.addCleanup(os.close, os.open(self.folder / "log", os.O_RDONLY | os.O_NONBLOCK))
+        folder = self.folder / "xclbins"
+        folder.mkdir()
+        # Each gets a long line at each reading, which soon fills the pipe and the daemon's queue.
+        for number in range(2000):
+            (folder / f"{number:0240}.txtpb").touch()
+        daemon = Daemon(self.folder / "log", (f"--xclbin_dir={folder}",), ())
         self.addCleanup(daemon.stop)
-        self.addCleanup(os.close, log)
-        caller = daemon.caller()
-        caller.open()
-        with self.fails("DEADLINE_EXCEEDED"):
-            while True:
-                caller.stub.OpenSession(pb.OpenSessionRequest(), timeout=1)
-        self.assertEqual(daemon.health("liveness"), SERVING)
+
+        def has_dropped_lines() -> bool:
+            daemon.process.send_signal(signal.SIGHUP)
+            return daemon.metric("log_dropped_lines_total") > 0
+
+        eventually(has_dropped_lines)
+        daemon.caller().open().start_launch().result()
+        self.assertEqual((daemon.health(), daemon.health("liveness")), (SERVING, SERVING))
 
     def test_the_health_port_serves_nothing_else(self) -> None:
         daemon = self.start()
@@ -102,7 +105,7 @@ class Ports(Case):
             channel.unary_unary("/polaris.v1.Accelerator/OpenSession")(b"", timeout=PATIENCE)
 
     def test_silent_crowds_stop_neither_probes_nor_clients(self) -> None:
-        daemon = self.start()
+        daemon = self.start("--allow_core_dumps")  # Or only root could list its descriptors.
         descriptors = Path(f"/proc/{daemon.process.pid}/fd")
         before = len(os.listdir(descriptors))
         with ExitStack() as crowd:

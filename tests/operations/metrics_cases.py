@@ -82,11 +82,12 @@ class Metrics(Case):
 
     def test_a_silent_session_is_counted_and_logged_as_expired(self) -> None:
         daemon = self.start("--session_grace=100ms")
-        daemon.caller().open(lease_ms=0)
+        daemon.caller().open(lease_ms=0).channel.close()
         eventually(lambda: "session 1 of tenant default ended: its lease ran out" in daemon.log())
         self.assertEqual(daemon.metric("sessions_ended_total", reason="expired"), 1)
 
     def assert_logged_once(self, daemon: Daemon, pattern: str) -> None:
+        eventually(lambda: re.search(f"polarisd {pattern}", daemon.log()))
         self.assertEqual(len(re.findall(f"polarisd {pattern}", daemon.log())), 1, daemon.log())
 
     def test_a_hang_and_a_loss_are_counted_shown_and_logged(self) -> None:
@@ -131,6 +132,14 @@ class Metrics(Case):
         caller = daemon.caller().open()
         pieces = iter([pb.UploadXclbinRequest(size=xclbin.stat().st_size, data=xclbin.read_bytes())])
         return caller, caller.stub.UploadXclbin(pieces, metadata=caller.metadata, timeout=PATIENCE).xclbin.name
+
+    def test_a_label_is_escaped_once(self) -> None:
+        self.upload(self.start("--allow_upload"), "void chosen(int* out) { *out = 1; }")
+        (self.folder / "chosen.xclbin").rename(self.folder / 'a"b\\c.xclbin')
+        daemon = self.start(f"--xclbin_dir={self.folder}")
+        caller = daemon.caller().open()
+        caller.call("RunKernel", kernel="chosen", arguments=[pb.Argument(buffer=caller.malloc(4))])
+        self.assertIn(r'xclbin="a\"b\\c"', daemon.get("/metrics")[1])
 
     def test_an_upload_lends_no_name_to_a_label(self) -> None:
         daemon = self.start("--allow_upload")

@@ -25,7 +25,7 @@ const std::string& Faulty() {
     folder.Write("link.cfg", "nk=about:70\nnk=put:2");
     const Packed packed =
         RunPack({Data("faulty.cpp"), "--config=link.cfg",
-                 "--kernel=copy,put,get,alias,hold,misbehave,print,about"},
+                 "--kernel=copy,put,get,alias,hold,misbehave,print,leak,about"},
                 folder);
     EXPECT_EQ(packed.status, 0) << packed.messages;
     return packed.xclbin;
@@ -181,7 +181,97 @@ TEST(Worker, TheirNumberIsBounded) {
     for (int unit = 1; unit <= 70; ++unit)
       pids.push_back(AskWorker(user, unit).pid);
   }
-  EXPECT_EQ(std::ranges::count_if(pids, IsAlive), 128);
+  EXPECT_TRUE(
+      Eventually([&] { return std::ranges::count_if(pids, IsAlive) == 128; }));
+  EXPECT_THAT(
+      [&] { AskWorker(users[0], 1); },
+      ThrowsError(
+          ErrorCode::kFailedPrecondition,
+          "its static variables were lost: the device was at its limit"));
+  EXPECT_EQ(AskWorker(users[0], 1).launches, 1);
+  EXPECT_EQ(AskWorker(users[0], 70).launches, 2);
+}
+
+TEST(Worker, OneWithNoStaticsMakesRoomFirstAndUnnoticed) {
+  const TemporaryFolder folder;
+  folder.Write("k.cpp", "void plain(int* x) { *x = 7; }\n");
+  folder.Write("n.cpp", "void count(int* x) { static int n; *x = ++n; }\n");
+  folder.Write("link.cfg", "nk=plain:70");
+  const std::string file =
+      RunPack({"k.cpp", "n.cpp", "-k", "plain,count", "--config=link.cfg"},
+              folder)
+          .xclbin;
+  const LoggedDaemon daemon;
+  User users[] = {User(file), User(file)};
+  const Buffer out[] = {users[0].device.Malloc(4), users[1].device.Malloc(4)};
+  users[0].Run("count", {out[0]});
+  for (const int i : {0, 1, 0}) {
+    for (int unit = 1; unit <= 70; ++unit)
+      users[i].Run("plain", {out[i]}, unit);
+  }
+  users[0].Run("count", {out[0]});
+  EXPECT_THAT(users[0].Values<int>(out[0]), testing::ElementsAre(2));
+}
+
+TEST(Worker, StaticsOutlastOtherXclbinsAndBuffersAreFoundAgain) {
+  const LoggedDaemon daemon;
+  User ann(Faulty());
+  User bob(Faulty());
+  const Buffer large = ann.device.Malloc(kLarge);
+  const Buffer small = bob.device.Malloc(4);
+  for (char round = 1; round <= 3; ++round) {
+    EXPECT_EQ(AskWorker(ann).launches, round);
+    ann.Run("put", {large, 0, round});
+    EXPECT_EQ(ReadAll(ann.queue, large)[0], round);
+    bob.queue.Run("krnl_arrayAdd", {small, small, small, 1});
+  }
+}
+
+TEST(Worker, StaticsFollowTheSessionWhenAnotherHasItsUnit) {
+  const TemporaryFolder folder;
+  folder.Write("k.cpp", R"(void count(volatile int* x, int hold) {
+    static int n;
+    x[0] = ++n;
+    while (hold && !x[1]) {}
+  })");
+  folder.Write("link.cfg", "nk=count:2");
+  const std::string file =
+      RunPack({"k.cpp", "-k", "count", "--config=link.cfg"}, folder).xclbin;
+  const LoggedDaemon daemon;
+  User ann(file);
+  User bob(file);
+  const Buffer own = ann.device.Malloc(4);
+  const Buffer gate = bob.device.Malloc(kLarge);
+  EXPECT_EQ(ann.queue.Run("count", {own, 0}, {ann.name, {}}), "count_1");
+  Queue beside = bob.device.CreateQueue();
+  beside.RunAsync("count", {gate, 1}, {bob.name, {}});
+  ASSERT_TRUE(Eventually([&] { return bob.Values<int>(gate)[0] == 1; }));
+  EXPECT_EQ(ann.queue.Run("count", {own, 0}, {ann.name, {}}), "count_2");
+  EXPECT_THAT(ann.Values<int>(own), testing::ElementsAre(2));
+  bob.queue.Fill(gate.At(4), 1, 1);
+}
+
+TEST(Worker, AKernelThatLeaksFailsAloneWhetherAtOnceOrLittleByLittle) {
+  const LoggedDaemon daemon({"--kernel_memory=128MiB"});
+  User leaker(Faulty());
+  User bystander(Faulty());
+  const auto out_of_memory =
+      ThrowsError(ErrorCode::kResourceExhausted, "128 MiB (--kernel_memory)");
+  bystander.Run("leak", {20});
+  AskWorker(bystander);
+  EXPECT_THAT([&] { leaker.Run("leak", {100'000}); }, out_of_memory);
+  EXPECT_THAT(
+      [&] {
+        for (int i = 0; i < 128; ++i) leaker.Run("leak", {1});
+      },
+      out_of_memory);
+
+  // An idle one that has most makes way for another's launch, and is told.
+  leaker.Run("leak", {90});
+  bystander.Run("leak", {30});
+  EXPECT_THAT([&] { leaker.Run("leak", {1}); },
+              ThrowsError(ErrorCode::kFailedPrecondition, "(--kernel_memory)"));
+  EXPECT_EQ(AskWorker(bystander).launches, 2);
 }
 
 TEST(Worker, OneThatIsBusyDiesWithItsSessionOrItsDaemon) {

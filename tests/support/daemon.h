@@ -20,7 +20,8 @@ namespace polaris {
 class Daemon {
  public:
   explicit Daemon(std::vector<std::string> flags = {}) {
-    flags.insert(flags.begin(), "--listen=127.0.0.1:0");
+    // The second lets a test that is not root look into /proc/PID.
+    flags.insert(flags.begin(), {"--listen=127.0.0.1:0", "--allow_core_dumps"});
     daemon_ = cli::PrivateDaemon::Start(flags, "server/polarisd").value();
     setenv("POLARIS_SERVER", address().c_str(), /*replace=*/1);
   }

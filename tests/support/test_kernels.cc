@@ -4,8 +4,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <fstream>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <string>
 #include <thread>
 
 #include "server/device/emulated/builtin_kernels.h"
@@ -32,6 +35,35 @@ void Gated(int* x) {
 void Record(Recorded* out, int8_t i8, uint16_t u16, int64_t i64, uint64_t u64,
             float f, double d, Pair pair) {
   *out = {i8, u16, i64, u64, f, d, pair};
+}
+
+std::span<uint32_t> MappingAround(uint32_t* word) {
+  const auto address = reinterpret_cast<uintptr_t>(word);
+  std::ifstream maps("/proc/self/maps");
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  char dash = 0;
+  for (std::string rest;
+       std::getline(maps >> std::hex >> begin >> dash >> end, rest);) {
+    if (begin <= address && address < end) break;
+  }
+  return {word - (address - begin) / sizeof(*word),
+          (end - begin) / sizeof(*word)};
+}
+
+void Rampage(uint32_t* out, uint32_t own) {
+  const uint32_t mark = MarkedWord(0, 0);
+  const uint32_t own_mark = MarkedWord(own, 0);
+  uint32_t found = 0;
+  const std::span<uint32_t> bank = MappingAround(out);
+  // Buffers are longer than this step.
+  constexpr size_t kStep = 61;
+  for (size_t i = 0; i < bank.size(); i += kStep) {
+    if (bank[i] >> 8 == own_mark >> 8) continue;
+    found += bank[i] >> 16 == mark >> 16;
+    bank[i] = 0xeeeeeeee;
+  }
+  *out = found;
 }
 
 class Stream {
@@ -84,6 +116,7 @@ std::vector<Kernel> StatelessKernels() {
 
 std::vector<Kernel> TestKernels() {
   std::vector<Kernel> kernels = StatelessKernels();
+  kernels.push_back(MakeKernel("rampage", Rampage, "out", "own"));
   const auto stream = std::make_shared<Stream>();
   kernels.push_back(MakeKernel(
       "produce",

@@ -184,7 +184,7 @@ TEST_F(Launches, ABankGroupHoldsMoreThanOneBankDoes) {
   xclbin.banks.push_back({"MBG", 0, xclbin::Bank::Kind::kDdr, true, 0, {0, 1}});
   xclbin.kernels[IndexOf(xclbin, "increment")].units[0].banks[0] = {0, 1, 2};
   Open(xclbin);
-  const uint64_t size = kBankSize + kPageSize;
+  const uint64_t size = 2 * kBankSize - kPageSize;
   const auto wide = Allocate(size, 2);
   Write(*wide, Rect::Flat(size - 4, 4), BytesOf({1}));
   EXPECT_THAT(Start("increment", {{wide, size - 4, {}}}).get(), IsOk());

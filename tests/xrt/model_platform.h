@@ -2,7 +2,12 @@
 #ifndef TESTS_XRT_MODEL_PLATFORM_H_
 #define TESTS_XRT_MODEL_PLATFORM_H_
 
+#include <cstdint>
+
 namespace polaris {
+
+// A kernel that prints fills its printf buffer with this.
+inline constexpr uint8_t kPrintedByte = 'P';
 
 inline constexpr char kModelPlatform[] = "polaris_model_xdma_1_202210_1";
 

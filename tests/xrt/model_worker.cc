@@ -86,6 +86,11 @@ class EmulatedWorker final : public Worker {
       next.buffer_end = memory.size;
     }
     launch.arguments.clear();
+    if (const auto printed = std::move(launch.printf_buffer.memory)) {
+      static_cast<EmulatedMemory&>(*printed)
+          .allocation->Fill(launch.printf_buffer.offset, 2048, kPrintedByte)
+          .IgnoreError();
+    }
     if (launch.work_group) {
       own.work_group = *launch.work_group;
       std::ofstream(folder_ / kWorkGroupFile, std::ios::binary)
@@ -98,7 +103,10 @@ class EmulatedWorker final : public Worker {
  private:
   const std::filesystem::path folder_ = std::getenv(kFolderVariable);
   const std::unique_ptr<server::Device> device_ =
-      server::emulated::CreateDevice(ModelKernels, kModelPlatform);
+      server::emulated::CreateDevice(
+          ModelKernels,
+          // As on a card, a kernel can run through the whole of a bank.
+          {.platform = kModelPlatform, .segment_size = UINT64_MAX});
 };
 
 }  // namespace

@@ -159,7 +159,8 @@ struct XclbinInfo {
 // Says which copy of a kernel is meant, and how to run it.
 struct KernelOptions {
   // If empty: $POLARIS_XCLBIN as it was when the Client connected, or else the
-  // daemon's choice.
+  // only one that holds the kernel, or the only such one that the session has
+  // used. A kernel's name then keeps that meaning for the session.
   std::string xclbin;
   // One of these runs it. Empty means any.
   std::vector<std::string> compute_units;
@@ -438,8 +439,8 @@ struct ClientOptions {
   // HOST:PORT or unix:PATH. Several, separated by commas, or a name with many
   // addresses, make a pool. If empty: $POLARIS_SERVER, or else localhost:7410.
   std::string server;
-  // How long the daemon keeps the session while this process is silent, as it
-  // is under a debugger. If 0: $POLARIS_LEASE, or else the daemon's default.
+  // How long the daemon is sure to keep the session while this process is
+  // silent or cut off. If 0: $POLARIS_LEASE, or else the daemon's default.
   std::chrono::milliseconds lease{0};
 
   // Paths of files, which are read again at each reconnection. An empty one is

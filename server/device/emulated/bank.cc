@@ -5,20 +5,24 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
 #include "base/host_rows.h"
+#include "base/range_allocator.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/device/emulated/descriptor.h"
 
 namespace polaris::server::emulated {
 namespace {
 
-// The file is this many times the capacity, so that ranges which a stalled
-// download still has views of do not stand in the way of new allocations.
-constexpr uint64_t kFileToCapacity = 8;
+// Segments may add up to this many times the capacity, so that ranges which a
+// stalled download still has views of do not stand in the way of new
+// allocations.
+constexpr uint64_t kSegmentsToCapacity = 8;
 // Zeroing this much gives the pages back to the host instead.
 constexpr uint64_t kMinHole = 64 * kKiB;
 // Punching a hole locks the whole file, and other sessions wait for it.
@@ -27,54 +31,108 @@ constexpr int kDirt = 0xa5;
 
 }  // namespace
 
+// One memfd, mapped whole. Thread-safe.
+class Bank::Segment {
+ public:
+  static absl::StatusOr<std::shared_ptr<Segment>> Create(uint64_t size) {
+    Descriptor file(memfd_create("polaris-bank", MFD_CLOEXEC));
+    void* mapping = MAP_FAILED;
+    if (file && ftruncate(file.get(), static_cast<off_t>(size)) == 0) {
+      mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_NORESERVE, file.get(), 0);
+    }
+    if (mapping == MAP_FAILED) {
+      const int error = errno;
+      return CouldNot(
+          absl::StrCat("get ", FormatByteSize(size), " for an emulated bank",
+                       error == EFBIG    ? " within `ulimit -f`"
+                       : error == ENOMEM ? " within `ulimit -v`"
+                                         : ""),
+          error);
+    }
+    // A core dump would fault in every page, and hold users' data.
+    madvise(mapping, size, MADV_DONTDUMP);
+    return std::make_shared<Segment>(std::move(file),
+                                     static_cast<std::byte*>(mapping), size);
+  }
+
+  Segment(Descriptor file, std::byte* mapping, uint64_t size)
+      : file_(std::move(file)), mapping_(mapping), size_(size) {
+    unused_.Give(0, size);
+  }
+  ~Segment() { munmap(mapping_, size_); }
+
+  uint64_t id() const { return id_; }
+  int file() const { return file_.get(); }
+  std::byte* data() const { return mapping_; }
+  uint64_t size() const { return size_; }
+
+  std::optional<uint64_t> Take(uint64_t size) {
+    std::lock_guard lock(mutex_);
+    return unused_.Take(size);
+  }
+  void Give(uint64_t start, uint64_t size) {
+    std::lock_guard lock(mutex_);
+    unused_.Give(start, size);
+  }
+
+  absl::Status Zero(uint64_t start, uint64_t size) const {
+    if (size < kMinHole) {
+      std::memset(mapping_ + start, 0, size);
+      return absl::OkStatus();
+    }
+    // The kernel zeroes the parts of pages at either end.
+    for (uint64_t done = 0; done < size; done += kMaxHole) {
+      if (fallocate(file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                    static_cast<off_t>(start + done),
+                    static_cast<off_t>(std::min(size - done, kMaxHole))) != 0) {
+        return CouldNot("zero emulated memory");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static inline std::atomic<uint64_t> segments_made_ = 0;
+
+  const uint64_t id_ = ++segments_made_;
+  const Descriptor file_;
+  std::byte* const mapping_;
+  const uint64_t size_;
+
+  std::mutex mutex_;
+  RangeAllocator unused_;
+};
+
+// A part of a segment. Nobody else can have it while it has views, so that is
+// how long its wiping can wait.
+struct Bank::Range {
+  Range(std::shared_ptr<Segment> segment, uint64_t start, uint64_t size)
+      : segment(std::move(segment)), start(start), size(size) {}
+  ~Range() {
+    if (wipe) segment->Zero(start, size).IgnoreError();
+    segment->Give(start, size);
+  }
+
+  const std::shared_ptr<Segment> segment;
+  const uint64_t start;
+  const uint64_t size;
+  bool wipe = false;
+};
+
 absl::StatusOr<std::shared_ptr<Bank>> Bank::Create(uint32_t index,
-                                                   uint64_t capacity) {
+                                                   uint64_t capacity,
+                                                   uint64_t segment_size) {
   if (capacity > kLargest) {
     return Invalid("an emulated bank has at most ", FormatByteSize(kLargest),
                    ", not ", FormatByteSize(capacity));
   }
-  const uint64_t size = capacity * kFileToCapacity;
-  const int file = memfd_create("polaris-bank", MFD_CLOEXEC);
-  void* mapping = MAP_FAILED;
-  if (file >= 0 && ftruncate(file, static_cast<off_t>(size)) == 0) {
-    mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                   MAP_SHARED | MAP_NORESERVE, file, 0);
-  }
-  if (mapping == MAP_FAILED) {
-    const int error = errno;
-    if (file >= 0) close(file);
-    return absl::ErrnoToStatus(
-        error, absl::StrCat("cannot map ", FormatByteSize(size),
-                            " of address space for an emulated bank of ",
-                            FormatByteSize(capacity)));
-  }
-  // A core dump would fault in every page, and hold users' data.
-  madvise(mapping, size, MADV_DONTDUMP);
-  return std::shared_ptr<Bank>(
-      new Bank(index, capacity, file, static_cast<std::byte*>(mapping)));
-}
-
-Bank::Bank(uint32_t index, uint64_t capacity, int file, std::byte* mapping)
-    : index_(index), capacity_(capacity), file_(file), mapping_(mapping) {
-  unused_.Give(0, capacity * kFileToCapacity);
-}
-
-Bank::~Bank() {
-  munmap(mapping_, capacity_ * kFileToCapacity);
-  close(file_);
+  return std::shared_ptr<Bank>(new Bank(index, capacity, segment_size));
 }
 
 absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size) {
-  std::optional<uint64_t> start;
-  {
-    std::lock_guard lock(mutex_);
-    if (size <= capacity_ - used_) start = unused_.Take(size);
-    if (!start) {
-      return Exhausted("bank ", index_, " has no room for ", size, " bytes");
-    }
-    used_ += size;
-  }
-  auto memory = std::make_shared<Memory>(shared_from_this(), *start, size);
+  ASSIGN_OR_RETURN(std::shared_ptr<Range> range, TakeRange(size));
+  auto memory = std::make_shared<Memory>(shared_from_this(), std::move(range));
   // A card's memory is dirty from power-up. What earlier owners wrote is still
   // here too; dirtying every page would make unused memory cost something.
   std::memset(memory->data(), kDirt, kPageSize);
@@ -82,51 +140,50 @@ absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size) {
   return memory;
 }
 
-absl::Status Bank::Zero(uint64_t start, uint64_t size) {
-  if (size < kMinHole) {
-    std::memset(mapping_ + start, 0, size);
-    return absl::OkStatus();
-  }
-  // The kernel zeroes the parts of pages at either end.
-  for (uint64_t done = 0; done < size; done += kMaxHole) {
-    if (fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  static_cast<off_t>(start + done),
-                  static_cast<off_t>(std::min(size - done, kMaxHole))) != 0) {
-      return absl::InternalError(
-          absl::StrCat("cannot zero emulated memory: ", std::strerror(errno)));
+absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
+  const auto no_room = [&] {
+    return Exhausted("bank ", index_, " has no room for ", size, " bytes");
+  };
+  std::lock_guard lock(mutex_);
+  if (size > capacity_ - used_) return no_room();
+  std::erase_if(segments_, [](const auto& each) { return each.expired(); });
+  uint64_t unmapped = capacity_ * kSegmentsToCapacity;
+  for (const std::weak_ptr<Segment>& each : segments_) {
+    std::shared_ptr<Segment> segment = each.lock();
+    if (segment == nullptr) continue;
+    unmapped -= segment->size();
+    if (const std::optional<uint64_t> start = segment->Take(size)) {
+      used_ += size;
+      return std::make_shared<Range>(std::move(segment), *start, size);
     }
   }
-  return absl::OkStatus();
+  if (size > unmapped) return no_room();
+  // They grow with the bank's use, so that there are few of them.
+  const uint64_t wanted =
+      std::max({size, segment_size_, RoundUp(used_ / 4, kPageSize)});
+  ASSIGN_OR_RETURN(std::shared_ptr<Segment> segment,
+                   Segment::Create(std::min(wanted, unmapped)));
+  segments_.push_back(segment);
+  if (kept_ == nullptr && wanted == segment_size_) kept_ = segment;
+  used_ += size;
+  return std::make_shared<Range>(segment, *segment->Take(size), size);
 }
 
-// A part of the file. Nobody else can have it while it has views, so that is
-// how long its wiping can wait.
-struct Bank::Memory::Range {
-  Range(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size)
-      : bank(std::move(bank)), start(start), size(size) {}
-  ~Range() {
-    if (wipe) bank->Zero(start, size).IgnoreError();
-    std::lock_guard lock(bank->mutex_);
-    bank->unused_.Give(start, size);
-  }
-
-  const std::shared_ptr<Bank> bank;
-  const uint64_t start;
-  const uint64_t size;
-  bool wipe = false;
-};
-
-Bank::Memory::Memory(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size)
+Bank::Memory::Memory(std::shared_ptr<Bank> bank, std::shared_ptr<Range> range)
     : bank_(std::move(bank)),
-      size_(size),
-      data_(bank_->mapping_ + start),
-      range_(std::make_shared<Range>(bank_, start, size)) {}
+      size_(range->size),
+      data_(range->segment->data() + range->start),
+      range_(std::move(range)) {}
 
 Bank::Memory::~Memory() {
   range_.reset();
   std::lock_guard lock(bank_->mutex_);
   bank_->used_ -= size_;
 }
+
+int Bank::Memory::file() const { return range_->segment->file(); }
+uint64_t Bank::Memory::file_offset() const { return range_->start; }
+uint64_t Bank::Memory::file_id() const { return range_->segment->id(); }
 
 absl::Status Bank::Memory::Write(const Rect& to, ByteReader& bytes) {
   WriteRows(data(), to, bytes);
@@ -138,7 +195,7 @@ absl::StatusOr<SharedBytes> Bank::Memory::Read(const Rect& from) {
 }
 
 absl::Status Bank::Memory::Fill(uint64_t offset, uint64_t size, uint8_t value) {
-  if (value == 0) return bank_->Zero(range_->start + offset, size);
+  if (value == 0) return range_->segment->Zero(range_->start + offset, size);
   std::memset(data() + offset, value, size);
   return absl::OkStatus();
 }

@@ -4,14 +4,15 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <vector>
 
-#include "base/range_allocator.h"
 #include "server/device/device.h"
 
 namespace polaris::server::emulated {
 
-// A bank of emulated memory: a sparse memfd, so that it costs nothing until it
-// is used and another process can map it. Thread-safe.
+// A bank of emulated memory. It is made of segments, which are sparse memfds so
+// that another process can map them. They come as they are needed, so a bank
+// costs neither memory nor address space until it is used. Thread-safe.
 class Bank : public std::enable_shared_from_this<Bank> {
  public:
   // An allocation of this bank.
@@ -19,38 +20,46 @@ class Bank : public std::enable_shared_from_this<Bank> {
 
   static constexpr uint64_t kLargest = 4096 * kGiB;
 
+  // A segment is no smaller than `segment_size`, unless the bank is.
   static absl::StatusOr<std::shared_ptr<Bank>> Create(uint32_t index,
-                                                      uint64_t capacity);
-  ~Bank();
+                                                      uint64_t capacity,
+                                                      uint64_t segment_size);
 
   absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint64_t size);
 
  private:
-  Bank(uint32_t index, uint64_t capacity, int file, std::byte* mapping);
+  class Segment;
+  struct Range;
 
-  absl::Status Zero(uint64_t start, uint64_t size);
+  Bank(uint32_t index, uint64_t capacity, uint64_t segment_size)
+      : index_(index), capacity_(capacity), segment_size_(segment_size) {}
+
+  absl::StatusOr<std::shared_ptr<Range>> TakeRange(uint64_t size);
 
   const uint32_t index_;
   const uint64_t capacity_;
-  const int file_;
-  std::byte* const mapping_;
+  const uint64_t segment_size_;
 
   std::mutex mutex_;
   uint64_t used_ = 0;
-  RangeAllocator unused_;
+  // A segment goes with its last range, except for this one.
+  std::shared_ptr<Segment> kept_;
+  std::vector<std::weak_ptr<Segment>> segments_;
 };
 
 class Bank::Memory final : public Allocation {
  public:
-  Memory(std::shared_ptr<Bank> bank, uint64_t start, uint64_t size);
+  Memory(std::shared_ptr<Bank> bank, std::shared_ptr<Range> range);
   ~Memory() override;
 
   std::byte* data() const { return data_; }
   uint64_t size() const { return size_; }
   uint32_t bank_index() const { return bank_->index_; }
   // Where another process can map it.
-  int file() const { return bank_->file_; }
-  uint64_t file_offset() const { return data_ - bank_->mapping_; }
+  int file() const;
+  uint64_t file_offset() const;
+  // Unlike the descriptor, this is never that of another file.
+  uint64_t file_id() const;
 
   absl::Status Write(const Rect& to, ByteReader& bytes) override;
   absl::StatusOr<SharedBytes> Read(const Rect& from) override;
@@ -60,8 +69,6 @@ class Bank::Memory final : public Allocation {
   absl::Status Wipe() override;
 
  private:
-  struct Range;
-
   const std::shared_ptr<Bank> bank_;
   const uint64_t size_;
   std::byte* const data_;

@@ -1,7 +1,6 @@
 #include "server/device/emulated/emulated_device.h"
 
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -35,24 +34,21 @@ const Kernel* Find(const std::vector<Kernel>& kernels,
 
 class EmulatedDevice final : public Device {
  public:
-  EmulatedDevice(KernelMaker make_kernels, std::string platform,
-                 std::string worker_program)
+  EmulatedDevice(KernelMaker make_kernels, Options options)
       : make_kernels_(std::move(make_kernels)),
         known_(make_kernels_()),
-        platform_(std::move(platform)),
-        worker_program_(std::move(worker_program)) {}
+        options_(std::move(options)),
+        packed_(options_.kernel_memory) {}
 
   // A `done` that is called meanwhile may still call Forget() or Start().
-  ~EmulatedDevice() override {
-    if (packed_) packed_->Close();
-  }
+  ~EmulatedDevice() override { packed_.Close(); }
 
-  const std::string& platform() const override { return platform_; }
+  const std::string& platform() const override { return options_.platform; }
   bool may_block() const override { return false; }
   absl::Status Check() override { return absl::OkStatus(); }
 
   absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
-    if (xclbin.platform != platform_) {
+    if (xclbin.platform != platform()) {
       return Invalid(
           "it was built for platform ", Quoted(xclbin.platform),
           ", which an emulated device cannot run",
@@ -70,23 +66,23 @@ class EmulatedDevice final : public Device {
     return absl::OkStatus();
   }
 
+  bool Confines(const xclbin::Metadata& xclbin) const override {
+    return xclbin.packed_version > 0;
+  }
+
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
     RETURN_IF_ERROR(Accepts(xclbin->metadata));
     loaded_.clear();
-    SetPacked(nullptr);
+    packed_.Unload();
     xclbin_ = std::move(xclbin);
     const std::vector<xclbin::Bank>& banks = xclbin_->metadata.banks;
     banks_.assign(banks.size(), nullptr);
     for (uint32_t i = 0; i < banks.size(); ++i) {
       if (!banks[i].usable()) continue;
-      ASSIGN_OR_RETURN(banks_[i], Bank::Create(i, banks[i].size));
+      ASSIGN_OR_RETURN(banks_[i],
+                       Bank::Create(i, banks[i].size, options_.segment_size));
     }
-    if (xclbin_->metadata.packed_version > 0) {
-      ASSIGN_OR_RETURN(auto packed, PackedKernels::Create(
-                                        xclbin_, worker_program_, pocl_cache_));
-      SetPacked(std::move(packed));
-      return absl::OkStatus();
-    }
+    if (is_packed()) return packed_.Load(xclbin_);
     const std::vector<Kernel> fresh = make_kernels_();
     for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
       Loaded& each = loaded_.emplace_back();
@@ -107,7 +103,7 @@ class EmulatedDevice final : public Device {
       launch.arguments.clear();
       return done(wired);
     }
-    if (packed_) return packed_->Start(std::move(launch), std::move(done));
+    if (is_packed()) return packed_.Start(std::move(launch), std::move(done));
     const Loaded& loaded = loaded_[launch.kernel];
     const bool here = launch.brief && loaded.kernel.predictable;
     auto run = [this, launch = std::move(launch),
@@ -123,14 +119,10 @@ class EmulatedDevice final : public Device {
     }
   }
 
-  void Forget(uint64_t session) override {
-    std::lock_guard lock(mutex_);
-    if (packed_) packed_->Forget(session);
-  }
+  void Forget(uint64_t session) override { packed_.Forget(session); }
 
   bool Interrupt(size_t kernel, size_t unit) override {
-    std::lock_guard lock(mutex_);
-    return packed_ && packed_->Interrupt(kernel, unit);
+    return packed_.Interrupt(kernel, unit);
   }
 
  private:
@@ -140,11 +132,7 @@ class EmulatedDevice final : public Device {
     std::unique_ptr<ThreadPool> units;
   };
 
-  void SetPacked(std::unique_ptr<PackedKernels> packed) {
-    // The old ones are destroyed after the lock is released.
-    std::lock_guard lock(mutex_);
-    packed_.swap(packed);
-  }
+  bool is_packed() const { return xclbin_->metadata.packed_version > 0; }
 
   absl::Status CheckWiring(const Launch& launch) const {
     const xclbin::Metadata& xclbin = xclbin_->metadata;
@@ -185,24 +173,19 @@ class EmulatedDevice final : public Device {
 
   const KernelMaker make_kernels_;
   const std::vector<Kernel> known_;
-  const std::string platform_;
-  const std::string worker_program_;
-  PoclCache pocl_cache_;
+  const Options options_;
   std::shared_ptr<const xclbin::Image> xclbin_;
   std::vector<std::shared_ptr<Bank>> banks_;
-  // Guards `packed_` for Forget() and Interrupt(), which may meet a Load().
-  std::mutex mutex_;
   // Last, so that running kernels end before the rest is destroyed.
-  std::unique_ptr<PackedKernels> packed_;
+  PackedKernels packed_;
   std::vector<Loaded> loaded_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> CreateDevice(KernelMaker kernels, std::string platform,
-                                     std::string worker_program) {
-  return std::make_unique<EmulatedDevice>(
-      std::move(kernels), std::move(platform), std::move(worker_program));
+std::unique_ptr<Device> CreateDevice(KernelMaker kernels, Options options) {
+  return std::make_unique<EmulatedDevice>(std::move(kernels),
+                                          std::move(options));
 }
 
 xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,

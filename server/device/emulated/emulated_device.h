@@ -18,12 +18,18 @@ inline constexpr const char* kPlatform = xclbin::kEmulatedPlatform;
 // Called for each load, so that kernels with state start afresh.
 using KernelMaker = std::function<std::vector<Kernel>()>;
 
-// It loads an xclbin for `platform` that is packed, or whose kernels it has, by
-// name and signature. Banks, compute units and wiring are the xclbin's. Packed
-// kernels run in `worker_program`; by default, the one that came with polarisd.
-std::unique_ptr<Device> CreateDevice(KernelMaker kernels,
-                                     std::string platform = kPlatform,
-                                     std::string worker_program = "");
+struct Options {
+  std::string platform = kPlatform;
+  // For the heaps, stacks and statics of all packed kernels together.
+  uint64_t kernel_memory = UINT64_MAX;
+  // A bank takes address space in steps of at least this much, within which a
+  // built-in kernel can run from one allocation into the next.
+  uint64_t segment_size = 256 * kMiB;
+};
+
+// It loads an xclbin for its platform that is packed, or whose kernels it has,
+// by name and signature. Banks, compute units and wiring are the xclbin's.
+std::unique_ptr<Device> CreateDevice(KernelMaker kernels, Options options = {});
 
 // An xclbin with these kernels, and equal banks.
 xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,

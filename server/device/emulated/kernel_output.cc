@@ -25,6 +25,8 @@ void KernelOutput::Add(absl::string_view bytes) {
 
 std::string KernelOutput::Finish() {
   if (!line_.empty()) EndLine();
+  // On a terminal, they then come before what the program prints next.
+  if (std::exchange(unflushed_, false)) FlushLog();
   return std::exchange(last_line_, "");
 }
 
@@ -38,6 +40,7 @@ void KernelOutput::EndLine() {
   if (logged_in_period_ < kBytesPerMinute) {
     const std::string text = Printable(line_);
     Log(LogLevel::kWarning, absl::StrCat("kernel ", unit_, " printed: ", text));
+    unflushed_ = true;
     logged_in_period_ += text.size() + kLineOverhead;
     if (logged_in_period_ >= kBytesPerMinute) {
       Log(LogLevel::kWarning,

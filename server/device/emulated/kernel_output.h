@@ -29,6 +29,7 @@ class KernelOutput {
   std::string last_line_;
   std::chrono::steady_clock::time_point period_end_;
   uint64_t logged_in_period_ = 0;
+  bool unflushed_ = false;
 };
 
 }  // namespace polaris::server::emulated

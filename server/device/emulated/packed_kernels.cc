@@ -1,6 +1,7 @@
 #include "server/device/emulated/packed_kernels.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,8 +17,10 @@
 namespace polaris::server::emulated {
 namespace {
 
-// Each byte of a bank takes several of the daemon's address space.
+// Each byte of a bank can take several of the daemon's address space.
 constexpr uint64_t kMostPackedMemory = 1024 * kGiB;
+// How often a launch looks whether its session's worker has become free.
+constexpr int kSeatPollMilliseconds = 2;
 
 absl::StatusOr<Descriptor> SealedFile(const std::string& bytes) {
   Descriptor file(
@@ -86,179 +89,177 @@ absl::Status PackedKernels::Accepts(const xclbin::Metadata& xclbin) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<PackedKernels>> PackedKernels::Create(
-    std::shared_ptr<const xclbin::Image> xclbin,
-    const std::string& worker_program, PoclCache& cache) {
+absl::Status PackedKernels::Load(std::shared_ptr<const xclbin::Image> xclbin) {
   ASSIGN_OR_RETURN(const std::vector<xclbin::Module> modules,
                    xclbin::ReadModules(xclbin->bytes));
-  std::unique_ptr<PackedKernels> kernels(new PackedKernels(std::move(xclbin)));
-  for (const xclbin::Module& module : modules) {
-    RETURN_IF_ERROR(kernels->AddModule(module, worker_program, cache));
+  Loaded loaded{std::move(xclbin), {}, {}};
+  for (const xclbin::Kernel& kernel : loaded.xclbin->metadata.kernels) {
+    loaded.units.emplace_back(kernel.units.size());
   }
-  return kernels;
+  for (const xclbin::Module& module : modules) {
+    RETURN_IF_ERROR(AddModule(module, loaded));
+  }
+  std::lock_guard lock(mutex_);
+  size_t next = 0;
+  for (std::vector<Unit>& units : loaded.units) {
+    for (Unit& unit : units) {
+      if (next == runners_.size()) runners_.emplace_back();
+      unit.runner = &runners_[next++];
+    }
+  }
+  loaded_ = std::move(loaded);
+  return absl::OkStatus();
 }
 
-PackedKernels::PackedKernels(std::shared_ptr<const xclbin::Image> xclbin)
-    : xclbin_(std::move(xclbin)) {
-  units_.reserve(xclbin_->metadata.kernels.size());
-  for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
-    units_.emplace_back(kernel.units.size());
-  }
+void PackedKernels::Unload() {
+  workers_.EndStateless();
+  std::lock_guard lock(mutex_);
+  loaded_ = {};
 }
 
 absl::Status PackedKernels::AddModule(const xclbin::Module& module,
-                                      const std::string& worker_program,
-                                      PoclCache& cache) {
+                                      Loaded& loaded) {
   const bool opencl = module.language == xclbin::Module::Language::kOpenCl;
   if (!opencl && module.machine != xclbin::ThisMachine()) {
     return Invalid("it was packed on ", module.machine,
                    ", but the daemon runs on ", xclbin::ThisMachine(),
                    "; pack it on such a machine");
   }
-  if (opencl && pocl_folder_.empty()) {
-    ASSIGN_OR_RETURN(pocl_folder_, cache.FolderFor(xclbin_->bytes));
+  std::string pocl_folder;
+  if (opencl) {
+    ASSIGN_OR_RETURN(pocl_folder, pocl_cache_.FolderFor(loaded.xclbin->bytes));
   }
   ASSIGN_OR_RETURN(Descriptor code, SealedFile(module.code));
-  for (size_t k = 0; k < units_.size(); ++k) {
-    const xclbin::Kernel& kernel = xclbin_->metadata.kernels[k];
+  for (size_t k = 0; k < loaded.units.size(); ++k) {
+    const xclbin::Kernel& kernel = loaded.xclbin->metadata.kernels[k];
     if (!absl::c_linear_search(module.kernels, kernel.name)) continue;
     for (size_t u = 0; u < kernel.units.size(); ++u) {
-      units_[k][u].output.emplace(kernel.units[u].name);
-      units_[k][u].options = {worker_program, kernel.units[u].name,
-                              kernel.name,    opencl,
-                              code.get(),     pocl_folder_};
+      Unit& unit = loaded.units[k][u];
+      unit.output.emplace(kernel.units[u].name);
+      unit.options = {kernel.units[u].name, kernel.name, opencl, code.get(),
+                      pocl_folder};
     }
   }
-  code_.push_back(std::move(code));
+  loaded.code.push_back(std::move(code));
   return absl::OkStatus();
 }
 
 void PackedKernels::Close() {
   // Destroyed after the lock is released.
   std::vector<std::unique_ptr<ThreadPool>> threads;
-  std::list<Idle> idle;
   std::lock_guard lock(mutex_);
   closed_ = true;
-  idle.swap(idle_);
-  for (std::vector<Unit>& units : units_) {
+  for (std::vector<Unit>& units : loaded_.units) {
     for (Unit& unit : units) {
       if (unit.session) EndLaunch(unit, "was ended, because the device closed");
-      if (unit.thread) threads.push_back(std::move(unit.thread));
     }
   }
+  for (Runner& runner : runners_) threads.push_back(std::move(runner.thread));
 }
 
 void PackedKernels::Start(Launch launch, Device::Done done) {
-  Unit& unit = units_[launch.kernel][launch.unit];
-  const xclbin::Kernel& kernel = xclbin_->metadata.kernels[launch.kernel];
+  std::unique_lock lock(mutex_);
+  Unit& unit = loaded_.units[launch.kernel][launch.unit];
+  const xclbin::Kernel& kernel =
+      loaded_.xclbin->metadata.kernels[launch.kernel];
   absl::Status status = unit.options.opencl
                             ? CheckWorkGroup(kernel, launch.work_group)
                             : absl::OkStatus();
-  std::unique_lock lock(mutex_);
   if (status.ok()) status = Occupy(unit, launch.session);
   if (!status.ok()) {
     lock.unlock();
     return Conclude(launch, done, status);
   }
-  unit.thread->Post([this, &unit, launch = std::move(launch),
-                     done = std::move(done)]() mutable {
+  unit.runner->thread->Post([this, &unit, launch = std::move(launch),
+                             done = std::move(done)]() mutable {
     Conclude(launch, done, Run(unit, launch));
   });
 }
 
 absl::Status PackedKernels::Occupy(Unit& unit, uint64_t session) {
   if (closed_) return absl::InternalError("cannot run: the device is closed");
-  if (!unit.stop) {
+  if (Runner& runner = *unit.runner; !runner.stop) {
     Descriptor stop(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!stop) return CouldNot("prepare its compute unit");
     try {
-      unit.thread = std::make_unique<ThreadPool>(1);
+      runner.thread = std::make_unique<ThreadPool>(1);
     } catch (const std::system_error& error) {
       // Workers count against the same limit as threads.
       return CouldNot("start a thread", error.code().value());
     }
-    unit.stop = std::move(stop);
+    runner.stop = std::move(stop);
   }
   unit.session = session;
-  ++running_;
   return absl::OkStatus();
 }
 
-std::unique_ptr<Worker> PackedKernels::TakeWorker(const Unit& unit,
-                                                  uint64_t session) {
-  // Destroyed after the lock is released.
-  std::list<Idle> taken;
-  std::lock_guard lock(mutex_);
-  const auto found = absl::c_find_if(idle_, [&](const Idle& idle) {
-    return idle.unit == &unit && idle.session == session;
-  });
-  if (found != idle_.end()) {
-    taken.splice(taken.end(), idle_, found);
-    return std::move(taken.front().worker);
-  }
-  // There are no more units than that, so one of the workers is idle.
-  if (idle_.size() + running_ > kMostWorkers) {
-    taken.splice(taken.end(), idle_, idle_.begin());
-  }
-  return nullptr;
-}
-
 absl::Status PackedKernels::Run(Unit& unit, const Launch& launch) {
-  absl::StatusOr<std::unique_ptr<Worker>> worker =
-      TakeWorker(unit, launch.session);
-  if (*worker == nullptr) {
-    worker = Worker::Spawn(unit.options, *unit.output, unit.stop.get());
-  }
-  absl::Status status =
-      worker.ok() ? (*worker)->Run(xclbin_->metadata.kernels[launch.kernel],
-                                   launch, unit.stop.get())
-                  : worker.status();
-
+  absl::Status status = RunInWorker(unit, launch);
   std::lock_guard lock(mutex_);
-  if (status.ok() && !unit.forgotten && !closed_) {
-    idle_.push_back({&unit, launch.session, *std::move(worker)});
-  }
+  // Its worker was not idle when the session ended.
+  if (unit.forgotten) workers_.Forget(launch.session);
   if (unit.ending != nullptr) {
     eventfd_t ignored = 0;
-    eventfd_read(unit.stop.get(), &ignored);
+    eventfd_read(unit.runner->stop.get(), &ignored);
     if (absl::IsCancelled(status)) status = absl::CancelledError(unit.ending);
   }
   unit.session.reset();
   unit.ending = nullptr;
   unit.forgotten = false;
-  --running_;
+  return status;
+}
+
+absl::Status PackedKernels::RunInWorker(Unit& unit, const Launch& launch) {
+  pollfd stop{unit.runner->stop.get(), POLLIN, 0};
+  WorkerPool::Seat* seat = nullptr;
+  while (true) {
+    ASSIGN_OR_RETURN(seat, workers_.Take(loaded_.xclbin, launch));
+    if (seat != nullptr) break;
+    if (poll(&stop, 1, kSeatPollMilliseconds) > 0)
+      return absl::CancelledError();
+  }
+  const auto check_memory = [&](uint64_t bytes) {
+    return workers_.CheckMemory(*seat, bytes);
+  };
+  const Worker::Supervision supervision{*unit.output, stop.fd, check_memory};
+  const auto run = [&] {
+    if (seat->worker == nullptr) {
+      ASSIGN_OR_RETURN(seat->worker, Worker::Spawn(unit.options, supervision));
+    }
+    return seat->worker->Run(loaded_.xclbin->metadata.kernels[launch.kernel],
+                             launch, supervision);
+  };
+  absl::Status status = run();
+  if (!status.ok()) seat->worker.reset();
+  workers_.Return(*seat);
   return status;
 }
 
 void PackedKernels::EndLaunch(Unit& unit, const char* why) {
   if (unit.ending != nullptr) return;
   unit.ending = why;
-  eventfd_write(unit.stop.get(), 1);
+  eventfd_write(unit.runner->stop.get(), 1);
 }
 
 void PackedKernels::Forget(uint64_t session) {
   std::lock_guard lock(mutex_);
-  for (std::vector<Unit>& units : units_) {
+  for (std::vector<Unit>& units : loaded_.units) {
     for (Unit& unit : units) {
       if (unit.session != session) continue;
       unit.forgotten = true;
       EndLaunch(unit, "was ended, because its session closed");
     }
   }
-  for (Idle& idle : idle_) {
-    if (idle.session != session) continue;
-    reaper_.Post(
-        [worker = std::move(idle.worker)]() mutable { worker.reset(); });
-  }
-  idle_.remove_if([&](const Idle& idle) { return idle.session == session; });
+  workers_.Forget(session);
 }
 
 bool PackedKernels::Interrupt(size_t kernel, size_t unit) {
   std::lock_guard lock(mutex_);
-  if (kernel >= units_.size() || unit >= units_[kernel].size()) return false;
+  auto& units = loaded_.units;
+  if (kernel >= units.size() || unit >= units[kernel].size()) return false;
   // A launch that has just ended by itself needs nothing more.
-  if (Unit& busy = units_[kernel][unit]; busy.session) {
-    EndLaunch(busy, "was ended at the time limit");
+  if (Unit& busy = units[kernel][unit]; busy.session) {
+    EndLaunch(busy, "was interrupted");
   }
   return true;
 }

@@ -2,7 +2,7 @@
 #define SERVER_DEVICE_EMULATED_PACKED_KERNELS_H_
 
 #include <cstdint>
-#include <list>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -16,77 +16,76 @@
 #include "server/device/emulated/kernel_output.h"
 #include "server/device/emulated/pocl_cache.h"
 #include "server/device/emulated/worker.h"
+#include "server/device/emulated/worker_pool.h"
 #include "xclbin/packed.h"
 
 namespace polaris::server::emulated {
 
-// The kernels of a loaded packed xclbin. Each session has a worker of its own
-// for each compute unit that it uses, so statics last between its launches and
-// nobody else sees them. Thread-safe. The calls are those of Device.
+// Runs the kernels of packed xclbins for one device, each launch in a worker.
+// Thread-safe. The calls are those of Device.
 class PackedKernels {
  public:
-  // Past this, the worker that has been idle longest makes room.
-  static constexpr size_t kMostWorkers = xclbin::kMaxPackedUnits;
+  // See WorkerPool for `memory`.
+  explicit PackedKernels(uint64_t memory) : workers_(memory) {}
+  ~PackedKernels() { Close(); }
 
   static absl::Status Accepts(const xclbin::Metadata& xclbin);
-  static absl::StatusOr<std::unique_ptr<PackedKernels>> Create(
-      std::shared_ptr<const xclbin::Image> xclbin,
-      const std::string& worker_program, PoclCache& cache);
-  ~PackedKernels() { Close(); }
+  absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin);
+  // Workers that have state stay, for when their xclbin is loaded again.
+  void Unload();
 
   void Start(Launch launch, Device::Done done);
   void Forget(uint64_t session);
   bool Interrupt(size_t kernel, size_t unit);
 
-  // Ends all launches and workers, and waits. Later launches fail.
+  // Ends all launches, and waits. Later launches fail.
   void Close();
 
  private:
-  struct Unit {
-    Worker::Options options;
-    // Here, so that a new worker does not get a new allowance.
-    std::optional<KernelOutput> output;
-    // Of the launch on it, if any.
-    std::optional<uint64_t> session;
-    // Why that launch must end; `stop` is readable while this is set.
-    const char* ending = nullptr;
-    bool forgotten = false;
-    // These two are made at its first launch.
+  // Runs the launches of one compute unit. A worker dies with the thread that
+  // started it, so these outlast each xclbin.
+  struct Runner {
+    // Readable while its launch must end.
     Descriptor stop;
     std::unique_ptr<ThreadPool> thread;
   };
 
-  struct Idle {
-    const Unit* unit;
-    uint64_t session;
-    std::unique_ptr<Worker> worker;
+  struct Unit {
+    Worker::Options options;
+    // Here, so that a new worker does not get a new allowance.
+    std::optional<KernelOutput> output;
+    Runner* runner = nullptr;
+    // Of the launch on it, if any.
+    std::optional<uint64_t> session;
+    // Why that launch must end.
+    const char* ending = nullptr;
+    bool forgotten = false;
   };
 
-  explicit PackedKernels(std::shared_ptr<const xclbin::Image> xclbin);
+  struct Loaded {
+    std::shared_ptr<const xclbin::Image> xclbin;
+    std::vector<Descriptor> code;
+    // By kernel.
+    std::vector<std::vector<Unit>> units;
+  };
 
-  absl::Status AddModule(const xclbin::Module& module,
-                         const std::string& worker_program, PoclCache& cache);
+  absl::Status AddModule(const xclbin::Module& module, Loaded& loaded);
   absl::Status Run(Unit& unit, const Launch& launch);
-  // The session's worker for the unit. If there is none, makes room for one.
-  std::unique_ptr<Worker> TakeWorker(const Unit& unit, uint64_t session);
+  absl::Status RunInWorker(Unit& unit, const Launch& launch);
   // These two are called with the lock.
   absl::Status Occupy(Unit& unit, uint64_t session);
   static void EndLaunch(Unit& unit, const char* why);
 
-  const std::shared_ptr<const xclbin::Image> xclbin_;
-  std::vector<Descriptor> code_;
-  // Only if there is OpenCL C.
-  std::string pocl_folder_;
+  PoclCache pocl_cache_;
+  WorkerPool workers_;
 
   std::mutex mutex_;
-  // By kernel.
-  std::vector<std::vector<Unit>> units_;
-  size_t running_ = 0;
+  // It changes only while no launch runs.
+  Loaded loaded_;
+  // As many as any xclbin has had units. Each gets its parts at its first
+  // launch.
+  std::deque<Runner> runners_;
   bool closed_ = false;
-  // The longest idle first.
-  std::list<Idle> idle_;
-  // Waits for the workers of forgotten sessions to die.
-  ThreadPool reaper_{1};
 };
 
 }  // namespace polaris::server::emulated

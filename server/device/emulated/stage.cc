@@ -86,8 +86,8 @@ size_t Stage::AddBuffer(const Launch::Argument& argument,
     if (buffers_[i].data == data && buffers_[i].region.size == size) return i;
   }
   wire::Region region{};
-  region.bank = memory.bank_index();
-  region.bank_offset = memory.file_offset() + begin;
+  region.file = memory.file_id();
+  region.file_offset = memory.file_offset() + begin;
   region.size = size;
   // Only a small buffer, in a slab, starts in the middle of a page.
   if (begin % kPageSize == 0) region.direct_size = size / kPageSize * kPageSize;
@@ -131,7 +131,7 @@ absl::StatusOr<std::vector<int>> Stage::Set(const xclbin::Kernel& kernel,
   }
   if (files.size() > wire::kMostDescriptors) {
     return Exhausted("its buffers are in more than ",
-                     wire::kMostDescriptors - 1, " banks");
+                     wire::kMostDescriptors - 1, " segments of banks");
   }
   end = RoundUp(end, kPageSize);
   for (Buffer& buffer : buffers_) {

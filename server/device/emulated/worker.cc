@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "base/bytes.h"
 #include "base/send_descriptors.h"
 #include "base/status.h"
@@ -33,6 +36,8 @@ constexpr uint64_t kNullPages = 16 * kMiB;
 constexpr size_t kPipeCapacity = 64 * kKiB;
 // So much of the end of a kernel's last line goes into a failure's message.
 constexpr size_t kLastWords = 200;
+// A kernel can touch some tens of MiB in this time.
+constexpr std::chrono::milliseconds kMemoryInterval(5);
 
 absl::StatusOr<std::string> FindWorkerProgram() {
   std::error_code error;
@@ -101,20 +106,16 @@ std::string ExplainExit(std::optional<int> status) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Worker>> Worker::Spawn(const Options& options,
-                                                      KernelOutput& output,
-                                                      int stop) {
-  std::unique_ptr<Worker> worker(new Worker(output));
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Spawn(
+    const Options& options, const Supervision& supervision) {
+  std::unique_ptr<Worker> worker(new Worker);
   RETURN_IF_ERROR(worker->Execute(options));
-  RETURN_IF_ERROR(worker->Await(stop));
+  RETURN_IF_ERROR(worker->Await(supervision));
   return worker;
 }
 
 absl::Status Worker::Execute(const Options& options) {
-  std::string program = options.program;
-  if (program.empty()) {
-    ASSIGN_OR_RETURN(program, FindWorkerProgram());
-  }
+  ASSIGN_OR_RETURN(const std::string program, FindWorkerProgram());
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return CouldNot("make a socket for its worker");
@@ -169,38 +170,74 @@ absl::Status Worker::Execute(const Options& options) {
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return CouldNot("start " + program, error);
   pid_ = pid;
-  return absl::OkStatus();
+  statm_ = Descriptor(open(absl::StrCat("/proc/", pid, "/statm").c_str(),
+                           O_RDONLY | O_CLOEXEC));
+  return statm_ ? absl::OkStatus() : CouldNot("watch its worker's memory");
 }
 
 absl::Status Worker::Run(const xclbin::Kernel& kernel, const Launch& launch,
-                         int stop) {
+                         const Supervision& supervision) {
   ASSIGN_OR_RETURN(const std::vector<int> files, stage_.Set(kernel, launch));
   RETURN_IF_ERROR(SendDescriptors(socket_.get(), files));
-  absl::Status status = Await(stop);
+  absl::Status status = Await(supervision);
   // A broken canary shows where a run began that ended on a guard page.
   absl::Status collected = stage_.Collect();
   return collected.ok() ? status : collected;
 }
 
-absl::Status Worker::Await(int stop) {
+absl::Status Worker::Watch(const Supervision& supervision) {
   std::array<pollfd, 3> watched = {{{socket_.get(), POLLIN, 0},
-                                    {stop, POLLIN, 0},
+                                    {supervision.stop, POLLIN, 0},
                                     {pipe_.get(), POLLIN, 0}}};
   auto& [replied, stopped, printed] = watched;
-  while (replied.revents == 0 && stopped.revents == 0) {
-    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+  auto due = std::chrono::steady_clock::now() + kMemoryInterval;
+  while (true) {
+    const bool any =
+        poll(watched.data(), watched.size(), kMemoryInterval.count()) > 0;
+    if (any && replied.revents != 0)
+      return supervision.check_memory(PrivateMemory());
+    if (any && stopped.revents != 0) return absl::CancelledError();
     // With no bytes, the event means that the kernel has closed its output.
-    if (printed.revents != 0 && !ReadOutput()) printed.fd = -1;
+    if (any && printed.revents != 0 && !ReadOutput(supervision.output)) {
+      printed.fd = -1;
+    }
+    if (const auto now = std::chrono::steady_clock::now(); now >= due) {
+      due = now + kMemoryInterval;
+      RETURN_IF_ERROR(supervision.check_memory(PrivateMemory()));
+    }
   }
+}
+
+uint64_t Worker::PrivateMemory() const {
+  char text[128];
+  const ssize_t size = pread(statm_.get(), text, sizeof text, 0);
+  // In pages: all, resident, and those of the resident that are of files.
+  const std::vector<absl::string_view> fields =
+      absl::StrSplit(absl::string_view(text, std::max<ssize_t>(size, 0)), ' ');
+  uint64_t resident = 0;
+  uint64_t shared = 0;
+  if (fields.size() < 3 || !absl::SimpleAtoi(fields[1], &resident) ||
+      !absl::SimpleAtoi(fields[2], &shared)) {
+    return 0;
+  }
+  return (resident - shared) * kPageSize;
+}
+
+absl::Status Worker::Await(const Supervision& supervision) {
+  const absl::Status watched = Watch(supervision);
   wire::Reply reply;
   const bool answered =
+      watched.ok() &&
       recv(socket_.get(), &reply, sizeof reply, MSG_DONTWAIT) == sizeof reply;
   const bool done = answered && reply.kind == wire::Reply::Kind::kDone;
   const std::optional<int> exit = done ? std::nullopt : End();
-  ReadOutput();
-  const std::string last_line = output_.Finish();
-  if (done) return absl::OkStatus();
-  if (!answered && stopped.revents != 0) return absl::CancelledError();
+  ReadOutput(supervision.output);
+  const std::string last_line = supervision.output.Finish();
+  RETURN_IF_ERROR(watched);
+  if (done) {
+    has_state_ = reply.has_state != 0;
+    return absl::OkStatus();
+  }
 
   std::string why = answered ? Explain(reply) : ExplainExit(exit);
   // That is where assert() and an uncaught exception give their reasons.
@@ -213,10 +250,10 @@ absl::Status Worker::Await(int stop) {
   return absl::InternalError(why);
 }
 
-bool Worker::ReadOutput() {
+bool Worker::ReadOutput(KernelOutput& output) {
   char bytes[kPipeCapacity];
   const ssize_t count = read(pipe_.get(), bytes, sizeof bytes);
-  if (count > 0) output_.Add({bytes, static_cast<size_t>(count)});
+  if (count > 0) output.Add({bytes, static_cast<size_t>(count)});
   return count > 0;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/device/device.h"
 #include "server/device/emulated/descriptor.h"
@@ -19,13 +20,10 @@ namespace polaris::server::emulated {
 // A process that runs one packed kernel. It dies with this object, and with the
 // thread that made it. Nothing that it sends is trusted. Not thread-safe.
 //
-// A failure's message is about the kernel, and lacks its subject. Both calls
-// give up, with CANCELLED, once the descriptor `stop` is readable.
+// A failure's message is about the kernel, and lacks its subject.
 class Worker {
  public:
   struct Options {
-    // Empty for the one that came with this program.
-    std::string program;
     std::string unit;
     std::string kernel;
     bool opencl = false;
@@ -34,24 +32,40 @@ class Worker {
     std::string pocl_folder;
   };
 
-  // Returns once the code is loaded. Only this and Run() use `output`.
-  static absl::StatusOr<std::unique_ptr<Worker>> Spawn(const Options& options,
-                                                       KernelOutput& output,
-                                                       int stop);
+  // What watches over the process while a call waits for it.
+  struct Supervision {
+    KernelOutput& output;
+    // The call gives up, with CANCELLED, once this is readable.
+    int stop;
+    // Gets the bytes of memory that the process has to itself, every few
+    // milliseconds and at the end. A failure ends the process.
+    absl::FunctionRef<absl::Status(uint64_t)> check_memory;
+  };
+
+  // Returns once the code is loaded.
+  static absl::StatusOr<std::unique_ptr<Worker>> Spawn(
+      const Options& options, const Supervision& supervision);
   ~Worker() { End(); }
 
   // Returns once the kernel's writes are in the banks and its output is in the
   // log. After a failure the worker is of no more use.
   absl::Status Run(const xclbin::Kernel& kernel, const Launch& launch,
-                   int stop);
+                   const Supervision& supervision);
+
+  // Whether the kernel's static variables may hold something.
+  bool has_state() const { return has_state_; }
 
  private:
-  explicit Worker(KernelOutput& output) : output_(output) {}
+  Worker() = default;
 
   absl::Status Execute(const Options& options);
-  absl::Status Await(int stop);
+  absl::Status Await(const Supervision& supervision);
+  // Returns once the process has answered or died, or must stop.
+  absl::Status Watch(const Supervision& supervision);
+  // Its heap, stack and statics, as far as they have been touched.
+  uint64_t PrivateMemory() const;
   // Whether there was any.
-  bool ReadOutput();
+  bool ReadOutput(KernelOutput& output);
   // Kills it, and returns its wait status.
   std::optional<int> End();
   std::string Explain(const wire::Reply& reply) const;
@@ -59,7 +73,9 @@ class Worker {
   pid_t pid_ = 0;
   Descriptor socket_;
   Descriptor pipe_;
-  KernelOutput& output_;
+  // Its /proc/PID/statm.
+  Descriptor statm_;
+  bool has_state_ = false;
   Stage stage_;
 };
 

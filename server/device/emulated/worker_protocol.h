@@ -5,9 +5,10 @@
 // compute unit (for `ps`), a language, the entry's name, and a folder for PoCL.
 // It sends a Reply when it has loaded its code, and one for each launch.
 //
-// A launch is a message of one byte with descriptors: the stage, then banks.
-// The stage is a file that both sides map. It holds a Request, its Arguments,
-// its Regions, and then values and pages at the offsets that those give.
+// A launch is a message of one byte with descriptors: the stage, then banks'
+// files. The stage is a file that both sides map. It holds a Request, its
+// Arguments, its Regions, and then values and pages at the offsets that those
+// give.
 #ifndef SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 #define SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 
@@ -50,10 +51,10 @@ struct Argument {
 // One buffer: pages of its bank, then pages of the stage. Either may be none.
 struct Region {
   // These three identify the buffer.
-  uint64_t bank;
-  uint64_t bank_offset;
+  uint64_t file;
+  uint64_t file_offset;
   uint64_t size;
-  // Which of the message's descriptors is the bank.
+  // Which of the message's descriptors is that file.
   uint64_t descriptor;
   uint64_t direct_size;
   uint64_t stage_offset;
@@ -75,6 +76,8 @@ struct Reply {
   };
 
   Kind kind = Kind::kDone;
+  // With kDone: whether a new worker might give other results than this one.
+  uint32_t has_state = 0;
   int32_t signal = 0;
   uint64_t region = 0;
   int64_t place = 0;

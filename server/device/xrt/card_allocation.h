@@ -40,6 +40,7 @@ class CardAllocation final
                  std::unique_ptr<BufferObject> buffer);
 
   uint32_t bank() const { return bank_; }
+  uint64_t size() const { return size_; }
   uint64_t address() const { return memory_.address(); }
 
   // Fails if the card is lost, or a helper that was given up on may yet write.

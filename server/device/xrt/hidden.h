@@ -10,8 +10,9 @@
 namespace polaris::server::xrt_backend {
 
 // Adds a value for each of `kernel.hidden`, as XRT's OpenCL would set it. Those
-// that say nothing of the group, such as `printf_buffer`, are zeros.
+// that say nothing of the group are zeros, except for `printf_buffer`.
 void AppendHiddenValues(const xclbin::Kernel& kernel, const WorkGroup& group,
+                        uint64_t printf_buffer,
                         std::vector<std::string>& values);
 
 }  // namespace polaris::server::xrt_backend

@@ -51,11 +51,6 @@ void Launcher::Adopt(std::shared_ptr<const xclbin::Image> xclbin,
       Loaded{std::move(xclbin), std::move(design), {}});
 }
 
-bool Launcher::loaded() const {
-  std::lock_guard lock(mutex_);
-  return loaded_ != nullptr;
-}
-
 Design& Launcher::design() const {
   std::lock_guard lock(mutex_);
   return *loaded_->design;

@@ -40,7 +40,6 @@ class Launcher {
              std::unique_ptr<Design> design);
 
   // These need a design, and stay valid until Unload().
-  bool loaded() const;
   Design& design() const;
   const xclbin::Metadata& metadata() const;
 

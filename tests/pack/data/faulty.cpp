@@ -54,6 +54,12 @@ void print(int lines) {
   printf("no newline");
 }
 
+// Adds so many MiB to its heap, and never frees them.
+void leak(int mebibytes) {
+  static void* volatile last;
+  for (int i = 0; i < mebibytes; ++i) last = memset(malloc(1 << 20), 1, 1 << 20);
+}
+
 // Its count of launches, process id, descriptors, and whether it sees SECRET.
 void about(int* out) {
   static int launches;

@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "server/device/emulated/worker/statics.h"
 #include "xclbin/pocl.h"
 
 namespace polaris::server::emulated {
@@ -34,8 +35,8 @@ cl_int SetArgument(const Pocl& pocl, cl_kernel kernel, cl_uint index,
 
 }  // namespace
 
-absl::StatusOr<Entry> LoadNative(const std::string& path,
-                                 const std::string& symbol) {
+absl::StatusOr<Code> LoadNative(const std::string& path,
+                                const std::string& symbol) {
   void* const library = dlopen(path.c_str(), RTLD_NOW);
   const auto entry = reinterpret_cast<void (*)(void* const*)>(
       library == nullptr ? nullptr : dlsym(library, symbol.c_str()));
@@ -44,16 +45,20 @@ absl::StatusOr<Entry> LoadNative(const std::string& path,
                    absl::NullSafeStringView(dlerror()),
                    "); pack it there, or on one no newer");
   }
-  return [entry](const wire::Request&, std::span<const wire::Argument>,
-                 void* const* addresses) {
+  const auto run = [entry](const wire::Request&,
+                           std::span<const wire::Argument>,
+                           void* const* addresses) {
     entry(addresses);
     return absl::OkStatus();
   };
+  return Code{run, [statics = Statics(path, library)] {
+                return statics.MayHaveChanged();
+              }};
 }
 
-absl::StatusOr<Entry> LoadOpenCl(const std::string& path,
-                                 const std::string& name,
-                                 const std::string& cache_folder) {
+absl::StatusOr<Code> LoadOpenCl(const std::string& path,
+                                const std::string& name,
+                                const std::string& cache_folder) {
   ASSIGN_OR_RETURN(const std::string source, ReadWholeFile(path, kGiB));
   ASSIGN_OR_RETURN(const Pocl pocl, Pocl::Open(cache_folder));
   ASSIGN_OR_RETURN(cl_program program, pocl.Build(source));
@@ -67,9 +72,9 @@ absl::StatusOr<Entry> LoadOpenCl(const std::string& path,
   pocl.api->clGetDeviceInfo(pocl.device, CL_DEVICE_MAX_WORK_GROUP_SIZE,
                             sizeof most, &most, nullptr);
 
-  return [=](const wire::Request& request,
-             std::span<const wire::Argument> arguments,
-             void* const* addresses) -> absl::Status {
+  const auto run = [=](const wire::Request& request,
+                       std::span<const wire::Argument> arguments,
+                       void* const* addresses) -> absl::Status {
     const auto& [x, y, z] = request.local_size;
     if (x > most || y > most || z > most || x * y * z > most) {
       return Invalid("a work-group of ", x, "x", y, "x", z,
@@ -88,6 +93,8 @@ absl::StatusOr<Entry> LoadOpenCl(const std::string& path,
                     "start the kernel"));
     return Pocl::Check(pocl.api->clFinish(queue), "run the kernel");
   };
+  // OpenCL C 1.2 has no variables that outlast a launch.
+  return Code{run, [] { return false; }};
 }
 
 }  // namespace polaris::server::emulated

@@ -17,12 +17,18 @@ using Entry = std::function<absl::Status(
     const wire::Request& request, std::span<const wire::Argument> arguments,
     void* const* addresses)>;
 
-absl::StatusOr<Entry> LoadNative(const std::string& path,
-                                 const std::string& symbol);
+struct Code {
+  Entry entry;
+  // Whether its launches may have left something in static variables.
+  std::function<bool()> has_state;
+};
 
-absl::StatusOr<Entry> LoadOpenCl(const std::string& path,
-                                 const std::string& name,
-                                 const std::string& cache_folder);
+absl::StatusOr<Code> LoadNative(const std::string& path,
+                                const std::string& symbol);
+
+absl::StatusOr<Code> LoadOpenCl(const std::string& path,
+                                const std::string& name,
+                                const std::string& cache_folder);
 
 }  // namespace polaris::server::emulated
 

@@ -41,10 +41,10 @@ void Send(const wire::Reply& reply) {
 }
 
 // Returns only after a success.
-void Report(const absl::Status& status) {
+void Report(const absl::Status& status, bool has_state = false) {
   std::cout.flush();
   std::fflush(nullptr);
-  wire::Reply reply;
+  wire::Reply reply{.has_state = has_state};
   if (!status.ok()) reply.kind = wire::Reply::Kind::kFailed;
   status.message().copy(reply.text.data(), reply.text.size());
   Send(reply);
@@ -145,12 +145,15 @@ void* Serve(void* command_line) {
   CatchSignals();
 
   const std::string path = absl::StrCat("/proc/self/fd/", wire::kCode);
-  const absl::StatusOr<Entry> entry =
+  const absl::StatusOr<Code> code =
       std::strcmp(words[kLanguage], wire::kOpenCl) == 0
           ? LoadOpenCl(path, words[kEntry], words[kFolder])
           : LoadNative(path, words[kEntry]);
-  Report(entry.status());
-  while (true) Report(RunLaunch(*entry, Receive()));
+  Report(code.status());
+  while (true) {
+    const absl::Status status = RunLaunch(code->entry, Receive());
+    Report(status, code->has_state());
+  }
 }
 
 // Serves on a thread with a large stack, which costs nothing until it is used.

@@ -29,8 +29,8 @@ absl::Status Mappings::Open(std::span<const wire::Region> regions,
   for (const wire::Region& region : regions) {
     Mapping& mapping = mappings_.emplace_back(Mapping{region, nullptr});
     const auto same = std::ranges::find_if(old, [&](const Mapping& each) {
-      return each.region.bank == region.bank &&
-             each.region.bank_offset == region.bank_offset &&
+      return each.region.file == region.file &&
+             each.region.file_offset == region.file_offset &&
              each.region.size == region.size;
     });
     if (same != old.end()) {
@@ -47,7 +47,7 @@ absl::Status Mappings::Open(std::span<const wire::Region> regions,
       if (room == MAP_FAILED) return CouldNot("find addresses for a buffer");
       mapping.start = static_cast<std::byte*>(room) + kGuardSize;
       RETURN_IF_ERROR(MapPart(mapping.start, region.direct_size,
-                              files[region.descriptor], region.bank_offset));
+                              files[region.descriptor], region.file_offset));
     }
     RETURN_IF_ERROR(MapPart(mapping.start + region.direct_size,
                             region.staged_size, files[0], region.stage_offset));

@@ -1,0 +1,13 @@
+#ifndef SERVER_MEMORY_TENANT_ID_H_
+#define SERVER_MEMORY_TENANT_ID_H_
+
+#include <cstdint>
+
+namespace polaris::server {
+
+// Tells whose memory or launch something is. Never reused.
+enum class TenantId : uint64_t {};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_MEMORY_TENANT_ID_H_

@@ -1,0 +1,82 @@
+#ifndef SERVER_RPC_CONNECTIONS_H_
+#define SERVER_RPC_CONNECTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "server/access/roster.h"
+#include "server/rpc/peer.h"
+#include "server/session/client_connection.h"
+
+namespace polaris::server {
+
+// A connection that gRPC owns, and may have closed.
+class Connection final : public ClientConnection {
+ public:
+  Connection(int descriptor, std::optional<UnixUser> user);
+
+  bool IsOpen() const override;
+  // None if it comes from another machine, or users are not told apart.
+  const std::optional<UnixUser>& user() const { return user_; }
+
+  // Whether the client's machine has acknowledged all that was sent, but takes
+  // no more because its program does not read.
+  bool IsUnread() const;
+  // For how long TCP may make no progress before it closes the connection.
+  void SetTimeout(std::chrono::milliseconds timeout) const;
+
+ private:
+  const int descriptor_;
+  // Tells this socket from a later one with the same descriptor.
+  const uint64_t cookie_;
+  const std::optional<UnixUser> user_;
+};
+
+// Leads from a call to the connection that it came on, of which gRPC tells only
+// the far end's name. Thread-safe.
+class Connections {
+ public:
+  explicit Connections(bool identify_users) : identify_users_(identify_users) {}
+
+  // For a new connection, which stays the caller's. One thread at a time, and
+  // it may wait for the name service. Returns false if its calls would pass for
+  // those of another user's connection.
+  bool Add(int descriptor);
+  // Null if it is not known.
+  std::shared_ptr<const Connection> Find(const Peer& peer) const;
+
+  // A client that is stopped with replies on their way does not read them.
+  // While a session uses such a connection, it gets the timeout `paused` in
+  // place of `usual`. Call this more often than `usual`, from one thread.
+  void SpareUnread(std::chrono::milliseconds usual,
+                   std::chrono::milliseconds paused);
+
+ private:
+  using Key = std::pair<std::string, int>;
+  struct Entry {
+    int descriptor = 0;
+    std::shared_ptr<const Connection> connection;
+    bool spared = false;
+  };
+
+  std::optional<UnixUser> UserOf(int descriptor);
+
+  const bool identify_users_;
+  // For Add() alone.
+  std::map<uid_t, std::string> names_;
+
+  mutable std::mutex mutex_;
+  std::map<Key, Entry> by_peer_;
+  // An entry goes when its descriptor is used again, which bounds their number.
+  std::map<int, Key> by_descriptor_;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_RPC_CONNECTIONS_H_

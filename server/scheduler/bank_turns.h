@@ -1,0 +1,162 @@
+#ifndef SERVER_SCHEDULER_BANK_TURNS_H_
+#define SERVER_SCHEDULER_BANK_TURNS_H_
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "server/memory/device_memory.h"
+#include "server/scheduler/job.h"
+
+namespace polaris::server {
+
+// How long others wait for a tenant's next launch, after one that took `time`.
+// A program that waits for each result has nothing queued for a round trip.
+inline Span WaitForNextLaunch(Span time) {
+  return std::clamp<Span>(time / 4, std::chrono::microseconds(500),
+                          std::chrono::milliseconds(5));
+}
+
+// The banks that a launch's compute unit reaches, without groups.
+struct BankAccess {
+  BankSet banks;
+  // No size rule bounds the launch, so no other tenant may have bytes there.
+  bool exclusive = false;
+
+  // Whether launches of two tenants cannot have these at once.
+  bool ConflictsWith(const BankAccess& other) const {
+    return (exclusive || other.exclusive) && (banks & other.banks).any();
+  }
+};
+
+// Decides which tenants may launch in each bank of a card. Any number of them
+// hold a bank for checked launches, or else one holds it exclusively. A tenant
+// that wants a bank which others hold takes its turn by weight. Not
+// thread-safe.
+class BankTurns {
+ public:
+  // A launch that has a compute unit.
+  struct Running {
+    TenantId tenant;
+    BankAccess access;
+    bool hung;
+  };
+  // The first launch of a line in the backlog.
+  struct Waiting {
+    // A compute unit that could run it.
+    struct Option {
+      BankAccess access;
+      bool idle;
+    };
+
+    TenantId tenant;
+    Instant arrived;
+    absl::InlinedVector<Option, 2> options;
+  };
+
+  // It claims the banks that tenants hold exclusively from `memory`.
+  explicit BankTurns(DeviceMemory& memory) : memory_(memory) {}
+
+  // The banks are new, and nobody holds any. What tenants have had is kept.
+  void ReleaseAll();
+
+  // If not, Review() has nothing to do unless an exclusive launch waits.
+  bool needs_review() const { return needs_review_; }
+  // Passes banks to the tenants whose turn has come. Returns when to call it
+  // again, if no launch arrives or ends before.
+  Instant Review(const std::vector<Running>& running,
+                 const std::vector<Waiting>& waiting, Instant now);
+
+  // Whether such a launch may have a compute unit now.
+  bool Allows(TenantId tenant, const BankAccess& access) const;
+  // A launch that Allows() has let in has a compute unit.
+  void Entered(const Owner& owner, const BankAccess& access, Instant now);
+  // Its buffers, or other tenants', have been moved because of a turn.
+  void Moved(TenantId tenant, Span time);
+  void Ended(const Owner& owner, Span time, Instant now);
+  void Closed(SessionId session);
+
+ private:
+  // The union of some accesses.
+  struct Accesses {
+    void Add(const BankAccess& access);
+    bool ConflictsWith(const BankAccess& access) const {
+      return ((access.exclusive ? all : exclusive) & access.banks).any();
+    }
+
+    BankSet all;
+    BankSet exclusive;
+  };
+
+  // One tenant's turn, and its standing among the others.
+  struct Turn {
+    // Until when it counts as busy although it has no launch.
+    Instant busy_until() const {
+      return last_ended + std::max(cost / 2, WaitForNextLaunch(last_time));
+    }
+    Instant stays_until() const;
+    void Begin(Instant now);
+    void Charge(Span time);
+
+    Accesses held;
+    Instant began;
+    // Of the moves that this turn has needed.
+    Span cost{0};
+    bool served = false;
+    Instant last_ended = Instant::min();
+    Span last_time{0};
+    SessionId last_session = 0;
+
+    uint32_t weight = 1;
+    // Seconds of contested use, divided by the weight.
+    double use = 0;
+    // The part of it that others could not cut short: its latest stay, or
+    // launches.
+    double debt = 0;
+    // Set while it keeps another waiting, with no launch of its own.
+    std::optional<Instant> idle_since;
+
+    // As of the last Review():
+    Accesses running;
+    // Its launches that run or may start, but not hung ones.
+    Accesses busy;
+    // What its other launches wait for.
+    BankSet wanted;
+    // It keeps another tenant waiting.
+    bool contested = false;
+  };
+
+  struct Request {
+    TenantId tenant;
+    BankAccess access;
+  };
+
+  static bool AnotherRequests(const std::vector<Request>& requests,
+                              TenantId tenant, const BankAccess& access);
+  // Whether `access` conflicts with that member of another tenant's turn.
+  bool AnotherHas(Accesses Turn::*which, TenantId tenant,
+                  const BankAccess& access) const;
+  // Returns the launches that cannot start until their tenant gets a turn.
+  std::vector<const Waiting*> Survey(const std::vector<Running>& running,
+                                     const std::vector<Waiting>& waiting,
+                                     Instant now);
+  void DismissIdle(Instant now);
+  void CancelCreditAgainst(TenantId waiter);
+  // When the tenants that hold the banks must let this one have them.
+  Instant DueAt(TenantId tenant, const BankAccess& access, Instant now);
+  void TakeOver(TenantId tenant, const BankAccess& access, Instant now);
+  void SetHeld(TenantId tenant, Turn& turn, const Accesses& held);
+
+  DeviceMemory& memory_;
+  std::map<TenantId, Turn> turns_;
+  // Turns that are due. No launch starts that would delay one.
+  std::vector<Request> due_;
+  bool needs_review_ = false;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_SCHEDULER_BANK_TURNS_H_
