@@ -135,9 +135,9 @@ void BankLedger::Add(uint32_t bank, uint64_t size, TenantId tenant) {
     if (Spans(i, bank)) used_[i] += size;
   }
   total_ += size;
-  if ((used_by_tenant_[{tenant, bank}] += size) == 0) {
-    used_by_tenant_.erase({tenant, bank});
-  }
+  uint64_t& of_tenant = used_by_tenant_[{tenant, bank}];
+  of_tenant += size;
+  if (of_tenant == 0) used_by_tenant_.erase({tenant, bank});
 }
 
 void BankLedger::Remove(uint32_t bank, uint64_t size, TenantId tenant) {

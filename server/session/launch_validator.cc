@@ -98,7 +98,7 @@ absl::StatusOr<Catalogue::Entry> ByKernelAlone(const std::string& kernel,
   if (meant == nullptr) {
     ASSIGN_OR_RETURN(Catalogue::Entry first,
                      InCatalogue(kernel, "", catalogue, card, scope));
-    meant = scope.xclbins.SettleMeaning(card, kernel, std::move(first.xclbin));
+    meant = scope.xclbins.SettleMeaning(card, kernel, first.xclbin);
   }
   if (absl::c_none_of(catalogue.xclbins(), [&](const auto& served) {
         return served->image == meant->image || served->name == meant->name;

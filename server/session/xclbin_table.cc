@@ -70,11 +70,9 @@ std::shared_ptr<const ApprovedXclbin> XclbinTable::Meaning(
 
 std::shared_ptr<const ApprovedXclbin> XclbinTable::SettleMeaning(
     const Card& card, const std::string& kernel,
-    std::shared_ptr<const ApprovedXclbin> xclbin) {
+    const std::shared_ptr<const ApprovedXclbin>& xclbin) {
   std::lock_guard lock(mutex_);
-  return by_card_[&card]
-      .by_kernel.try_emplace(kernel, std::move(xclbin))
-      .first->second;
+  return by_card_[&card].by_kernel.try_emplace(kernel, xclbin).first->second;
 }
 
 uint64_t XclbinTable::AmountOf(const Budget* budget) const {

@@ -40,7 +40,7 @@ class XclbinTable {
   // Returns the meaning, which is `xclbin` unless there was one already.
   std::shared_ptr<const ApprovedXclbin> SettleMeaning(
       const Card& card, const std::string& kernel,
-      std::shared_ptr<const ApprovedXclbin> xclbin);
+      const std::shared_ptr<const ApprovedXclbin>& xclbin);
 
   // How much of `budget` its uploads hold. One that several sessions keep is
   // divided among them.

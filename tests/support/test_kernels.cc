@@ -47,8 +47,8 @@ std::span<uint32_t> MappingAround(uint32_t* word) {
        std::getline(maps >> std::hex >> begin >> dash >> end, rest);) {
     if (begin <= address && address < end) break;
   }
-  return {word - (address - begin) / sizeof(*word),
-          (end - begin) / sizeof(*word)};
+  const uint64_t words_before = (address - begin) / sizeof(*word);
+  return {word - words_before, (end - begin) / sizeof(*word)};
 }
 
 void Rampage(uint32_t* out, uint32_t own) {

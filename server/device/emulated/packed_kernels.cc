@@ -154,6 +154,7 @@ void PackedKernels::Close() {
       if (unit.session) EndLaunch(unit, "was ended, because the device closed");
     }
   }
+  threads.reserve(runners_.size());
   for (Runner& runner : runners_) threads.push_back(std::move(runner.thread));
 }
 

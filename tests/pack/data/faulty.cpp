@@ -57,7 +57,8 @@ void print(int lines) {
 // Adds so many MiB to its heap, and never frees them.
 void leak(int mebibytes) {
   static void* volatile last;
-  for (int i = 0; i < mebibytes; ++i) last = memset(malloc(1 << 20), 1, 1 << 20);
+  for (int i = 0; i < mebibytes; ++i)
+    last = memset(malloc(1 << 20), 1, 1 << 20);
 }
 
 // Its count of launches, process id, descriptors, and whether it sees SECRET.

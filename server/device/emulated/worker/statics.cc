@@ -45,8 +45,8 @@ Statics::Statics(const std::string& path, void* library) {
     if (name != ".data" && name != ".bss") continue;
     if (each.sh_size > kStartUpBytes) return;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const std::string_view bytes(
-        reinterpret_cast<char*>(loaded->l_addr + each.sh_addr), each.sh_size);
+    const char* start = reinterpret_cast<char*>(loaded->l_addr + each.sh_addr);
+    const std::string_view bytes(start, each.sh_size);
     sections_.push_back({bytes, std::string(bytes)});
   }
   untracked_ = sections_.empty();
