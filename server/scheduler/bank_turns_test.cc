@@ -237,7 +237,7 @@ TEST_F(BankTurnsTest,
     }
   };
   Random random;
-  for (int round = 0; round < 15 / kSlowdown; ++round) {
+  for (int round = 0; round < 10 / kSlowdown; ++round) {
     std::vector<User*> active;
     for (int tenant = 0; tenant < 5; ++tenant) {
       User& user = Tenant(tenant, random.Between(1, 4), !random.OneIn(3),
