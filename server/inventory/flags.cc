@@ -145,6 +145,7 @@ absl::StatusOr<uint64_t> ServeCards(const std::string& which,
     }
     options.find = [names] { return names; };
   }
+  RETURN_IF_ERROR(xrt_backend::LoadXrt());
   return BuffersWithin(MachineMemory());
 }
 

@@ -13,7 +13,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -24,6 +23,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "server/device/package_file.h"
 #include "xclbin/names.h"
 #include "xclbin/packed.h"
 
@@ -38,21 +38,6 @@ constexpr size_t kPipeCapacity = 64 * kKiB;
 constexpr size_t kLastWords = 200;
 // A kernel can touch some tens of MiB in this time.
 constexpr std::chrono::milliseconds kMemoryInterval(5);
-
-absl::StatusOr<std::string> FindWorkerProgram() {
-  std::error_code error;
-  const std::filesystem::path folder =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  const std::string installed =
-      folder.parent_path() / "lib/polaris/polaris-worker";
-  const std::string built = folder / "device/emulated/polaris-worker";
-  for (const std::string& path : {installed, built}) {
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return absl::InternalError(
-      absl::StrCat("cannot run, because the daemon's ", installed,
-                   " is missing; install the whole package"));
-}
 
 // Only what finds programs and libraries. The rest may be secret.
 std::vector<std::string> WorkerEnvironment() {
@@ -115,7 +100,9 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Spawn(
 }
 
 absl::Status Worker::Execute(const Options& options) {
-  ASSIGN_OR_RETURN(const std::string program, FindWorkerProgram());
+  const auto found = FindPackageFile("device/emulated/polaris-worker");
+  if (!found.ok()) return Prefixed(found.status(), "cannot run, because ");
+  const std::string& program = *found;
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return CouldNot("make a socket for its worker");

@@ -390,6 +390,8 @@ class XrtCard final : public Card {
 
 }  // namespace
 
+absl::Status LoadXrt() { return absl::OkStatus(); }
+
 absl::StatusOr<std::unique_ptr<Card>> Card::Open(const std::string& bdf) {
   std::lock_guard lock(xrt_tables);
   RETURN_IF_ERROR(CheckKnownToXrt(bdf));

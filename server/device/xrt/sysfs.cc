@@ -17,7 +17,6 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/device/xrt/xrt_device.h"
 
 namespace polaris::server::xrt_backend {
 namespace {

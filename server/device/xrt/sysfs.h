@@ -6,10 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "server/device/device.h"
 
 namespace polaris::server::xrt_backend {
+
+// The cards that the xocl driver holds, in PCI order. If there is none, fails
+// with UNAVAILABLE and says what is missing. Cheap and silent.
+absl::StatusOr<std::vector<std::string>> FindCards();
+
+// Takes either letter case, with or without the domain.
+absl::StatusOr<std::string> ParseBdf(absl::string_view text);
 
 // Whether the driver holds the card, and it is not being reset.
 absl::Status CheckOnline(const std::string& bdf);

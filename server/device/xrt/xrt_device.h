@@ -6,20 +6,16 @@
 #include <chrono>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "server/device/device.h"
+#include "server/device/xrt/sysfs.h"
 
 namespace polaris::server::xrt_backend {
 
-// The cards that the xocl driver holds, in PCI order. If there is none, fails
-// with UNAVAILABLE and says what is missing. Cheap and silent.
-absl::StatusOr<std::vector<std::string>> FindCards();
-
-// Takes either letter case, with or without the domain.
-absl::StatusOr<std::string> ParseBdf(absl::string_view text);
+// Fails, saying what is missing, unless XRT is in this process or can be
+// loaded. OpenCard() does this too.
+absl::Status LoadXrt();
 
 struct Options {
   // How long one launch of krnl_fill or krnl_copy2d may take, when Fill() or

@@ -1,0 +1,4 @@
+{
+  global: polaris_xrt_open_card;
+  local: *;
+};
