@@ -1,16 +1,14 @@
-// The private side of the classes in polaris/client.h.
+// The private side of the classes in objects.h.
 #ifndef CLIENT_ACCESS_H_
 #define CLIENT_ACCESS_H_
 
 #include <memory>
 #include <utility>
 
+#include "client/objects.h"
 #include "client/remote/connection.h"
-#include "polaris/client.h"
 
-namespace polaris {
-
-namespace internal {
+namespace polaris::internal {
 
 // Throws a failure as a polaris::Error.
 void ThrowIfFailed(const absl::Status& status);
@@ -44,12 +42,17 @@ absl::Status NameKernel(const Connection& connection, std::string_view kernel,
 absl::Status OutOfReach(std::string_view what, const Connection& connection);
 
 struct Access {
-  static uint64_t Handle(Location location) { return location.handle_; }
-  static uint64_t Offset(Location location) { return location.offset_; }
+  static uint64_t Handle(Location location) {
+    return location.c_value().handle;
+  }
+  static uint64_t Offset(Location location) {
+    return location.c_value().offset;
+  }
   // Refuses a place that is on another daemon of a pool.
   static absl::Status CheckReach(const Connection& connection,
                                  Location location) {
-    if (location.daemon_ == connection.daemon() || location.handle_ == 0) {
+    if (location.c_value().daemon == connection.daemon() ||
+        Handle(location) == 0) {
       return absl::OkStatus();
     }
     return OutOfReach("a buffer", connection);
@@ -116,7 +119,6 @@ struct Access {
   static bool HasKnownFailure(Queue& queue);
 };
 
-}  // namespace internal
-}  // namespace polaris
+}  // namespace polaris::internal
 
 #endif  // CLIENT_ACCESS_H_

@@ -1,6 +1,4 @@
 // Client, Device and Buffer.
-#include "polaris/client.h"
-
 #include <bit>
 #include <utility>
 
@@ -9,17 +7,14 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/access.h"
+#include "client/background.h"
 #include "client/remote/lane.h"
+#include "client/remote/pipeline.h"
 #include "client/remote/pool.h"
 #include "client/remote/process.h"
 
-namespace polaris {
+namespace polaris::internal {
 namespace {
-
-using internal::Access;
-using internal::Entry;
-using internal::ThrowIfFailed;
-using internal::ValueOrThrow;
 
 // Queues leave these lanes to Malloc and to ~Buffer.
 constexpr uint64_t kSpareLanes = 24;
@@ -49,13 +44,6 @@ ErrorCode CodeOf(const absl::Status& status) {
     default:
       return ErrorCode::kRuntime;
   }
-}
-
-// Null in an object that was moved from.
-template <typename Shared>
-Shared& Use(const std::shared_ptr<Shared>& shared) {
-  if (!shared) ThrowIfFailed(Invalid("this object was moved from"));
-  return *shared;
 }
 
 bool IsUtf8(std::string_view text) {
@@ -94,35 +82,44 @@ v1::InjectFaultRequest::Fault ToWire(Fault fault) {
 }
 
 // `describe` fills in the device and the placement.
-Buffer Allocate(const std::shared_ptr<internal::Connection>& connection,
-                uint64_t size,
+Buffer Allocate(const std::shared_ptr<Connection>& connection, uint64_t size,
                 absl::FunctionRef<void(v1::MallocRequest&)> describe) {
   const Entry entry;
-  const auto lane = ValueOrThrow(Use(connection).TakeLane(0));
-  v1::MallocRequest& request = lane->Add(&v1::Command::mutable_malloc);
-  request.set_size(size);
-  describe(request);
-  const uint64_t handle = ValueOrThrow(lane->Run())->malloc().handle();
-  return Access::MakeBuffer(connection, handle, size);
+  const auto allocate = [&]() -> absl::StatusOr<uint64_t> {
+    ASSIGN_OR_RETURN(const auto lane, connection->TakeLane(0));
+    v1::MallocRequest& request = lane->Add(&v1::Command::mutable_malloc);
+    request.set_size(size);
+    describe(request);
+    ASSIGN_OR_RETURN(const auto result, lane->Run());
+    return result->malloc().handle();
+  };
+  ThrowIfFailed(RefuseIfUnusable());
+  PendingFrees& frees = connection->pending_frees();
+  const std::optional<uint64_t> last_free = frees.Last();
+  absl::StatusOr<uint64_t> handle = allocate();
+  if (absl::IsResourceExhausted(handle.status()) && last_free) {
+    frees.AwaitUpTo(*last_free);
+    handle = allocate();
+  }
+  return Access::MakeBuffer(connection, ValueOrThrow(std::move(handle)), size);
 }
 
 }  // namespace
 
-absl::Status internal::CheckName(const char* what, std::string_view name) {
+absl::Status CheckName(const char* what, std::string_view name) {
   if (IsUtf8(name)) return absl::OkStatus();
   return Invalid("the ", what, " name ", Quoted(std::string(name)),
                  " is not UTF-8");
 }
 
-absl::Status internal::OutOfReach(std::string_view what,
-                                  const Connection& connection) {
+absl::Status OutOfReach(std::string_view what, const Connection& connection) {
   return absl::UnimplementedError(
       absl::StrCat(std::string(what), " is on another daemon than ",
                    connection.link().server(),
                    "; copy between daemons through host memory"));
 }
 
-void internal::ThrowIfFailed(const absl::Status& status) {
+void ThrowIfFailed(const absl::Status& status) {
   if (status.ok()) return;
   // Exit has closed the session under this thread. An exception that nobody
   // catches would turn that exit into an abort, so let the exit win.
@@ -157,6 +154,30 @@ Buffer::~Buffer() {
   }
 }
 
+void Buffer::FreeAsync() {
+  const Entry entry;
+  if (!connection_ || Unusable()) return;
+  // A free waits for the daemon, so it does not share a thread with callbacks.
+  static ThreadPool& thread = StartBackgroundThread();
+  struct Pending {
+    ~Pending() {
+      thread.Post([buffer = std::move(buffer), number = number]() mutable {
+        const std::shared_ptr<Connection> connection = buffer.connection_;
+        buffer = {};
+        connection->pending_frees().End(number);
+      });
+    }
+
+    uint64_t number;
+    Buffer buffer;
+  };
+  const std::vector<TaskPtr> uses = connection_->LastUses({handle_});
+  const std::shared_ptr<Pending> pending(
+      new Pending{connection_->pending_frees().Begin(), std::move(*this)});
+  // The last of these to go has the buffer freed.
+  for (const TaskPtr& use : uses) Pipeline::OnEnd(*use, [pending] {});
+}
+
 Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
   return Allocate(connection_, size, [&](v1::MallocRequest& request) {
     if (bank && *bank < 0) ThrowIfFailed(Invalid("there is no bank ", *bank));
@@ -178,49 +199,48 @@ Buffer Device::MallocFor(uint64_t size, std::string_view kernel, int argument,
 
 void Device::InjectFault(Fault fault, int at_launch) const {
   const Entry entry;
-  internal::Connection& connection = Use(connection_);
   if (at_launch < 0) ThrowIfFailed(Invalid("there is no launch ", at_launch));
   v1::InjectFaultRequest request;
   request.set_device(info_->index);
   request.set_fault(ToWire(fault));
   request.set_at_launch(at_launch);
-  ThrowIfFailed(connection.InjectFault(request));
+  ThrowIfFailed(connection_->InjectFault(request));
 }
 
 Queue Device::CreateQueue() const {
   const Entry entry;
-  auto lane = ValueOrThrow(Use(connection_).TakeLane(kSpareLanes));
+  auto lane = ValueOrThrow(connection_->TakeLane(kSpareLanes));
   return Access::MakeQueue(connection_, std::move(lane), info_->index);
 }
 
 Client::Client(const ClientOptions& options) {
   const Entry entry;
-  pool_ = ValueOrThrow(internal::Pool::Open(options));
+  pool_ = ValueOrThrow(Pool::Open(options));
 }
 
 std::vector<DeviceInfo> Client::ListDevices() const {
   const Entry entry;
-  const internal::Pool::Seats seats = ValueOrThrow(Use(pool_).List());
+  const Pool::Seats seats = ValueOrThrow(pool_->List());
   std::vector<DeviceInfo> devices;
   devices.reserve(seats->size());
-  for (const internal::Seat& seat : *seats) devices.push_back(*seat.info);
+  for (const Seat& seat : *seats) devices.push_back(*seat.info);
   return devices;
 }
 
 int Client::device_count() const {
   const Entry entry;
-  return static_cast<int>(Use(pool_).seats()->size());
+  return static_cast<int>(pool_->seats()->size());
 }
 
 Device Client::OpenDevice(int id) const {
   const Entry entry;
-  internal::Seat seat = ValueOrThrow(Use(pool_).OpenDevice(id));
+  Seat seat = ValueOrThrow(pool_->OpenDevice(id));
   return Access::MakeDevice(std::move(seat.connection), std::move(seat.info));
 }
 
 bool Client::lost() const {
   const Entry entry;
-  return Use(pool_).Lost();
+  return pool_->Lost();
 }
 
-}  // namespace polaris
+}  // namespace polaris::internal

@@ -7,9 +7,8 @@
 #include "client/access.h"
 #include "client/remote/host_heap.h"
 #include "client/remote/process.h"
-#include "polaris/client.h"
 
-namespace polaris {
+namespace polaris::internal {
 
 HostBuffer::HostBuffer(HostBuffer&& other) noexcept
     : heap_(std::move(other.heap_)),
@@ -28,30 +27,26 @@ HostBuffer& HostBuffer::operator=(HostBuffer&& other) noexcept {
 
 HostBuffer::~HostBuffer() {
   if (!heap_) return;
-  const internal::Entry entry;
-  if (internal::Unusable()) return;
+  const Entry entry;
+  if (Unusable()) return;
   // If this fails, the memory is freed with the rest of its heap.
   try {
-    const std::shared_ptr<internal::Connection> connection = connection_.lock();
+    const std::shared_ptr<Connection> connection = connection_.lock();
     heap_->Free(connection ? &connection->link() : nullptr, data_, size_);
   } catch (const std::exception&) {
   }
 }
 
 HostBuffer Device::MallocHost(size_t size) const {
-  const internal::Entry entry;
-  if (!connection_) {
-    internal::ThrowIfFailed(Invalid("this object was moved from"));
-  }
-  internal::ThrowIfFailed(internal::RefuseIfUnusable());
-  const std::shared_ptr<internal::HostHeap>& heap = connection_->host_heap();
+  const Entry entry;
+  ThrowIfFailed(RefuseIfUnusable());
+  const std::shared_ptr<HostHeap>& heap = connection_->host_heap();
   HostBuffer buffer;
-  buffer.data_ =
-      internal::ValueOrThrow(heap->Allocate(connection_->link(), size));
+  buffer.data_ = ValueOrThrow(heap->Allocate(connection_->link(), size));
   buffer.size_ = size;
   buffer.heap_ = heap;
   buffer.connection_ = connection_;
   return buffer;
 }
 
-}  // namespace polaris
+}  // namespace polaris::internal

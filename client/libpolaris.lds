@@ -1,22 +1,6 @@
-/* libpolaris exports its public API and nothing else. */
-{
-  global:
-    extern "C++" {
-      polaris_*;
-      allocate1DArrayDevice*;
-      free1DArrayDevice*;
-      copy1D*;
-      copy2D*;
-      polaris::Buffer::*;
-      polaris::Client::*;
-      polaris::Device::*;
-      polaris::Event::*;
-      polaris::HostBuffer::*;
-      polaris::Queue::*;
-      polaris::TestDaemon::*;
-      polaris::allocators_internal::*;
-      "typeinfo for polaris::Error";
-      "typeinfo name for polaris::Error";
-    };
+/* libpolaris exports its C names and nothing else. client/abi.txt records them. A release that adds some gives them a
+   version of their own. */
+POLARIS_1 {
+  global: polaris_*;
   local: *;
 };

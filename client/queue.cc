@@ -4,20 +4,13 @@
 
 #include "base/status.h"
 #include "client/access.h"
+#include "client/background.h"
 #include "client/remote/copies.h"
 #include "client/remote/pipeline.h"
 #include "client/remote/process.h"
-#include "polaris/client.h"
 #include "proto/protocol.h"
 
-namespace polaris {
-
-using internal::Access;
-using internal::CopyMode;
-using internal::HostRows;
-using internal::Pipeline;
-using internal::Task;
-using internal::TaskPtr;
+namespace polaris::internal {
 
 namespace {
 
@@ -55,16 +48,16 @@ struct ArgumentWriter {
 }  // namespace
 
 struct Queue::State {
-  State(std::shared_ptr<internal::Connection> owner,
-        internal::Connection::LaneLease lease, uint32_t index)
+  State(std::shared_ptr<Connection> owner, Connection::LaneLease lease,
+        uint32_t index)
       : connection(std::move(owner)), lane(std::move(lease)), device(index) {}
   ~State() {
-    const internal::Entry entry;
-    if (!internal::Unusable()) pipeline->Close();
+    const Entry entry;
+    if (!Unusable()) pipeline->Close();
   }
 
-  const std::shared_ptr<internal::Connection> connection;
-  const internal::Connection::LaneLease lane;
+  const std::shared_ptr<Connection> connection;
+  const Connection::LaneLease lane;
   const uint32_t device;
   const std::shared_ptr<Pipeline> pipeline = std::make_shared<Pipeline>(*lane);
 
@@ -80,9 +73,9 @@ struct Queue::State {
 };
 
 // One call of a queue, which it has to itself. Failures throw.
-class internal::QueueCall {
+class QueueCall {
  public:
-  enum Manner { kWait, kAsync };
+  using enum Manner;
 
   QueueCall(Queue& queue, Manner manner)
       : state_(Usable(queue)),
@@ -189,8 +182,7 @@ class internal::QueueCall {
 
  private:
   static Queue::State& Usable(Queue& queue) {
-    ThrowIfFailed(queue.state_ ? RefuseIfUnusable()
-                               : Invalid("this queue was moved from"));
+    ThrowIfFailed(RefuseIfUnusable());
     return *queue.state_;
   }
 
@@ -213,9 +205,6 @@ class internal::QueueCall {
   Manner manner_;
   bool deferred_ = false;
 };
-
-using internal::QueueCall;
-using enum internal::QueueCall::Manner;
 
 Queue Access::MakeQueue(std::shared_ptr<Connection> connection,
                         Connection::LaneLease lane, uint32_t device) {
@@ -257,7 +246,7 @@ bool Access::HasKnownFailure(Queue& queue) {
 }
 
 Event Access::FreeAsync(Queue& queue, Buffer buffer) {
-  QueueCall call(queue, kAsync);
+  QueueCall call(queue, Manner::kAsync);
   v1::FreeRequest request;
   request.set_handle(buffer.handle_);
   const TaskPtr task = Task::Make("Free", v1::Command::kFree, request);
@@ -269,20 +258,35 @@ Event Access::FreeAsync(Queue& queue, Buffer buffer) {
 
 void Event::Wait() const {
   if (Access::Succeeded(*this)) return;
-  const internal::Entry entry;
-  internal::ThrowIfFailed(internal::RefuseIfUnusable());
-  internal::ThrowIfFailed(Pipeline::Wait(*task_));
+  const Entry entry;
+  ThrowIfFailed(RefuseIfUnusable());
+  ThrowIfFailed(Pipeline::Wait(*task_));
 }
 
-bool Event::done() const {
+bool Event::WaitFor(std::chrono::nanoseconds limit) const {
   if (!task_ || task_->done) return true;
-  const internal::Entry entry;
-  return internal::Unusable() || Pipeline::Test(*task_);
+  const Entry entry;
+  return Unusable() || Pipeline::AwaitFor(*task_, limit);
 }
 
-LaunchInfo Event::launch() const {
+void Event::Notify(std::function<void()> callback) const {
+  const Entry entry;
+  ThrowIfFailed(RefuseIfUnusable());
+  static ThreadPool& thread = StartBackgroundThread();
+  auto post = [callback = std::move(callback)] {
+    // By then the program has destroyed what the callback uses.
+    thread.Post([callback] {
+      if (!Exiting()) callback();
+    });
+  };
+  if (!task_) return post();
+  Pipeline::OnEnd(*task_, std::move(post));
+}
+
+const LaunchInfo& Event::launch() const {
+  static const auto& none = *new LaunchInfo;
   Wait();
-  return task_ ? task_->launch : LaunchInfo();
+  return task_ ? task_->launch : none;
 }
 
 Queue::Queue(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -290,72 +294,27 @@ Queue::Queue(Queue&& other) noexcept = default;
 Queue& Queue::operator=(Queue&& other) noexcept = default;
 Queue::~Queue() = default;
 
-void Queue::Write(Location to, const void* from, size_t size) {
-  QueueCall(*this, kWait).Transfer(kToDevice, to, size, {size, 1, from, size});
+Event Queue::Fill(Location to, uint8_t value, size_t size, Manner manner) {
+  return QueueCall(*this, manner).Fill(to, value, size);
 }
 
-Event Queue::WriteAsync(Location to, const void* from, size_t size) {
-  return QueueCall(*this, kAsync)
-      .Transfer(kToDevice, to, size, {size, 1, from, size});
-}
-
-void Queue::Read(void* to, Location from, size_t size) {
-  QueueCall(*this, kWait).Transfer(kToHost, from, size, {size, 1, to, size});
-}
-
-Event Queue::ReadAsync(void* to, Location from, size_t size) {
-  return QueueCall(*this, kAsync)
-      .Transfer(kToHost, from, size, {size, 1, to, size});
-}
-
-void Queue::Copy(Location to, Location from, size_t size) {
-  QueueCall(*this, kWait).Copy(to, size, from, size, size, 1);
-}
-
-Event Queue::CopyAsync(Location to, Location from, size_t size) {
-  return QueueCall(*this, kAsync).Copy(to, size, from, size, size, 1);
-}
-
-void Queue::Fill(Location to, uint8_t value, size_t size) {
-  QueueCall(*this, kWait).Fill(to, value, size);
-}
-
-Event Queue::FillAsync(Location to, uint8_t value, size_t size) {
-  return QueueCall(*this, kAsync).Fill(to, value, size);
-}
-
-void Queue::Write2D(Location to, size_t to_pitch, const void* from,
-                    size_t from_pitch, size_t width, size_t height) {
-  QueueCall(*this, kWait)
+Event Queue::Write2D(Location to, size_t to_pitch, const void* from,
+                     size_t from_pitch, size_t width, size_t height,
+                     Manner manner) {
+  return QueueCall(*this, manner)
       .Transfer(kToDevice, to, to_pitch, {width, height, from, from_pitch});
 }
 
-Event Queue::Write2DAsync(Location to, size_t to_pitch, const void* from,
-                          size_t from_pitch, size_t width, size_t height) {
-  return QueueCall(*this, kAsync)
-      .Transfer(kToDevice, to, to_pitch, {width, height, from, from_pitch});
-}
-
-void Queue::Read2D(void* to, size_t to_pitch, Location from, size_t from_pitch,
-                   size_t width, size_t height) {
-  QueueCall(*this, kWait)
+Event Queue::Read2D(void* to, size_t to_pitch, Location from, size_t from_pitch,
+                    size_t width, size_t height, Manner manner) {
+  return QueueCall(*this, manner)
       .Transfer(kToHost, from, from_pitch, {width, height, to, to_pitch});
 }
 
-Event Queue::Read2DAsync(void* to, size_t to_pitch, Location from,
-                         size_t from_pitch, size_t width, size_t height) {
-  return QueueCall(*this, kAsync)
-      .Transfer(kToHost, from, from_pitch, {width, height, to, to_pitch});
-}
-
-void Queue::Copy2D(Location to, size_t to_pitch, Location from,
-                   size_t from_pitch, size_t width, size_t height) {
-  QueueCall(*this, kWait).Copy(to, to_pitch, from, from_pitch, width, height);
-}
-
-Event Queue::Copy2DAsync(Location to, size_t to_pitch, Location from,
-                         size_t from_pitch, size_t width, size_t height) {
-  return QueueCall(*this, kAsync)
+Event Queue::Copy2D(Location to, size_t to_pitch, Location from,
+                    size_t from_pitch, size_t width, size_t height,
+                    Manner manner) {
+  return QueueCall(*this, manner)
       .Copy(to, to_pitch, from, from_pitch, width, height);
 }
 
@@ -373,19 +332,10 @@ void Queue::ReadRows(void* const* to, Location from, size_t from_pitch,
                 {.width = width, .height = height, .pointers = to});
 }
 
-std::string Queue::Run(std::string_view kernel,
-                       const std::vector<Argument>& arguments,
-                       const KernelOptions& options) {
-  return QueueCall(*this, kWait)
-      .Launch(kernel, arguments, options)
-      .launch()
-      .compute_unit;
-}
-
-Event Queue::RunAsync(std::string_view kernel,
-                      const std::vector<Argument>& arguments,
-                      const KernelOptions& options) {
-  return QueueCall(*this, kAsync).Launch(kernel, arguments, options);
+Event Queue::Run(std::string_view kernel,
+                 const std::vector<Argument>& arguments,
+                 const KernelOptions& options, Manner manner) {
+  return QueueCall(*this, manner).Launch(kernel, arguments, options);
 }
 
 void Queue::WaitFor(const Event& event) {
@@ -415,7 +365,7 @@ void Queue::Free(std::vector<Buffer> buffers) {
   }
   const auto task = std::make_shared<Task>();
   task->behind = call.state().connection->LastUses(handles);
-  task->job = [&](internal::Lane& lane, const Task&) {
+  task->job = [&](Lane& lane, const Task&) {
     for (size_t first = 0; first < ours.size(); first += kMaxBatchCommands) {
       const size_t end = std::min(ours.size(), first + kMaxBatchCommands);
       for (size_t i = first; i < end; ++i) {
@@ -430,9 +380,9 @@ void Queue::Free(std::vector<Buffer> buffers) {
   call.Submit(task);
 }
 
-void Queue::Finish() {
-  QueueCall(*this, kWait)
+Event Queue::Finish(Manner manner) {
+  return QueueCall(*this, manner)
       .Submit(Task::Make("Finish", v1::Command::kWait, v1::WaitRequest()));
 }
 
-}  // namespace polaris
+}  // namespace polaris::internal

@@ -5,26 +5,22 @@
 #include "client/remote/device_info.h"
 #include "client/remote/process.h"
 #include "client/remote/xclbin_upload.h"
-#include "polaris/client.h"
 
-namespace polaris {
+namespace polaris::internal {
 
 XclbinInfo Device::AddXclbin(const void* data, size_t size) const {
-  const internal::Entry entry;
-  if (!connection_) {
-    internal::ThrowIfFailed(Invalid("this object was moved from"));
-  }
+  const Entry entry;
   if (data == nullptr || size == 0) {
-    internal::ThrowIfFailed(Invalid("the xclbin is empty"));
+    ThrowIfFailed(Invalid("the xclbin is empty"));
   }
-  const v1::Xclbin xclbin = internal::ValueOrThrow(internal::FindOrSendXclbin(
-      connection_->link(), info_->index, AsBytes(data, size)));
+  const v1::Xclbin xclbin = ValueOrThrow(
+      FindOrSendXclbin(connection_->link(), info_->index, AsBytes(data, size)));
   XclbinInfo info{xclbin.name(), {}};
   info.kernels.reserve(xclbin.kernels_size());
   for (const v1::Kernel& kernel : xclbin.kernels()) {
-    info.kernels.push_back(internal::ToKernelInfo(kernel));
+    info.kernels.push_back(ToKernelInfo(kernel));
   }
   return info;
 }
 
-}  // namespace polaris
+}  // namespace polaris::internal

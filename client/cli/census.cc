@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "client/access.h"
+#include "client/c_api/handles.h"
 #include "client/remote/device_info.h"
 
 namespace polaris::cli {
@@ -56,8 +57,9 @@ absl::StatusOr<Device> Census::Open(int id) const {
   if (!connection.ok()) {
     return internal::NoSession({{devices_[id].server, connection.status()}});
   }
-  return internal::Access::MakeDevice(
-      *std::move(connection), std::make_shared<DeviceInfo>(devices_[id]));
+  return internal::Bridge::MakeDevice(
+      new polaris_device_t(internal::Access::MakeDevice(
+          *std::move(connection), std::make_shared<DeviceInfo>(devices_[id]))));
 }
 
 }  // namespace polaris::cli

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::compat {
 namespace {

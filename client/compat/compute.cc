@@ -175,14 +175,6 @@ Argument ToArgument(Operation& operation, const char* kernel, size_t index,
 
 }  // namespace
 
-PolarisStatus polaris_gemm(PolarisContext* ctxt, int m, int n, int k,
-                           const float* a, const float* b, void* c,
-                           const float* bias) {
-  return polaris_gemm(ctxt, POLARIS_NO_TRANS, POLARIS_TRANS, m, n, k, 1, a,
-                      POLARIS_FP32, k, b, POLARIS_FP32, k, 0, c, POLARIS_FP32,
-                      n, bias, POLARIS_NO_ACTIVATION);
-}
-
 PolarisStatus polaris_gemm(PolarisContext* ctxt, PolarisTransType trans_a,
                            PolarisTransType trans_b, int m, int n, int k,
                            float alpha, const void* a, PolarisDataType type_a,
@@ -274,9 +266,10 @@ PolarisStatus polaris_transpose(PolarisContext* ctxt, int m, int n,
   });
 }
 
-PolarisStatus polaris_internal::RunKernel(PolarisContext* ctxt,
-                                          const char* name, const Value* values,
-                                          size_t count) {
+PolarisStatus polaris_internal::polaris_run_kernel_values(PolarisContext* ctxt,
+                                                          const char* name,
+                                                          const Value* values,
+                                                          size_t count) {
   return Guard("polaris_run_kernel", [&] {
     Operation operation(ctxt);
     if (name == nullptr) Refuse("the kernel's name is null");
@@ -285,7 +278,7 @@ PolarisStatus polaris_internal::RunKernel(PolarisContext* ctxt,
     for (size_t i = 0; i < count; ++i) {
       arguments.push_back(ToArgument(operation, name, i, values[i]));
     }
-    const auto launch = [&](polaris::Queue& queue) {
+    const auto launch = [&](polaris::internal::Queue& queue) {
       queue.Run(name, arguments);
       if (operation.HasMappedInput() && MayWriteMore(operation, name, count)) {
         operation.TreatInputsAsOutputs();

@@ -78,8 +78,8 @@ int polaris_get_devices(int* devs, int len) {
   });
 }
 
-int polaris_get_devices(const char* firmware_name, int* devs, int len) {
-  return Query(__func__, devs, len, [&](const Seats& seats) {
+int polaris_get_devices_named(const char* firmware_name, int* devs, int len) {
+  return Query("polaris_get_devices", devs, len, [&](const Seats& seats) {
     if (firmware_name == nullptr) Refuse("firmware_name is null");
     return ListMatching(seats, firmware_name, devs, len);
   });

@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "polaris/client.h"
+#include "client/compat/objects.h"
 
 namespace polaris::compat {
 

@@ -1,23 +1,22 @@
-// polaris/arrays.h and polaris/allocators.h, on the default context.
+// The arrays of polaris/c_api.h, on the default context.
 #include <cstring>
-#include <memory>
+#include <vector>
 
+#include "client/c_api/errors.h"
 #include "client/compat/copy.h"
 #include "client/compat/report.h"
 #include "client/remote/process.h"
-#include "polaris/allocators.h"
-#include "polaris/arrays.h"
 
 namespace {
 
 using polaris::Location;
-using polaris::Queue;
-using polaris::allocators_internal::Memory;
+using polaris::c_api::Catch;
+using polaris::c_api::Create;
 using polaris::compat::BlockKind;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
-using polaris::internal::Entry;
+using polaris::internal::Queue;
 
 size_t SizeOf(size_t count, size_t element_size = sizeof(float)) {
   size_t size = 0;
@@ -27,16 +26,30 @@ size_t SizeOf(size_t count, size_t element_size = sizeof(float)) {
   return size;
 }
 
-BlockKind KindOf(Memory memory) {
-  if (memory == Memory::kDevice) return BlockKind::kDevice;
-  return memory == Memory::kMapped ? BlockKind::kMapped : BlockKind::kHost;
+BlockKind KindOf(int memory) {
+  if (memory == POLARIS_MEMORY_DEVICE) return BlockKind::kDevice;
+  if (memory == POLARIS_MEMORY_HOST) return BlockKind::kHost;
+  if (memory == POLARIS_MEMORY_MAPPED) return BlockKind::kMapped;
+  Refuse("the library has no memory of kind ", memory);
 }
 
 void CopyBytes(PolarisMemcpyKind kind, void* dest, const void* src,
                size_t size) {
-  const Entry entry;
   Operation operation(Runtime::Get().DefaultContext());
   Copy(operation, kind, dest, src, size);
+}
+
+void CopyOnHost(void* to, const void* from, size_t size, bool from_mapped) {
+  if (from == nullptr || to == nullptr) Refuse("a host pointer is null");
+  Runtime::Get().CheckOnHost("begin", from);
+  Runtime::Get().CheckOnHost("dst", to);
+  if (from_mapped && Runtime::Get().IsInDoubt(from)) {
+    // This throws if the data is lost, rather than hand out older bytes.
+    Operation operation(Runtime::Get().DefaultContext());
+    operation.Input("begin", from, size);
+    operation.Run([](Queue&) {});
+  }
+  std::memmove(to, from, size);
 }
 
 void CheckHostRows(const float* const* rows, size_t count) {
@@ -48,103 +61,69 @@ void CheckHostRows(const float* const* rows, size_t count) {
 
 }  // namespace
 
-namespace polaris::allocators_internal {
-
-void* Create(Memory memory, size_t count, size_t element_size) {
-  const Entry entry;
-  Runtime& runtime = Runtime::Get();
-  return runtime.Allocate(*runtime.DefaultContext(), nullptr, KindOf(memory),
-                          SizeOf(count, element_size));
-}
-
-void Free(Memory memory, void* block) noexcept {
-  // Static destructors still run then, which is no mistake.
-  if (internal::Unusable()) return;
-  compat::Guard("polaris: free",
-                [&] { Runtime::Get().Free(nullptr, KindOf(memory), block); });
-}
-
-void Copy(Memory from, Memory to, const void* begin, const void* end,
-          void* dst) {
-  const Entry entry;
-  if (std::less()(end, begin)) Refuse("the range ends before it begins");
-  const size_t size =
-      static_cast<const char*>(end) - static_cast<const char*>(begin);
-  if (from == Memory::kDevice) {
-    CopyBytes(to == from ? POLARIS_DEVICE_TO_DEVICE : POLARIS_DEVICE_TO_HOST,
-              dst, begin, size);
-  } else if (to == Memory::kDevice) {
-    CopyBytes(POLARIS_HOST_TO_DEVICE, dst, begin, size);
-  } else if (size > 0) {
-    if (begin == nullptr || dst == nullptr) Refuse("a host pointer is null");
-    Runtime::Get().CheckOnHost("begin", begin);
-    Runtime::Get().CheckOnHost("dst", dst);
-    if (from == Memory::kMapped && Runtime::Get().IsInDoubt(begin)) {
-      // This throws if the data is lost, rather than hand out older bytes.
-      Operation operation(Runtime::Get().DefaultContext());
-      operation.Input("begin", begin, size);
-      operation.Run([](Queue&) {});
-    }
-    std::memmove(dst, begin, size);
-  }
-}
-
-}  // namespace polaris::allocators_internal
-
-float* allocate1DArrayDevice(size_t n) {
-  return polaris::DeviceAllocator<float>::create(n);
-}
-
-void free1DArrayDevice(float* device) noexcept {
-  polaris::DeviceAllocator<float>::free(device);
-}
-
-void copy1DFromHostToDevice(const float* host, float* device, size_t n) {
-  CopyBytes(POLARIS_HOST_TO_DEVICE, device, host, SizeOf(n));
-}
-
-void copy1DFromDeviceToHost(const float* device, float* host, size_t n) {
-  CopyBytes(POLARIS_DEVICE_TO_HOST, host, device, SizeOf(n));
-}
-
-void copy1DFromDeviceToDevice(const float* old, float* fresh, size_t n) {
-  CopyBytes(POLARIS_DEVICE_TO_DEVICE, fresh, old, SizeOf(n));
-}
-
-void copy2DFromHostToDevice(const float* const* host, float* device, size_t n,
-                            size_t m) {
-  const Entry entry;
-  Operation operation(Runtime::Get().DefaultContext());
-  if (n == 0 || m == 0) return;
-  const size_t width = SizeOf(m);
-  const Location to = operation.Output("dest", device, SizeOf(n, width));
-  CheckHostRows(host, n);
-  const std::vector<const void*> rows(host, host + n);
-  operation.Defer(
-      [&](Queue& queue) { queue.WriteRows(to, width, rows.data(), width, n); });
-}
-
-void copy2DFromDeviceToHost(const float* device, float* const* host, size_t n,
-                            size_t m) {
-  const Entry entry;
-  Operation operation(Runtime::Get().DefaultContext());
-  if (n == 0 || m == 0) return;
-  const size_t width = SizeOf(m);
-  const Location from = operation.Input("src", device, SizeOf(n, width));
-  CheckHostRows(host, n);
-  const std::vector<void*> rows(host, host + n);
-  operation.Run([&](Queue& queue) {
-    queue.ReadRows(rows.data(), from, width, width, n);
+polaris_error_t* polaris_array_create(int memory, size_t count,
+                                      size_t element_size, void** array) {
+  return Create(array, [&] {
+    Runtime& runtime = Runtime::Get();
+    return runtime.Allocate(*runtime.DefaultContext(), nullptr, KindOf(memory),
+                            SizeOf(count, element_size));
   });
 }
 
-float* copy1DArrayDevice(size_t n, const float* old) {
-  std::unique_ptr<float, decltype(&free1DArrayDevice)> copy(
-      allocate1DArrayDevice(n), free1DArrayDevice);
-  copy1DFromDeviceToDevice(old, copy.get(), n);
-  return copy.release();
+void polaris_array_destroy(int memory, void* array) {
+  // Static destructors still run then, which is no mistake.
+  if (polaris::internal::Unusable()) return;
+  polaris::compat::Guard("polaris: free", [&] {
+    Runtime::Get().Free(nullptr, KindOf(memory), array);
+  });
 }
 
-void copy1DArrayDevice(size_t n, const float* old, float* copy) {
-  copy1DFromDeviceToDevice(old, copy, n);
+polaris_error_t* polaris_array_copy(int to_memory, void* to, int from_memory,
+                                    const void* from, size_t count,
+                                    size_t element_size) {
+  return Catch([&] {
+    for (const int memory : {to_memory, from_memory}) {
+      if (memory != POLARIS_MEMORY_HEAP) KindOf(memory);
+    }
+    const size_t size = SizeOf(count, element_size);
+    const bool to_device = to_memory == POLARIS_MEMORY_DEVICE;
+    if (from_memory == POLARIS_MEMORY_DEVICE) {
+      CopyBytes(to_device ? POLARIS_DEVICE_TO_DEVICE : POLARIS_DEVICE_TO_HOST,
+                to, from, size);
+    } else if (to_device) {
+      CopyBytes(POLARIS_HOST_TO_DEVICE, to, from, size);
+    } else if (size > 0) {
+      CopyOnHost(to, from, size, from_memory == POLARIS_MEMORY_MAPPED);
+    }
+  });
+}
+
+polaris_error_t* polaris_array_write_rows(float* to, const float* const* from,
+                                          size_t rows, size_t columns) {
+  return Catch([&] {
+    Operation operation(Runtime::Get().DefaultContext());
+    if (rows == 0 || columns == 0) return;
+    const size_t width = SizeOf(columns);
+    const Location place = operation.Output("dest", to, SizeOf(rows, width));
+    CheckHostRows(from, rows);
+    const std::vector<const void*> pointers(from, from + rows);
+    operation.Defer([&](Queue& queue) {
+      queue.WriteRows(place, width, pointers.data(), width, rows);
+    });
+  });
+}
+
+polaris_error_t* polaris_array_read_rows(float* const* to, const float* from,
+                                         size_t rows, size_t columns) {
+  return Catch([&] {
+    Operation operation(Runtime::Get().DefaultContext());
+    if (rows == 0 || columns == 0) return;
+    const size_t width = SizeOf(columns);
+    const Location place = operation.Input("src", from, SizeOf(rows, width));
+    CheckHostRows(to, rows);
+    const std::vector<void*> pointers(to, to + rows);
+    operation.Run([&](Queue& queue) {
+      queue.ReadRows(pointers.data(), place, width, width, rows);
+    });
+  });
 }

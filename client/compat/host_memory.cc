@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"
 #include "client/remote/host_segment.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::compat {
 

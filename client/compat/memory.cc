@@ -7,13 +7,13 @@
 namespace {
 
 using polaris::Location;
-using polaris::Queue;
 using polaris::compat::BlockKind;
 using polaris::compat::Extent;
 using polaris::compat::Guard;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
+using polaris::internal::Queue;
 
 PolarisStatus Allocate(const char* function, PolarisContext* ctxt,
                        BlockKind kind, size_t size, void** ptr) {

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "client/compat/host_memory.h"
-#include "polaris/client.h"
+#include "client/compat/objects.h"
 
 namespace polaris::compat {
 

@@ -5,7 +5,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "polaris.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::compat {
 

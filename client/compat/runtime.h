@@ -17,9 +17,9 @@
 #include "client/compat/address_space.h"
 #include "client/compat/deferrals.h"
 #include "client/compat/mirror.h"
+#include "client/compat/objects.h"
 #include "client/remote/pool.h"
 #include "polaris.h"
-#include "polaris/client.h"
 
 namespace polaris::compat {
 

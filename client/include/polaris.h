@@ -78,6 +78,9 @@ enum PolarisElementWiseType : int {
   POLARIS_MAX = 13,
 };
 
+// The library exports C names alone, so overloads and templates come last.
+extern "C" {
+
 // Contexts and devices
 // --------------------
 
@@ -92,7 +95,8 @@ void polaris_destroy_context(PolarisContext* ctxt);
 int polaris_get_devices(int* devs, int len);
 
 // The same for devices whose platform, or one of whose kernels, has this name.
-int polaris_get_devices(const char* firmware_name, int* devs, int len);
+// It is also an overload of polaris_get_devices.
+int polaris_get_devices_named(const char* firmware_name, int* devs, int len);
 
 // The daemon's release. Returns its length with the NUL, or -errno, and writes
 // at most `len` bytes, of which the last is a NUL.
@@ -147,12 +151,6 @@ PolarisStatus polaris_batch_memcpy(PolarisContext* ctxt, int count,
 // Computation
 // -----------
 
-// C = A * transpose(B) + bias. A is m x k, B is n x k and C is m x n. `bias`
-// has n elements, or is NULL.
-PolarisStatus polaris_gemm(PolarisContext* ctxt, int m, int n, int k,
-                           const float* a, const float* b, void* c,
-                           const float* bias);
-
 // C = activation(alpha * op(A) * op(B) + beta * C + bias), as row-major CBLAS.
 PolarisStatus polaris_gemm(PolarisContext* ctxt, PolarisTransType trans_a,
                            PolarisTransType trans_b, int m, int n, int k,
@@ -190,6 +188,22 @@ PolarisStatus polaris_elementwise(PolarisContext* ctxt,
 // Turns m x n floats into n x m. The two must not overlap.
 PolarisStatus polaris_transpose(PolarisContext* ctxt, int m, int n,
                                 const void* src, void* dest);
+
+}  // extern "C"
+
+inline int polaris_get_devices(const char* firmware_name, int* devs, int len) {
+  return polaris_get_devices_named(firmware_name, devs, len);
+}
+
+// C = A * transpose(B) + bias. A is m x k, B is n x k and C is m x n. `bias`
+// has n elements, or is NULL.
+inline PolarisStatus polaris_gemm(PolarisContext* ctxt, int m, int n, int k,
+                                  const float* a, const float* b, void* c,
+                                  const float* bias) {
+  return polaris_gemm(ctxt, POLARIS_NO_TRANS, POLARIS_TRANS, m, n, k, 1, a,
+                      POLARIS_FP32, k, b, POLARIS_FP32, k, 0, c, POLARIS_FP32,
+                      n, bias, POLARIS_NO_ACTIVATION);
+}
 
 // Not part of the API.
 namespace polaris_internal {
@@ -235,8 +249,10 @@ ValueIf<std::is_class<T>::value || std::is_union<T>::value> ToValue(
   return Value{Value::kBytes, &object, sizeof(T), 0};
 }
 
-PolarisStatus RunKernel(PolarisContext* ctxt, const char* name,
-                        const Value* values, size_t count);
+extern "C" PolarisStatus polaris_run_kernel_values(PolarisContext* ctxt,
+                                                   const char* name,
+                                                   const Value* values,
+                                                   size_t count);
 
 }  // namespace polaris_internal
 
@@ -249,7 +265,8 @@ PolarisStatus polaris_run_kernel(PolarisContext* ctxt, const char* name,
   // The extra element keeps the array from being empty.
   const polaris_internal::Value values[] = {
       polaris_internal::ToValue(arguments)..., polaris_internal::Value()};
-  return polaris_internal::RunKernel(ctxt, name, values, sizeof...(arguments));
+  return polaris_internal::polaris_run_kernel_values(ctxt, name, values,
+                                                     sizeof...(arguments));
 }
 
 #pragma GCC visibility pop

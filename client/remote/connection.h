@@ -12,10 +12,11 @@
 #include "absl/functional/function_ref.h"
 #include "client/remote/host_heap.h"
 #include "client/remote/link.h"
+#include "client/remote/pending_frees.h"
 #include "client/remote/piece_limit.h"
 #include "client/remote/task.h"
 #include "client/remote/window.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::internal {
 
@@ -52,6 +53,7 @@ class Connection {
 
   // Waits for the queued commands that use the buffer first.
   absl::Status Free(uint64_t handle);
+  PendingFrees& pending_frees() { return pending_frees_; }
 
   // The pipelines that may have tasks which nobody waits for.
   void Enlist(std::shared_ptr<Pipeline> pipeline);
@@ -88,6 +90,7 @@ class Connection {
   const std::unique_ptr<Link> link_;
   const std::shared_ptr<HostHeap> host_heap_ = std::make_shared<HostHeap>();
   const uint64_t daemon_ = std::hash<std::string>()(link_->server());
+  PendingFrees pending_frees_;
   PieceLimit download_limit_;
   Window upload_window_;
   Window download_window_;

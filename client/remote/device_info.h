@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "polaris/client.h"
+#include "polaris/types.h"
 #include "polaris/v1/accelerator.pb.h"
 
 namespace polaris::internal {

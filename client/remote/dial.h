@@ -9,7 +9,7 @@
 #include "absl/time/time.h"
 #include "base/address.h"
 #include "client/remote/settings.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::internal {
 

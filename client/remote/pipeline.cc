@@ -130,9 +130,28 @@ void Pipeline::Excuse(Task& task) {
   }
 }
 
-bool Pipeline::Test(Task& task) {
-  Hurry(task);
+bool Pipeline::AwaitFor(Task& task, Span limit) {
+  const Instant start = steady_clock::now();
+  // A short command would end long before the pump took over.
+  do {
+    Hurry(task);
+    if (task.done || limit <= Span::zero()) return task.done;
+    std::this_thread::yield();
+  } while (steady_clock::now() - start < std::min<Span>(limit, kBatchTime));
+  Pipeline& own = *task.pipeline;
+  Lock lock(own.mutex_);
+  ++own.watchers_;
+  own.turn_ended_.wait_until(lock, start + limit,
+                             [&] { return task.done.load(); });
+  --own.watchers_;
   return task.done;
+}
+
+void Pipeline::OnEnd(Task& task, std::function<void()> action) {
+  Lock lock(task.mutex);
+  if (!task.done) return task.on_end.push_back(std::move(action));
+  lock.unlock();
+  action();
 }
 
 void Pipeline::Hurry(Task& task) {
@@ -236,7 +255,7 @@ void Pipeline::Drive(Pace pace, Lock& lock) {
   driving_ = false;
   if (pace != Pace::kNow && tasks_.empty()) in_burst_ = false;
   if (pumped_) flushed_at_ = steady_clock::now();
-  if (waiters_ > 0) turn_ended_.notify_all();
+  if (waiters_ > 0 || watchers_ > 0) turn_ended_.notify_all();
   const bool left_work = lane_busy_ || !tasks_.empty();
   if (waiters_ == 0 && left_work && (lane_stuck_ || parked_)) {
     pump_needed_.notify_one();
@@ -342,13 +361,16 @@ void Pipeline::EndFirst(absl::Status status, std::vector<TaskPtr> suspects) {
   task->after.clear();
   task->behind.clear();
   task->awaited.clear();
-  std::lock_guard lock(task->mutex);
+  Lock lock(task->mutex);
   if (task->failure) {
     dependents_.insert(dependents_.end(), task->dependents.begin(),
                        task->dependents.end());
   }
   task->dependents.clear();
   task->done = true;
+  const auto actions = std::exchange(task->on_end, {});
+  lock.unlock();
+  for (const std::function<void()>& action : actions) action();
 }
 
 void Pipeline::InheritWaits(const Task& failed) {

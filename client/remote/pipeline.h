@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -45,8 +46,12 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   static absl::Status Peek(Task& task);
   // Sets `excused` in a task that has failed, and in those that made it fail.
   static void Excuse(Task& task);
-  // Whether it has ended, after a look at what has arrived.
-  static bool Test(Task& task);
+  // Whether it has ended within `limit`. Even with none, it looks at what has
+  // arrived.
+  static bool AwaitFor(Task& task, Span limit);
+  // Runs `action` once it has ended, perhaps at once. That may be under a
+  // pipeline's lock, so all that it may do is hand work to another thread.
+  static void OnEnd(Task& task, std::function<void()> action);
   // Has it leave now, if it is held for a batch.
   static void Hurry(Task& task);
 
@@ -105,6 +110,8 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   bool lane_busy_ = false;
   bool lane_stuck_ = false;
   int waiters_ = 0;
+  // Those that wait with a time limit, and so leave the driving to others.
+  int watchers_ = 0;
   std::condition_variable turn_ended_;
 
   // Whether tasks have been queued since a wait last left none.

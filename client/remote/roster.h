@@ -10,7 +10,7 @@
 
 #include "client/remote/connection.h"
 #include "client/remote/survey.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 
 namespace polaris::internal {
 

@@ -14,7 +14,7 @@
 #include "absl/container/inlined_vector.h"
 #include "base/clock.h"
 #include "client/remote/host_rows.h"
-#include "polaris/client.h"
+#include "polaris/types.h"
 #include "polaris/v1/accelerator.pb.h"
 
 namespace polaris::internal {
@@ -106,12 +106,14 @@ struct Task {
   // Whether a caller that depends on this very task has been told of a failure.
   std::atomic<bool> excused = false;
 
-  // Other pipelines use these two. No lock is taken while this one is held, and
-  // it is held to set `done`.
+  // Other threads use these. No lock is taken while this one is held, and it is
+  // held to set `done`.
   std::mutex mutex;
   Place place;
   // Those that have it in `awaited`.
   std::vector<TaskPtr> dependents;
+  // See Pipeline::OnEnd().
+  std::vector<std::function<void()>> on_end;
 };
 
 }  // namespace polaris::internal

@@ -10,13 +10,13 @@
 #include <optional>
 #include <system_error>
 #include <thread>
-#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
+#include "client/c_api/errors.h"
 #include "client/cli/private_daemon.h"
 #include "client/compat/runtime.h"
-#include "polaris/testing.h"
 
 namespace polaris {
 namespace {
@@ -97,34 +97,40 @@ class Redirection {
 
 }  // namespace
 
-struct TestDaemon::State {
-  ~State() {
+}  // namespace polaris
+
+struct polaris_test_daemon_t {
+  ~polaris_test_daemon_t() {
     daemon.reset();
     stopped.set_value();
   }
 
   const pid_t owner = getpid();
-  std::unique_ptr<cli::PrivateDaemon> daemon;
+  std::unique_ptr<polaris::cli::PrivateDaemon> daemon;
   std::promise<void> stopped;
   // A child is signalled when the thread that started it ends, and the caller's
   // may end first.
   std::jthread parent;
 };
 
-TestDaemon::TestDaemon(const std::vector<std::string>& flags)
-    : state_(std::make_unique<State>()) {
+namespace polaris {
+namespace {
+
+std::unique_ptr<polaris_test_daemon_t> Start(
+    const std::vector<std::string>& flags) {
   if (access(InstalledDaemon().c_str(), X_OK) != 0) {
     throw Error(ErrorCode::kUnavailable,
                 "there is no " + Quoted(InstalledDaemon().string()) +
                     "; keep the package's bin/ beside its lib/, or under Bazel "
                     "depend on @polaris//:testing");
   }
+  auto state = std::make_unique<polaris_test_daemon_t>();
   std::packaged_task start(
       [&] { return cli::PrivateDaemon::Start(flags, InstalledDaemon()); });
   auto started = start.get_future();
-  state_->parent =
+  state->parent =
       std::jthread([start = std::move(start),
-                    stopped = state_->stopped.get_future()]() mutable {
+                    stopped = state->stopped.get_future()]() mutable {
         start();
         stopped.wait();
       });
@@ -133,36 +139,44 @@ TestDaemon::TestDaemon(const std::vector<std::string>& flags)
     throw Error(ErrorCode::kUnavailable,
                 std::string(daemon.status().message()) + "; see stderr");
   }
-  state_->daemon = *std::move(daemon);
-  Redirection::Get().Add(address());
+  state->daemon = *std::move(daemon);
+  Redirection::Get().Add(state->daemon->address());
+  return state;
 }
 
-TestDaemon::~TestDaemon() {
-  // A forked child, such as a death test, leaves its parent's daemon alone.
-  if (getpid() != state_->owner) {
-    std::ignore = state_.release();
-    return;
-  }
-  try {
-    // They might be behind a launch that hangs.
-    compat::Runtime::Get().deferrals().Abandon(address());
-  } catch (const Error&) {
-    // The library is unusable in this process, and has nothing queued.
-  }
-  Redirection::Get().Remove(address());
-}
-
-const std::string& TestDaemon::address() const {
-  return state_->daemon->address();
-}
-
-void TestDaemon::InjectFault(Fault fault, int at_launch, int device) const {
-  Client({address()}).OpenDevice(device).InjectFault(fault, at_launch);
-}
-
-void TestDaemon::Kill() {
-  state_->daemon->process().Signal(SIGKILL);
-  state_->daemon->process().Wait();
-}
-
+}  // namespace
 }  // namespace polaris
+
+using polaris::c_api::Catch;
+
+polaris_error_t* polaris_test_daemon_start(const char* const* flags,
+                                           size_t flag_count,
+                                           polaris_test_daemon_t** daemon) {
+  return polaris::c_api::Create(daemon, [&] {
+    return polaris::Start(polaris::c_api::Texts(flags, flag_count, "a flag"))
+        .release();
+  });
+}
+
+const char* polaris_test_daemon_address(const polaris_test_daemon_t* daemon) {
+  return daemon == nullptr ? "" : daemon->daemon->address().c_str();
+}
+
+void polaris_test_daemon_kill(polaris_test_daemon_t* daemon) {
+  if (daemon == nullptr) return;
+  daemon->daemon->process().Signal(SIGKILL);
+  daemon->daemon->process().Wait();
+}
+
+void polaris_test_daemon_destroy(polaris_test_daemon_t* daemon) {
+  // A forked child, such as a death test, leaves its parent's daemon alone.
+  if (daemon == nullptr || getpid() != daemon->owner) return;
+  const std::string& address = daemon->daemon->address();
+  // Queued calls might be behind a launch that hangs. This fails only if the
+  // library is unusable in this process, and has nothing queued.
+  polaris_error_destroy(Catch(
+      [&] { polaris::compat::Runtime::Get().deferrals().Abandon(address); }));
+  polaris_error_destroy(
+      Catch([&] { polaris::Redirection::Get().Remove(address); }));
+  delete daemon;
+}

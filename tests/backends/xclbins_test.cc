@@ -3,6 +3,7 @@
 #include <string>
 
 #include "client/access.h"
+#include "client/c_api/handles.h"
 #include "polaris.h"
 #include "proto/chunk_codec.h"
 #include "tests/backends/fixture.h"
@@ -150,7 +151,8 @@ TEST_P(XclbinsTest, ADownloadThatIsNotReadBlocksNoLoadAndKeepsItsBytes) {
   reader.queue.Write(buffer, bytes.data(), bytes.size());
   ASSERT_GE(daemon_->Used(), bytes.size());
 
-  internal::Link& link = internal::Access::ConnectionOf(reader.device)->link();
+  internal::Link& link =
+      internal::Access::ConnectionOf(reader.device.c_handle()->object)->link();
   const auto start = [&](uint32_t window) {
     v1::MemcpyRequest request;
     request.set_kind(v1::COPY_KIND_DEVICE_TO_HOST);

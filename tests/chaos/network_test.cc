@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "client/access.h"
+#include "client/c_api/handles.h"
 #include "tests/chaos/proxy.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
@@ -70,7 +71,7 @@ TEST_F(NetworkTest, ACutAtAnyPointFromOpenToCloseGoesUnnoticed) {
         ASSERT_EQ(used(), 0);
         Buffer kept = client.OpenDevice().Malloc(kMiB);
         ASSERT_EQ(used(), kMiB);
-        internal::Access::Disown(kept);
+        internal::Access::Disown(kept.c_handle()->object);
       }
       ASSERT_TRUE(Eventually([&] { return used() == 0; }));
       struck = proxy.struck(mishap) > 0;
@@ -296,7 +297,8 @@ TEST_F(NetworkTest, SmallCopiesArePipelinedInOrderAndAnErrorSurfacesAtTheWait) {
 TEST(BulkConnection, ADevicesFaultInOneCopyDoesNotCutItForOthers) {
   const Daemon daemon;
   const Device device = Client().OpenDevice();
-  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  internal::Link& link =
+      internal::Access::ConnectionOf(device.c_handle()->object)->link();
   const auto bulk = link.Bulk().value();
   EXPECT_THAT(link.Report(*bulk, absl::InternalError("the DMA failed")),
               IsOk());

@@ -10,6 +10,15 @@ build() { g++ -O1 -Wall -Wextra -Wpedantic -Werror ${SANITIZER_FLAGS:+"$SANITIZE
 build -std=c++17 "$examples/array_add.cc" -I "$prefix/include" -L "$prefix/lib" -lpolaris -o array_add
 expect 0 "PASS: 1000001 of 1000001" polarisctl run -- ./array_add 0 4096 1000001
 
+# The library's boundary has no C++ types, so the other ABI of std::string does as well, and so does C.
+build -std=c++17 -D_GLIBCXX_USE_CXX11_ABI=0 -Wshadow "$examples/array_add.cc" -I "$prefix/include" \
+  -L "$prefix/lib" -lpolaris -o array_add
+expect 0 "PASS" polarisctl run -- ./array_add
+expect 1 "no daemon answers at unix:absent" env POLARIS_SERVER=unix:absent polarisctl run -- ./array_add
+gcc -std=c99 -Wall -Wextra -Wpedantic -Werror ${SANITIZER_FLAGS:+"$SANITIZER_FLAGS"} "$examples/array_add.c" \
+  -I "$prefix/include" -L "$prefix/lib" -lpolaris -o array_add
+expect 0 "PASS: 4096 of 4096" polarisctl run -- ./array_add
+
 build -std=c++0x "$examples/two_layer_network.cc" -I "$prefix/include" -L "$prefix/lib" -lpolaris -o network
 expect 0 "PASS" polarisctl run -- ./network
 
@@ -72,13 +81,10 @@ crash() { env PATH= "$@" out/crash 2>&1 | timeout 15 cat || echo "status ${PIPES
 expect 0 "status 137 0" crash
 expect 0 "status 137 0" crash LD_LIBRARY_PATH="../${prefix##*/}/lib"
 mkdir -p alone/lib
-cp "$prefix/lib/libpolaris.so.0" alone/lib
+cp "$prefix/lib/libpolaris.so.1" alone/lib
 expect 0 "keep the package's bin/ beside its lib/" crash LD_LIBRARY_PATH=alone/lib
 
 for header in client arrays allocators testing; do
   echo "#include <polaris/$header.h>" | build -std=c++17 -I "$prefix/include" -x c++ -fsyntax-only -M - >included
   if grep -E 'absl|grpc|protobuf' included; then fail "polaris/$header.h includes a private dependency"; fi
 done
-nm -DC --defined-only "$prefix/lib/libpolaris.so" >exported
-grep -q polaris_gemm exported || fail "nm listed nothing"
-if grep -E 'absl|grpc|protobuf|polaris::v1' exported; then fail "libpolaris.so exports private symbols"; fi

@@ -12,6 +12,7 @@
 
 #include "base/bytes.h"
 #include "client/access.h"
+#include "client/c_api/handles.h"
 #include "client/remote/round_trip.h"
 #include "client/remote/window.h"
 #include "tests/chaos/proxy.h"
@@ -155,7 +156,8 @@ TEST_F(QueueTest, ManySmallCopiesLeaveTheConnectionOfSmallCommands) {
 
 TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
   const Device device = Open();
-  internal::Link& link = internal::Access::ConnectionOf(device)->link();
+  internal::Link& link =
+      internal::Access::ConnectionOf(device.c_handle()->object)->link();
   const Buffer counter = Counter(device);
   std::vector<Buffer> buffers(3);
   for (Buffer& each : buffers) each = device.Malloc(kMiB);
@@ -197,7 +199,9 @@ TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
 TEST_F(QueueTest, EachBlockingCallMeasuresTheRoundTrip) {
   const Device device = Open();
   internal::RoundTrip& round_trip =
-      internal::Access::ConnectionOf(device)->link().round_trip();
+      internal::Access::ConnectionOf(device.c_handle()->object)
+          ->link()
+          .round_trip();
   const Buffer counter = Counter(device);
   Queue queue = device.CreateQueue();
   const uint64_t before = round_trip.exchanges();

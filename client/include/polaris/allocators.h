@@ -25,12 +25,22 @@ namespace polaris {
 // Not part of the API.
 namespace allocators_internal {
 
-enum class Memory { kHeap, kDevice, kHost, kMapped };
+enum class Memory {
+  kHeap = POLARIS_MEMORY_HEAP,
+  kDevice = POLARIS_MEMORY_DEVICE,
+  kHost = POLARIS_MEMORY_HOST,
+  kMapped = POLARIS_MEMORY_MAPPED,
+};
 
-void* Create(Memory memory, size_t count, size_t element_size);
-void Free(Memory memory, void* block) noexcept;
-void Copy(Memory from, Memory to, const void* begin, const void* end,
-          void* dst);
+template <typename T>
+void Copy(Memory from, Memory to, const T* begin, const T* end, T* dst) {
+  if (std::less<const T*>()(end, begin)) {
+    throw Error(ErrorCode::kInvalidArgument, "the range ends before it begins");
+  }
+  internal::Check(
+      polaris_array_copy(static_cast<int>(to), dst, static_cast<int>(from),
+                         begin, static_cast<size_t>(end - begin), sizeof(T)));
+}
 
 template <typename T, Memory kKind>
 struct Allocator {
@@ -39,12 +49,17 @@ struct Allocator {
   static constexpr Memory kMemory = kKind;
 
   static T* create(size_t n) {
-    return static_cast<T*>(Create(kKind, n, sizeof(T)));
+    void* block = nullptr;
+    internal::Check(
+        polaris_array_create(static_cast<int>(kKind), n, sizeof(T), &block));
+    return static_cast<T*>(block);
   }
   static void copy(const T* begin, const T* end, T* dst) {
     Copy(kKind, kKind, begin, end, dst);
   }
-  static void free(T* block) noexcept { Free(kKind, block); }
+  static void free(T* block) noexcept {
+    polaris_array_destroy(static_cast<int>(kKind), block);
+  }
 };
 
 }  // namespace allocators_internal

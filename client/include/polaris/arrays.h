@@ -5,34 +5,66 @@
 #define POLARIS_ARRAYS_H_
 
 #include <cstddef>
+#include <memory>
 
 #include "polaris.h"
 #include "polaris/client.h"
 
-#pragma GCC visibility push(default)
-
 // The array reads as zero.
-float* allocate1DArrayDevice(size_t n);
+inline float* allocate1DArrayDevice(size_t n) {
+  void* array = nullptr;
+  polaris::internal::Check(
+      polaris_array_create(POLARIS_MEMORY_DEVICE, n, sizeof(float), &array));
+  return static_cast<float*>(array);
+}
+
 // Takes null. It never throws, so that destructors can call it; a failure goes
 // to stderr and to polaris_last_error().
-void free1DArrayDevice(float* device) noexcept;
+inline void free1DArrayDevice(float* device) noexcept {
+  polaris_array_destroy(POLARIS_MEMORY_DEVICE, device);
+}
 
-void copy1DFromHostToDevice(const float* host, float* device, size_t n);
-void copy1DFromDeviceToHost(const float* device, float* host, size_t n);
-void copy1DFromDeviceToDevice(const float* old, float* fresh, size_t n);
+inline void copy1DFromHostToDevice(const float* host, float* device, size_t n) {
+  polaris::internal::Check(polaris_array_copy(POLARIS_MEMORY_DEVICE, device,
+                                              POLARIS_MEMORY_HEAP, host, n,
+                                              sizeof(float)));
+}
 
-// Between n separate host rows of m floats and one dense device array, as one
-// transfer.
-void copy2DFromHostToDevice(const float* const* host, float* device, size_t n,
-                            size_t m);
-void copy2DFromDeviceToHost(const float* device, float* const* host, size_t n,
-                            size_t m);
+inline void copy1DFromDeviceToHost(const float* device, float* host, size_t n) {
+  polaris::internal::Check(polaris_array_copy(POLARIS_MEMORY_HEAP, host,
+                                              POLARIS_MEMORY_DEVICE, device, n,
+                                              sizeof(float)));
+}
+
+inline void copy1DFromDeviceToDevice(const float* old, float* fresh, size_t n) {
+  polaris::internal::Check(polaris_array_copy(POLARIS_MEMORY_DEVICE, fresh,
+                                              POLARIS_MEMORY_DEVICE, old, n,
+                                              sizeof(float)));
+}
+
+// These two copy between n separate host rows of m floats and one dense device
+// array, as one transfer.
+inline void copy2DFromHostToDevice(const float* const* host, float* device,
+                                   size_t n, size_t m) {
+  polaris::internal::Check(polaris_array_write_rows(device, host, n, m));
+}
+
+inline void copy2DFromDeviceToHost(const float* device, float* const* host,
+                                   size_t n, size_t m) {
+  polaris::internal::Check(polaris_array_read_rows(host, device, n, m));
+}
 
 // Allocates an array, and returns it as a copy of `old`.
-float* copy1DArrayDevice(size_t n, const float* old);
-// Copies into an existing array.
-void copy1DArrayDevice(size_t n, const float* old, float* copy);
+inline float* copy1DArrayDevice(size_t n, const float* old) {
+  std::unique_ptr<float, void (*)(float*)> copy(allocate1DArrayDevice(n),
+                                                free1DArrayDevice);
+  copy1DFromDeviceToDevice(old, copy.get(), n);
+  return copy.release();
+}
 
-#pragma GCC visibility pop
+// Copies into an existing array.
+inline void copy1DArrayDevice(size_t n, const float* old, float* copy) {
+  copy1DFromDeviceToDevice(old, copy, n);
+}
 
 #endif  // POLARIS_ARRAYS_H_

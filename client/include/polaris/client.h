@@ -10,20 +10,25 @@
 // Failures throw polaris::Error; destructors never throw. Any thread may use
 // any object, and objects may be destroyed in any order. Sizes, offsets and
 // pitches are in bytes.
+//
+// All of it is inline code above polaris/c_api.h, so it suits any compiler and
+// standard library. c_handle() gives an object's handle in that API, which the
+// object still owns.
 #ifndef POLARIS_CLIENT_H_
 #define POLARIS_CLIENT_H_
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <string_view>
-#include <type_traits>
-#include <variant>
 #include <vector>
+
+#include "polaris/c_api.h"
+#include "polaris/types.h"
 
 #pragma GCC visibility push(default)
 
@@ -31,261 +36,55 @@ namespace polaris {
 
 // Not part of the API.
 namespace internal {
-class Connection;
-class HostHeap;
-class Lane;
-class Pool;
-class QueueCall;
-struct Access;
-struct Task;
+template <typename T, void (*kDestroy)(T*)>
+struct Destroyer {
+  void operator()(T* handle) const { kDestroy(handle); }
+};
+template <typename T, void (*kDestroy)(T*)>
+using Handle = std::unique_ptr<T, Destroyer<T, kDestroy>>;
 }  // namespace internal
 
-enum class ErrorCode {
-  // The call was refused, and changed nothing.
-  kInvalidArgument,
-  // The device has no such kernel, or a buffer is on another daemon.
-  kNotSupported,
-  // Out of memory, or past a limit.
-  kResourceExhausted,
-  // No daemon answers.
-  kUnavailable,
-  // The session and its buffers are gone. A new Client starts a new one.
-  kSessionLost,
-  // Any other failure.
-  kRuntime,
-  // The daemon does not know the caller, or the tenant may not do this.
-  kPermissionDenied,
-  // A launch ran past the operator's time limit.
-  kDeadlineExceeded,
-  // The buffer's contents went with a device that failed. It can only be freed.
-  kDataLost,
-  // No placement of the buffers suits the kernel, something is out of service,
-  // or the daemon speaks another version of the protocol.
-  kFailedPrecondition,
-};
-
-class Error : public std::runtime_error {
- public:
-  Error(ErrorCode code, const std::string& message)
-      : std::runtime_error(message), code_(code) {}
-
-  ErrorCode code() const noexcept { return code_; }
-
- private:
-  ErrorCode code_;
-};
-
-struct BankInfo {
-  int index = 0;
-  std::string tag;
-  uint64_t size = 0;
-  // By all sessions together.
-  uint64_t used = 0;
-};
-
-struct ParameterInfo {
-  enum class Kind { kBuffer, kInt, kUint, kFloat, kRaw };
-
-  std::string name;
-  Kind kind = Kind::kRaw;
-  // Of a value; 0 for a buffer.
-  uint32_t size = 0;
-  // As in the kernel's source.
-  std::string type;
-  // The size rule says that the kernel never writes this buffer.
-  bool read_only = false;
-};
-
-struct KernelInfo {
-  std::string name;
-  std::vector<ParameterInfo> parameters;
-  std::vector<std::string> compute_units;
-  bool has_size_rule = false;
-  // The xclbin that holds it.
-  std::string xclbin;
-  // It runs by itself, and cannot be launched.
-  bool free_running = false;
-  // Its xclbin keeps state between launches, and serves one session at a time.
-  bool stateful = false;
-};
-
-struct DeviceInfo {
-  // For Client::OpenDevice().
-  int id = 0;
-  std::string name;
-  std::string platform;
-  // The address and the release of the daemon that serves it.
-  std::string server;
-  std::string server_version;
-  std::vector<BankInfo> banks;
-  std::vector<KernelInfo> kernels;
-  // Empty if there is none, or if it is an upload or one that the caller may
-  // not use.
-  std::string loaded_xclbin;
-  // Of all sessions' buffers that are on the host until a launch needs them.
-  uint64_t saved_bytes = 0;
-  // Why the device does not work; empty if it does.
-  std::string problem;
-  // Set aside, because a launch on them has not ended.
-  std::vector<std::string> hung_compute_units;
-  // Its number among the devices of its own daemon.
-  int index = 0;
-  // Of all tenants: its daemon's sessions, and the launches on this device.
-  int sessions = 0;
-  int running_launches = 0;
-  int waiting_launches = 0;
-  // If the device reports them.
-  std::optional<double> temperature_celsius{};
-  std::optional<double> power_watts{};
-};
-
-// The one work-group that a launch of an OpenCL C kernel runs. Each list has a
-// number for each of one, two or three dimensions.
-struct WorkGroup {
-  std::vector<uint64_t> global_size;
-  std::vector<uint64_t> local_size;
-  // Empty means zeros.
-  std::vector<uint64_t> global_offset{};
-  std::vector<uint64_t> group_id{};
-};
-
-// An xclbin that a Client can use.
-struct XclbinInfo {
-  // For KernelOptions::xclbin.
-  std::string name;
-  std::vector<KernelInfo> kernels;
-};
-
-// Says which copy of a kernel is meant, and how to run it.
-struct KernelOptions {
-  // If empty: $POLARIS_XCLBIN as it was when the Client connected, or else the
-  // only one that holds the kernel, or the only such one that the session has
-  // used. A kernel's name then keeps that meaning for the session.
-  std::string xclbin;
-  // One of these runs it. Empty means any.
-  std::vector<std::string> compute_units;
-  // Without one, a kernel in OpenCL C runs as a single work-item.
-  std::optional<WorkGroup> work_group{};
-};
-
-// What Device::InjectFault() makes an emulated device do.
-enum class Fault {
-  // The next launch never ends, until the device is reset or unplugged.
-  kHang,
-  // The device loses its memory and its hangs, and comes back by itself.
-  kReset,
-  // As kReset, but the device stays away until kPlug.
-  kUnplug,
-  // The device is back, and faults that have not happened yet are called off.
-  kPlug,
-  // The next attempt to load an xclbin fails. These add up.
-  kFailLoad,
-};
-
-// A place in a Buffer. It does not keep the buffer alive: a call that uses it
-// after the buffer was freed is refused.
-class Location {
- public:
-  Location operator+(uint64_t bytes) const {
-    return {daemon_, handle_,
-            bytes > UINT64_MAX - offset_ ? UINT64_MAX : offset_ + bytes};
-  }
-
- private:
-  friend class Buffer;
-  friend struct internal::Access;
-  Location(uint64_t daemon, uint64_t handle, uint64_t offset)
-      : daemon_(daemon), handle_(handle), offset_(offset) {}
-
-  uint64_t daemon_;
-  uint64_t handle_;
-  uint64_t offset_;
-};
-
-// Device memory, which starts as zeros. The destructor waits for the queued
-// commands that use it, and frees it.
+// Device memory, which starts as zeros. It can be moved. The destructor waits
+// for the queued commands that use it, and frees it.
 class Buffer {
  public:
   // Holds nothing, like one that was moved from.
   Buffer() = default;
-  Buffer(Buffer&& other) noexcept;
-  Buffer& operator=(Buffer&& other) noexcept;
-  ~Buffer();
 
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return polaris_buffer_size(c_handle()); }
 
-  Location At(uint64_t offset) const { return {daemon_, handle_, offset}; }
+  Location At(uint64_t offset) const {
+    return Location(polaris_buffer_at(c_handle(), offset));
+  }
   operator Location() const { return At(0); }  // NOLINT(*-explicit-*)
 
- private:
-  friend struct internal::Access;
+  // As destroying it, but without waiting. It then holds nothing.
+  void FreeAsync() { polaris_buffer_destroy_async(handle_.release()); }
 
-  std::shared_ptr<internal::Connection> connection_;
-  uint64_t daemon_ = 0;
-  uint64_t handle_ = 0;
-  uint64_t size_ = 0;
+  polaris_buffer_t* c_handle() const { return handle_.get(); }
+
+ private:
+  friend struct internal::Bridge;
+
+  internal::Handle<polaris_buffer_t, polaris_buffer_destroy> handle_;
 };
 
 // Host memory that copies are fastest with, freed by the destructor. It starts
-// as zeros, and stays valid whatever becomes of its session.
+// as zeros, and stays valid whatever becomes of its session. It can be moved.
 class HostBuffer {
  public:
   // Holds nothing, like one that was moved from.
   HostBuffer() = default;
-  HostBuffer(HostBuffer&& other) noexcept;
-  HostBuffer& operator=(HostBuffer&& other) noexcept;
-  ~HostBuffer();
 
-  void* data() const { return data_; }
-  size_t size() const { return size_; }
+  void* data() const { return polaris_host_buffer_data(c_handle()); }
+  size_t size() const { return polaris_host_buffer_size(c_handle()); }
 
- private:
-  friend class Device;
-
-  std::shared_ptr<internal::HostHeap> heap_;
-  // It does not keep the session open.
-  std::weak_ptr<internal::Connection> connection_;
-  void* data_ = nullptr;
-  size_t size_ = 0;
-};
-
-// One argument of a launch. The daemon converts a number to the type that the
-// kernel declares, and refuses one that does not fit.
-class Argument {
- public:
-  // NOLINTBEGIN(*-explicit-*)
-  Argument(Location location) : value_(location) {}
-  Argument(const Buffer& buffer) : value_(buffer.At(0)) {}
-  Argument(std::nullptr_t) : value_(nullptr) {}
-  template <typename T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>
-  Argument(T number) : value_(static_cast<Widened<T>>(number)) {}
-  // NOLINTEND(*-explicit-*)
-
-  // A copy of `size` bytes, for a struct that is passed by value.
-  static Argument Bytes(const void* data, size_t size) {
-    Argument argument(nullptr);
-    argument.value_ = std::string(static_cast<const char*>(data), size);
-    return argument;
-  }
+  polaris_host_buffer_t* c_handle() const { return handle_.get(); }
 
  private:
-  friend struct internal::Access;
-  template <typename T>
-  using Widened = std::conditional_t<
-      std::is_floating_point_v<T>, double,
-      std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
+  friend struct internal::Bridge;
 
-  std::variant<std::nullptr_t, Location, int64_t, uint64_t, double, std::string>
-      value_;
-};
-
-// Where a launch ran, and for how long, by the daemon's clock.
-struct LaunchInfo {
-  std::string compute_unit;
-  // From its turn in its queue to its start: the wait for a compute unit, with
-  // any reprogramming and moving of buffers.
-  std::chrono::nanoseconds queue_time{0};
-  std::chrono::nanoseconds device_time{0};
+  internal::Handle<polaris_host_buffer_t, polaris_host_buffer_destroy> handle_;
 };
 
 // The end of a queued command. Copies are cheap, and refer to the same command.
@@ -299,16 +98,21 @@ class Event {
   // failed or was skipped, this throws the cause, each time that it is called.
   void Wait() const;
   // Whether Wait() would return or throw at once. It never waits.
-  bool done() const;
+  bool done() const { return polaris_event_wait_for(c_handle(), 0); }
+  // As done(), but it waits up to `limit` for that.
+  bool WaitFor(std::chrono::nanoseconds limit) const;
+  // Has `callback` called once done() is true, as polaris_event_notify() does.
+  // It must not throw.
+  void Notify(std::function<void()> callback) const;
   // As Wait(). For a command that is no launch, the answer is empty.
   LaunchInfo launch() const;
 
- private:
-  friend struct internal::Access;
-  friend class internal::QueueCall;
-  friend class Queue;
+  polaris_event_t* c_handle() const { return handle_.get(); }
 
-  std::shared_ptr<internal::Task> task_;
+ private:
+  friend struct internal::Bridge;
+
+  std::shared_ptr<polaris_event_t> handle_;
 };
 
 // Runs commands one after another; different queues run side by side. A queue
@@ -321,13 +125,11 @@ class Event {
 // After a command fails, the queue skips all later ones until the failure has
 // been thrown: by a call that waits, or by Wait() on the event of the failed
 // command or of a skipped one.
+//
+// It can be moved. Destroying it, or assigning to it, waits for queued commands
+// and drops a failure.
 class Queue {
  public:
-  Queue(Queue&& other) noexcept;
-  // These two wait for queued commands, and drop a failure.
-  Queue& operator=(Queue&& other) noexcept;
-  ~Queue();
-
   void Write(Location to, const void* from, size_t size);
   void Read(void* to, Location from, size_t size);
   // The ranges may overlap, as with memmove.
@@ -387,13 +189,13 @@ class Queue {
   // Returns when all work of the queue is done and the daemon has answered.
   void Finish();
 
- private:
-  friend struct internal::Access;
-  friend class internal::QueueCall;
-  struct State;
-  explicit Queue(std::unique_ptr<State> state);
+  polaris_queue_t* c_handle() const { return handle_.get(); }
 
-  std::unique_ptr<State> state_;
+ private:
+  friend struct internal::Bridge;
+  Queue() = default;
+
+  internal::Handle<polaris_queue_t, polaris_queue_destroy> handle_;
 };
 
 // One device of a Client. Copies are cheap, and refer to the same device.
@@ -427,32 +229,14 @@ class Device {
   // counting the next one as 1.
   void InjectFault(Fault fault, int at_launch = 0) const;
 
+  polaris_device_t* c_handle() const { return handle_.get(); }
+
  private:
-  friend struct internal::Access;
+  friend struct internal::Bridge;
   Device() = default;
 
-  std::shared_ptr<internal::Connection> connection_;
+  std::shared_ptr<polaris_device_t> handle_;
   std::shared_ptr<const DeviceInfo> info_;
-};
-
-struct ClientOptions {
-  // HOST:PORT or unix:PATH. Several, separated by commas, or a name with many
-  // addresses, make a pool. If empty: $POLARIS_SERVER, or else localhost:7410.
-  std::string server;
-  // How long the daemon is sure to keep the session while this process is
-  // silent or cut off. If 0: $POLARIS_LEASE, or else the daemon's default.
-  std::chrono::milliseconds lease{0};
-
-  // Paths of files, which are read again at each reconnection. An empty one is
-  // taken from $POLARIS_TOKEN_FILE, $POLARIS_TLS_CA and so on.
-  //
-  // A bearer token. Without TLS it is sent only to loopback or a Unix socket.
-  std::string token_file{};
-  // Turns TLS on: the PEM certificates that the daemon's must be signed by.
-  std::string tls_ca{};
-  // For mutual TLS, in PEM.
-  std::string tls_cert{};
-  std::string tls_key{};
 };
 
 // The devices of a daemon or of a pool, and a session with each daemon in use.
@@ -483,12 +267,16 @@ class Client {
   // replaced, it waits for the outcome.
   bool lost() const;
 
+  polaris_client_t* c_handle() const { return handle_.get(); }
+
  private:
-  std::shared_ptr<internal::Pool> pool_;
+  std::shared_ptr<polaris_client_t> handle_;
 };
 
 }  // namespace polaris
 
 #pragma GCC visibility pop
+
+#include "polaris/internal/client_inline.h"
 
 #endif  // POLARIS_CLIENT_H_

@@ -29,25 +29,33 @@ class TestDaemon {
   // Runs the polarisd that was installed with this library, and returns when it
   // is ready. `flags` are the daemon's, such as "--emulated_memory=1MiB".
   // Throws Error if it does not start.
-  explicit TestDaemon(const std::vector<std::string>& flags = {});
+  explicit TestDaemon(const std::vector<std::string>& flags = {}) {
+    polaris_test_daemon_t* handle = nullptr;
+    internal::Check(polaris_test_daemon_start(internal::CStrings(flags).data(),
+                                              flags.size(), &handle));
+    handle_.reset(handle);
+    address_ = polaris_test_daemon_address(handle);
+  }
   TestDaemon(const TestDaemon&) = delete;
   TestDaemon& operator=(const TestDaemon&) = delete;
   // Stops the daemon. It also stops if this process ends in any other way.
-  ~TestDaemon();
+  ~TestDaemon() = default;
 
   // For ClientOptions::server.
-  const std::string& address() const;
+  const std::string& address() const { return address_; }
 
   // As Device::InjectFault().
-  void InjectFault(Fault fault, int at_launch = 0, int device = 0) const;
+  void InjectFault(Fault fault, int at_launch = 0, int device = 0) const {
+    Client({address_}).OpenDevice(device).InjectFault(fault, at_launch);
+  }
 
   // Ends the daemon without a word to its clients, as a crash would. They find
   // their sessions lost when their leases run out.
-  void Kill();
+  void Kill() { polaris_test_daemon_kill(handle_.get()); }
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  internal::Handle<polaris_test_daemon_t, polaris_test_daemon_destroy> handle_;
+  std::string address_;
 };
 
 }  // namespace polaris

@@ -1,0 +1,100 @@
+#include "client/c_api/errors.h"
+
+#include <cstdlib>
+#include <exception>
+#include <new>
+
+#include "absl/strings/str_cat.h"
+#include "base/version.h"
+#include "client/remote/process.h"
+
+// One allocation, with the message behind it.
+struct polaris_error_t {
+  int code;
+  const char* message;
+};
+
+namespace polaris::c_api {
+namespace {
+
+// No struct comes near this, so a larger size is a stray value.
+constexpr size_t kLargestStruct = 4096;
+
+constexpr int CodeInC(ErrorCode code) { return static_cast<int>(code) + 1; }
+static_assert(CodeInC(ErrorCode::kInvalidArgument) ==
+              POLARIS_ERROR_INVALID_ARGUMENT);
+static_assert(CodeInC(ErrorCode::kFailedPrecondition) ==
+              POLARIS_ERROR_FAILED_PRECONDITION);
+
+// It needs no memory, and is never destroyed.
+polaris_error_t out_of_memory = {POLARIS_ERROR_RESOURCE_EXHAUSTED,
+                                 "this process is out of memory"};
+
+polaris_error_t* NewError(ErrorCode code, const char* message) {
+  const size_t size = std::strlen(message) + 1;
+  auto* const error = static_cast<polaris_error_t*>(
+      std::malloc(sizeof(polaris_error_t) + size));
+  if (error == nullptr) return &out_of_memory;
+  *error = {CodeInC(code),
+            static_cast<char*>(std::memcpy(error + 1, message, size))};
+  return error;
+}
+
+}  // namespace
+
+polaris_error_t* Catch(absl::FunctionRef<void()> work) {
+  const internal::Entry entry;
+  try {
+    work();
+    return nullptr;
+  } catch (const Error& error) {
+    return NewError(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return &out_of_memory;
+  } catch (const std::exception& error) {
+    return NewError(ErrorCode::kRuntime, error.what());
+  }
+}
+
+void RefuseNull(const char* what) {
+  throw Error(ErrorCode::kInvalidArgument, absl::StrCat(what, " is null"));
+}
+
+std::vector<std::string> Texts(const char* const* texts, size_t count,
+                               const char* what) {
+  std::vector<std::string> all;
+  for (const char* text : Items(texts, count, what)) {
+    all.emplace_back(&NotNull(text, what));
+  }
+  return all;
+}
+
+void CheckStructSize(size_t size, const char* what) {
+  if (size > 0 && size % sizeof(size_t) == 0 && size <= kLargestStruct) return;
+  throw Error(ErrorCode::kInvalidArgument,
+              absl::StrCat("the struct_size of ", what, " is ", size,
+                           "; set it to the struct's sizeof"));
+}
+
+void CheckUnknownFields(std::span<const char> bytes, const char* what) {
+  if (std::ranges::count(bytes, 0) == std::ssize(bytes)) return;
+  throw Error(ErrorCode::kNotSupported,
+              absl::StrCat(what, " has a field set that libpolaris ", kVersion,
+                           " does not know; use a newer library"));
+}
+
+}  // namespace polaris::c_api
+
+const char* polaris_version() { return polaris::kVersion; }
+
+int polaris_error_code(const polaris_error_t* error) {
+  return error == nullptr ? 0 : error->code;
+}
+
+const char* polaris_error_message(const polaris_error_t* error) {
+  return error == nullptr ? "" : error->message;
+}
+
+void polaris_error_destroy(polaris_error_t* error) {
+  if (error != &polaris::c_api::out_of_memory) std::free(error);
+}

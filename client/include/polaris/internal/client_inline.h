@@ -1,0 +1,330 @@
+// Not part of the API: the definitions of polaris/client.h, which includes
+// this.
+#ifndef POLARIS_INTERNAL_CLIENT_INLINE_H_
+#define POLARIS_INTERNAL_CLIENT_INLINE_H_
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "polaris/client.h"
+#include "polaris/internal/convert.h"
+
+namespace polaris {
+
+// Between the classes and their handles.
+struct internal::Bridge {
+  // Calls a function of the C API whose last argument gives a new handle.
+  template <typename Object, typename Function, typename... Arguments>
+  static Object Make(Function function, const Arguments&... arguments) {
+    Object object;
+    decltype(object.c_handle()) handle = nullptr;
+    Check(function(arguments..., &handle));
+    Adopt(object, handle);
+    return object;
+  }
+
+  static Device MakeDevice(polaris_device_t* handle) {
+    Device device;
+    Adopt(device, handle);
+    return device;
+  }
+
+  static polaris_buffer_t* Release(Buffer& buffer) {
+    return buffer.handle_.release();
+  }
+
+  static Event Run(const Queue& queue, std::string_view kernel,
+                   const std::vector<Argument>& arguments,
+                   const KernelOptions& options, int mode) {
+    std::vector<polaris_argument_t> values;
+    values.reserve(arguments.size());
+    for (const Argument& argument : arguments) values.push_back(ToC(argument));
+    return Make<Event>(polaris_queue_run, queue.c_handle(),
+                       CString(std::string(kernel)), values.data(),
+                       values.size(), CKernelOptions(options).get(), mode);
+  }
+
+ private:
+  template <typename Object, typename T>
+  static void Adopt(Object& object, T* handle) {
+    object.handle_.reset(handle);
+  }
+  static void Adopt(Event& event, polaris_event_t* handle) {
+    event.handle_.reset(handle, polaris_event_destroy);
+  }
+  static void Adopt(Device& device, polaris_device_t* handle) {
+    device.handle_.reset(handle, polaris_device_destroy);
+    device.info_ =
+        std::make_shared<DeviceInfo>(FromC(*polaris_device_info(handle)));
+  }
+
+  // It points into `argument`.
+  static polaris_argument_t ToC(const Argument& argument) {
+    polaris_argument_t out{};
+    const auto* const held = &argument.value_;
+    if (const auto* const location = std::get_if<Location>(held)) {
+      out.kind = POLARIS_ARGUMENT_BUFFER;
+      out.value.buffer = location->c_value();
+    } else if (const auto* const integer = std::get_if<int64_t>(held)) {
+      out.kind = POLARIS_ARGUMENT_INT;
+      out.value.int_value = *integer;
+    } else if (const auto* const natural = std::get_if<uint64_t>(held)) {
+      out.kind = POLARIS_ARGUMENT_UINT;
+      out.value.uint_value = *natural;
+    } else if (const auto* const real = std::get_if<double>(held)) {
+      out.kind = POLARIS_ARGUMENT_FLOAT;
+      out.value.float_value = *real;
+    } else if (const auto* const bytes = std::get_if<std::string>(held)) {
+      out.kind = POLARIS_ARGUMENT_BYTES;
+      out.value.bytes = {bytes->data(), bytes->size()};
+    }
+    return out;
+  }
+};
+
+inline Argument::Argument(const Buffer& buffer) : value_(buffer.At(0)) {}
+
+inline void Event::Wait() const {
+  internal::Check(polaris_event_wait(c_handle()));
+}
+
+inline bool Event::WaitFor(std::chrono::nanoseconds limit) const {
+  return polaris_event_wait_for(
+      c_handle(), static_cast<uint64_t>(std::max<int64_t>(limit.count(), 0)));
+}
+
+inline void Event::Notify(std::function<void()> callback) const {
+  using Callback = std::function<void()>;
+  if (!callback)
+    throw Error(ErrorCode::kInvalidArgument, "the callback is null");
+  auto kept = std::make_unique<Callback>(std::move(callback));
+  const auto call = [](void* data) noexcept {
+    const std::unique_ptr<Callback> owned(static_cast<Callback*>(data));
+    (*owned)();
+  };
+  internal::Check(polaris_event_notify(c_handle(), call, kept.get()));
+  std::ignore = kept.release();
+}
+
+inline LaunchInfo Event::launch() const {
+  polaris_launch_info_t info{};
+  info.struct_size = sizeof info;
+  internal::Check(polaris_event_launch_info(c_handle(), &info));
+  return {info.compute_unit, std::chrono::nanoseconds(info.queue_nanoseconds),
+          std::chrono::nanoseconds(info.device_nanoseconds)};
+}
+
+inline void Queue::Write(Location to, const void* from, size_t size) {
+  internal::Check(polaris_queue_write(c_handle(), to.c_value(), from, size,
+                                      POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::WriteAsync(Location to, const void* from, size_t size) {
+  return internal::Bridge::Make<Event>(polaris_queue_write, c_handle(),
+                                       to.c_value(), from, size,
+                                       POLARIS_QUEUED);
+}
+
+inline void Queue::Read(void* to, Location from, size_t size) {
+  internal::Check(polaris_queue_read(c_handle(), to, from.c_value(), size,
+                                     POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::ReadAsync(void* to, Location from, size_t size) {
+  return internal::Bridge::Make<Event>(polaris_queue_read, c_handle(), to,
+                                       from.c_value(), size, POLARIS_QUEUED);
+}
+
+inline void Queue::Copy(Location to, Location from, size_t size) {
+  internal::Check(polaris_queue_copy(c_handle(), to.c_value(), from.c_value(),
+                                     size, POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::CopyAsync(Location to, Location from, size_t size) {
+  return internal::Bridge::Make<Event>(polaris_queue_copy, c_handle(),
+                                       to.c_value(), from.c_value(), size,
+                                       POLARIS_QUEUED);
+}
+
+inline void Queue::Fill(Location to, uint8_t value, size_t size) {
+  internal::Check(polaris_queue_fill(c_handle(), to.c_value(), value, size,
+                                     POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::FillAsync(Location to, uint8_t value, size_t size) {
+  return internal::Bridge::Make<Event>(polaris_queue_fill, c_handle(),
+                                       to.c_value(), value, size,
+                                       POLARIS_QUEUED);
+}
+
+inline void Queue::Write2D(Location to, size_t to_pitch, const void* from,
+                           size_t from_pitch, size_t width, size_t height) {
+  internal::Check(polaris_queue_write_2d(c_handle(), to.c_value(), to_pitch,
+                                         from, from_pitch, width, height,
+                                         POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::Write2DAsync(Location to, size_t to_pitch, const void* from,
+                                 size_t from_pitch, size_t width,
+                                 size_t height) {
+  return internal::Bridge::Make<Event>(polaris_queue_write_2d, c_handle(),
+                                       to.c_value(), to_pitch, from, from_pitch,
+                                       width, height, POLARIS_QUEUED);
+}
+
+inline void Queue::Read2D(void* to, size_t to_pitch, Location from,
+                          size_t from_pitch, size_t width, size_t height) {
+  internal::Check(polaris_queue_read_2d(c_handle(), to, to_pitch,
+                                        from.c_value(), from_pitch, width,
+                                        height, POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::Read2DAsync(void* to, size_t to_pitch, Location from,
+                                size_t from_pitch, size_t width,
+                                size_t height) {
+  return internal::Bridge::Make<Event>(polaris_queue_read_2d, c_handle(), to,
+                                       to_pitch, from.c_value(), from_pitch,
+                                       width, height, POLARIS_QUEUED);
+}
+
+inline void Queue::Copy2D(Location to, size_t to_pitch, Location from,
+                          size_t from_pitch, size_t width, size_t height) {
+  internal::Check(polaris_queue_copy_2d(c_handle(), to.c_value(), to_pitch,
+                                        from.c_value(), from_pitch, width,
+                                        height, POLARIS_BLOCKING, nullptr));
+}
+
+inline Event Queue::Copy2DAsync(Location to, size_t to_pitch, Location from,
+                                size_t from_pitch, size_t width,
+                                size_t height) {
+  return internal::Bridge::Make<Event>(
+      polaris_queue_copy_2d, c_handle(), to.c_value(), to_pitch, from.c_value(),
+      from_pitch, width, height, POLARIS_QUEUED);
+}
+
+inline void Queue::WriteRows(Location to, size_t to_pitch,
+                             const void* const* from, size_t width,
+                             size_t height) {
+  internal::Check(polaris_queue_write_rows(c_handle(), to.c_value(), to_pitch,
+                                           from, width, height));
+}
+
+inline void Queue::ReadRows(void* const* to, Location from, size_t from_pitch,
+                            size_t width, size_t height) {
+  internal::Check(polaris_queue_read_rows(c_handle(), to, from.c_value(),
+                                          from_pitch, width, height));
+}
+
+inline std::string Queue::Run(std::string_view kernel,
+                              const std::vector<Argument>& arguments,
+                              const KernelOptions& options) {
+  return internal::Bridge::Run(*this, kernel, arguments, options,
+                               POLARIS_BLOCKING)
+      .launch()
+      .compute_unit;
+}
+
+inline Event Queue::RunAsync(std::string_view kernel,
+                             const std::vector<Argument>& arguments,
+                             const KernelOptions& options) {
+  return internal::Bridge::Run(*this, kernel, arguments, options,
+                               POLARIS_QUEUED);
+}
+
+inline void Queue::WaitFor(const Event& event) {
+  internal::Check(polaris_queue_wait_for(c_handle(), event.c_handle()));
+}
+
+inline void Queue::Free(std::vector<Buffer> buffers) {
+  std::vector<polaris_buffer_t*> handles;
+  handles.reserve(buffers.size());
+  for (Buffer& buffer : buffers) {
+    handles.push_back(internal::Bridge::Release(buffer));
+  }
+  internal::Check(
+      polaris_queue_free(c_handle(), handles.data(), handles.size()));
+}
+
+inline void Queue::Finish() {
+  internal::Check(polaris_queue_finish(c_handle(), POLARIS_BLOCKING, nullptr));
+}
+
+inline Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
+  using internal::Bridge;
+  return bank ? Bridge::Make<Buffer>(polaris_device_malloc_in_bank, c_handle(),
+                                     size, *bank)
+              : Bridge::Make<Buffer>(polaris_device_malloc, c_handle(), size);
+}
+
+inline Buffer Device::MallocFor(uint64_t size, std::string_view kernel,
+                                int argument,
+                                const KernelOptions& options) const {
+  return internal::Bridge::Make<Buffer>(
+      polaris_device_malloc_for, c_handle(), size,
+      internal::CString(std::string(kernel)), argument,
+      internal::CKernelOptions(options).get());
+}
+
+inline HostBuffer Device::MallocHost(size_t size) const {
+  return internal::Bridge::Make<HostBuffer>(polaris_device_malloc_host,
+                                            c_handle(), size);
+}
+
+inline XclbinInfo Device::AddXclbin(const void* data, size_t size) const {
+  polaris_xclbin_info_t* info = nullptr;
+  internal::Check(polaris_device_add_xclbin(c_handle(), data, size, &info));
+  const internal::Handle<polaris_xclbin_info_t, polaris_xclbin_info_destroy>
+      owned(info);
+  return {info->name, internal::FromC(info->kernels, info->kernel_count)};
+}
+
+inline Queue Device::CreateQueue() const {
+  return internal::Bridge::Make<Queue>(polaris_queue_create, c_handle());
+}
+
+inline void Device::InjectFault(Fault fault, int at_launch) const {
+  internal::Check(polaris_device_inject_fault(
+      c_handle(), static_cast<int>(fault), at_launch));
+}
+
+inline Client::Client(const ClientOptions& options) {
+  using internal::CString;
+  const polaris_client_options_t values = {
+      sizeof values,           CString(options.server),
+      options.lease.count(),   CString(options.token_file),
+      CString(options.tls_ca), CString(options.tls_cert),
+      CString(options.tls_key)};
+  polaris_client_t* handle = nullptr;
+  internal::Check(polaris_client_create(&values, &handle));
+  handle_.reset(handle, polaris_client_destroy);
+}
+
+inline std::vector<DeviceInfo> Client::ListDevices() const {
+  polaris_device_list_t* list = nullptr;
+  internal::Check(polaris_client_list_devices(c_handle(), &list));
+  const internal::Handle<polaris_device_list_t, polaris_device_list_destroy>
+      owned(list);
+  return internal::FromC(list->devices, list->device_count);
+}
+
+inline int Client::device_count() const {
+  int count = 0;
+  internal::Check(polaris_client_device_count(c_handle(), &count));
+  return count;
+}
+
+inline Device Client::OpenDevice(int id) const {
+  return internal::Bridge::Make<Device>(polaris_client_open_device, c_handle(),
+                                        id);
+}
+
+inline bool Client::lost() const {
+  bool answer = false;
+  internal::Check(polaris_client_is_lost(c_handle(), &answer));
+  return answer;
+}
+
+}  // namespace polaris
+
+#endif  // POLARIS_INTERNAL_CLIENT_INLINE_H_
