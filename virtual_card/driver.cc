@@ -66,7 +66,7 @@ Driver& TheDriver() {
 void CheckLoadedXrt() {
   const auto check = [](dl_phdr_info* library, size_t, void*) {
     if (absl::StrContains(library->dlpi_name, "libxrt_core")) {
-      const absl::Status status = CheckXrtVersion(library->dlpi_name);
+      const absl::Status status = CheckXrtVersion(XrtWith(library->dlpi_name));
       if (!status.ok()) EndProgram(status.message());
     }
     return 0;

@@ -1,7 +1,5 @@
 #include "virtual_card/setup.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
@@ -26,7 +24,6 @@ namespace fs = std::filesystem;
 
 constexpr char kPreloadLibrary[] = "libpolaris_preload.so";
 constexpr char kDriverLibrary[] = "libpolaris_card.so";
-constexpr char kShimLibrary[] = "libxrt_core.so.2";
 constexpr char kOpenClLibrary[] = "libxilinxopencl.so";
 // Shown for a device that holds no xclbin yet, and so has no banks.
 constexpr uint64_t kAssumedMemory = 16 * kGiB;
@@ -46,23 +43,11 @@ bool Present(const fs::path& path) {
 }
 
 // A value for XILINX_XRT, under whose lib/ XRT looks for its own parts.
-absl::StatusOr<fs::path> FindXrt(const fs::path& folder) {
-  for (const std::string& root :
-       {Variable("XILINX_XRT"), std::string("/opt/xilinx/xrt")}) {
-    if (!root.empty() && Present(fs::path(root) / "lib" / kShimLibrary)) {
-      return fs::absolute(root);
-    }
-  }
+fs::path RootOf(const InstalledXrt& xrt, const fs::path& folder) {
+  if (!xrt.root.empty()) return xrt.root;
   // Debian has no such folder.
-  void* library = dlopen(kXrtLibrary, RTLD_LAZY);
-  char origin[PATH_MAX];
-  if (library == nullptr || dlinfo(library, RTLD_DI_ORIGIN, origin) != 0) {
-    return absl::NotFoundError(
-        absl::StrCat("cannot find XRT (", dlerror(),
-                     "); install it, as Debian's libxrt1, or set XILINX_XRT"));
-  }
   fs::create_directory(folder / "xrt");
-  fs::create_directory_symlink(origin, folder / "xrt/lib");
+  fs::create_directory_symlink(xrt.libraries, folder / "xrt/lib");
   return folder / "xrt";
 }
 
@@ -130,8 +115,9 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
         (libraries / name).string(),
         " is missing; --xrt needs the polarisctl of a whole package"));
   }
-  ASSIGN_OR_RETURN(const fs::path xrt, FindXrt(folder));
-  RETURN_IF_ERROR(CheckXrtVersion(xrt / "lib" / kShimLibrary));
+  ASSIGN_OR_RETURN(const InstalledXrt installed, FindXrt());
+  RETURN_IF_ERROR(CheckXrtVersion(installed));
+  const fs::path xrt = RootOf(installed, folder);
   fs::create_symlink(libraries / kDriverLibrary, folder / kDriverLink);
   std::string preload = libraries / kPreloadLibrary;
   // LD_PRELOAD has no quoting. A link would not do for every path, because a

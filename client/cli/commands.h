@@ -21,8 +21,8 @@ struct Command {
   absl::StatusOr<int> (*run)(const CommandLine&);
 };
 
-extern const Command kBench, kDevices, kEndSession, kFault, kInspect, kLaunch,
-    kPack, kRun, kTop;
+extern const Command kBench, kDevices, kDoctor, kEndSession, kFault, kInspect,
+    kLaunch, kPack, kRun, kTop;
 
 }  // namespace polaris::cli
 

@@ -15,9 +15,9 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
-const Command* const kCommands[] = {&kRun,    &kPack,       &kDevices,
-                                    &kTop,    &kEndSession, &kInspect,
-                                    &kLaunch, &kFault,      &kBench};
+const Command* const kCommands[] = {&kRun,        &kPack,    &kDevices, &kTop,
+                                    &kEndSession, &kInspect, &kLaunch,  &kFault,
+                                    &kDoctor,     &kBench};
 
 int Complain(absl::string_view message, int status) {
   absl::FPrintF(stderr, "polarisctl: %s\n", Printable(message));

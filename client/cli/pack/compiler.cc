@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
@@ -91,6 +92,24 @@ absl::StatusOr<bool> Compiler::Run(const Words& words, bool quiet) {
   if (status != kNoSuchProgram) return status == 0;
   return absl::FailedPreconditionError(absl::StrCat(
       "packing needs ", words[0], " (on Debian, `apt-get install g++`)"));
+}
+
+absl::StatusOr<int> Compiler::Version() {
+  if (version_ > 0) return version_;
+  ASSIGN_OR_RETURN(const std::string source,
+                   WriteTemporary(".cc", "#include <cstddef>\n__GNUC__\n"));
+  const std::string output = Temporary(".ii");
+  ASSIGN_OR_RETURN(
+      const bool works,
+      Run({"g++", "-E", "-P", "-o", output, source}, /*quiet=*/true));
+  const std::string text = ReadWholeFile(output, kMiB).value_or("");
+  const std::vector<absl::string_view> lines =
+      absl::StrSplit(text, '\n', absl::SkipWhitespace());
+  if (works && !lines.empty() && absl::SimpleAtoi(lines.back(), &version_)) {
+    return version_;
+  }
+  return absl::FailedPreconditionError(
+      "g++ does not compile C++; see `polarisctl doctor`");
 }
 
 absl::StatusOr<std::string> Compiler::Make(const std::string& source,

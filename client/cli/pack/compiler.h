@@ -14,6 +14,9 @@ namespace polaris::cli::pack {
 
 using Words = std::vector<std::string>;
 
+// The oldest major version of g++ that has the options which packing uses.
+inline constexpr int kOldestCompiler = 8;
+
 // Tells the user something that is no failure.
 void Note(absl::string_view message);
 
@@ -33,6 +36,9 @@ class Compiler {
   // Whether the program succeeded. Fails if it is not installed.
   static absl::StatusOr<bool> Run(const Words& words, bool quiet = false);
 
+  // The major version of g++. Fails unless it finds the C++ library's headers.
+  absl::StatusOr<int> Version();
+
   // Runs g++ with the user's flags and `words`, and returns the file it made.
   // `source` is the user's file, for messages.
   absl::StatusOr<std::string> Make(const std::string& source,
@@ -51,6 +57,8 @@ class Compiler {
   const Words flags_;
   const std::string folder_;
   int files_ = 0;
+  // 0 until it is known.
+  int version_ = 0;
 };
 
 // The words of all the lists.

@@ -30,17 +30,19 @@ Words Dialect(const std::string& source, const std::string& standard) {
 
 // As hardware does, integers wrap, pointers alias and loops may never end. A
 // large array on the stack must not jump over the stack's guard.
-Words CodeFlags() {
-  return {"-c", "-O2", "-w", "-fPIC", "-fwrapv", "-fno-strict-aliasing",
-          "-fno-finite-loops", "-fno-aggressive-loop-optimizations",
-          "-ffp-contract=off",
-          // HLS code often lacks a `return`, and the function then just
-          // returns. g++ assumes that it never gets there, unless it is to
-          // check its other assumptions of that kind, and not this one.
-          "-fsanitize=unreachable", "-fno-sanitize=return",
-          "-fsanitize-undefined-trap-on-error", "-fstack-clash-protection",
-          "-fstack-protector-strong", "-fvisibility=hidden",
-          "-ffunction-sections", "-fdata-sections"};
+Words CodeFlags(int compiler_version) {
+  return Join(
+      {{"-c", "-O2", "-w", "-fPIC", "-fwrapv", "-fno-strict-aliasing",
+        "-fno-aggressive-loop-optimizations", "-ffp-contract=off",
+        "-fstack-clash-protection", "-fstack-protector-strong",
+        "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"},
+       // HLS code often lacks a `return`, and the function then just returns.
+       // g++ assumes that it never gets there, unless it is to check its other
+       // assumptions of that kind, and not this one.
+       {"-fsanitize=unreachable", "-fno-sanitize=return",
+        "-fsanitize-undefined-trap-on-error"},
+       // Older ones lack the option, and make no such assumption.
+       compiler_version >= 10 ? Words{"-fno-finite-loops"} : Words{}});
 }
 
 // What no kernel reaches is dropped, such as a test bench. The rest must be
@@ -194,6 +196,7 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
       const std::string described,
       compiler.Make(
           source, Join({dialect, {"-O0", "-g", "-fPIC", "-shared", source}})));
+  ASSIGN_OR_RETURN(const int version, compiler.Version());
   ASSIGN_OR_RETURN(const std::vector<Function> functions,
                    ReadFunctions(described));
   for (const Function& function : functions) {
@@ -218,9 +221,9 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
                    compiler.WriteTemporary("-entry", entries));
   ASSIGN_OR_RETURN(
       object.path,
-      compiler.Make(
-          source,
-          Join({dialect, CodeFlags(), {"-include", source, entry_file}})));
+      compiler.Make(source, Join({dialect,
+                                  CodeFlags(version),
+                                  {"-include", source, entry_file}})));
   return object;
 }
 
