@@ -12,7 +12,8 @@
 
 namespace polaris {
 
-// Between the classes and their handles.
+// Between the classes and their handles. Their names are written in full, since
+// the library has classes of the same names in this namespace.
 struct internal::Bridge {
   // Calls a function of the C API whose last argument gives a new handle.
   template <typename Object, typename Function, typename... Arguments>
@@ -24,25 +25,26 @@ struct internal::Bridge {
     return object;
   }
 
-  static Device MakeDevice(polaris_device_t* handle) {
-    Device device;
+  static polaris::Device MakeDevice(polaris_device_t* handle) {
+    polaris::Device device;
     Adopt(device, handle);
     return device;
   }
 
-  static polaris_buffer_t* Release(Buffer& buffer) {
+  static polaris_buffer_t* Release(polaris::Buffer& buffer) {
     return buffer.handle_.release();
   }
 
-  static Event Run(const Queue& queue, std::string_view kernel,
-                   const std::vector<Argument>& arguments,
-                   const KernelOptions& options, int mode) {
+  static polaris::Event Run(const polaris::Queue& queue,
+                            std::string_view kernel,
+                            const std::vector<Argument>& arguments,
+                            const KernelOptions& options, int mode) {
     std::vector<polaris_argument_t> values;
     values.reserve(arguments.size());
     for (const Argument& argument : arguments) values.push_back(ToC(argument));
-    return Make<Event>(polaris_queue_run, queue.c_handle(),
-                       CString(std::string(kernel)), values.data(),
-                       values.size(), CKernelOptions(options).get(), mode);
+    return Make<polaris::Event>(
+        polaris_queue_run, queue.c_handle(), CString(std::string(kernel)),
+        values.data(), values.size(), CKernelOptions(options).get(), mode);
   }
 
  private:
@@ -50,10 +52,10 @@ struct internal::Bridge {
   static void Adopt(Object& object, T* handle) {
     object.handle_.reset(handle);
   }
-  static void Adopt(Event& event, polaris_event_t* handle) {
+  static void Adopt(polaris::Event& event, polaris_event_t* handle) {
     event.handle_.reset(handle, polaris_event_destroy);
   }
-  static void Adopt(Device& device, polaris_device_t* handle) {
+  static void Adopt(polaris::Device& device, polaris_device_t* handle) {
     device.handle_.reset(handle, polaris_device_destroy);
     device.info_ =
         std::make_shared<DeviceInfo>(FromC(*polaris_device_info(handle)));
