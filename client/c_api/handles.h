@@ -51,7 +51,7 @@ auto& Unwrap(Handle* handle) {
 }
 
 // Takes null.
-KernelOptions ReadOptions(const polaris_kernel_options_t* options);
+KernelOptions ReadOptions(const polaris_kernel_options_t* given);
 
 }  // namespace polaris::c_api
 
