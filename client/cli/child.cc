@@ -1,5 +1,6 @@
 #include "client/cli/child.h"
 
+#include <alloca.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,11 +29,14 @@ absl::StatusOr<Child> Child::Fork(const std::function<int()>& main,
 }
 
 int Child::Exec(const std::vector<std::string>& arguments) {
-  std::vector<char*> pointers(arguments.size() + 1);
+  // Not on the heap: another thread may have held its lock at the fork.
+  auto** const pointers =
+      static_cast<char**>(alloca((arguments.size() + 1) * sizeof(char*)));
   for (size_t i = 0; i < arguments.size(); ++i) {
     pointers[i] = const_cast<char*>(arguments[i].c_str());
   }
-  execvp(pointers[0], pointers.data());
+  pointers[arguments.size()] = nullptr;
+  execvp(pointers[0], pointers);
   const int error = errno;
   std::fprintf(stderr, "polarisctl: cannot run %s: %s\n",
                Quoted(arguments[0]).c_str(), std::strerror(error));
@@ -41,9 +45,14 @@ int Child::Exec(const std::vector<std::string>& arguments) {
 
 Child::~Child() {
   if (pid_ == 0) return;
-  Signal(stop_signal_);
+  Stop(stop_signal_);
+}
+
+int Child::Stop(int signal) {
+  // In this order, because a late SIGCONT hangs LeakSanitizer's check at exit.
   Signal(SIGCONT);
-  Wait();
+  Signal(signal);
+  return Wait().value_or(-1);
 }
 
 void Child::Signal(int signal) const {

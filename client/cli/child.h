@@ -18,7 +18,8 @@ namespace polaris::cli {
 // when the thread that started it dies.
 class Child {
  public:
-  // Runs `main` in a forked copy of this process, and exits with its result.
+  // Runs `main` in a forked copy of this process, and exits with its result. If
+  // this process has other threads, `main` must not allocate before Exec().
   static absl::StatusOr<Child> Fork(const std::function<int()>& main,
                                     int stop_signal = SIGTERM);
 
@@ -35,6 +36,8 @@ class Child {
 
   pid_t pid() const { return pid_; }
   void Signal(int signal) const;
+  // Sends the signal, even to a child that is suspended, and waits.
+  int Stop(int signal);
 
   // The exit status, or 128 plus the signal that ended it. Without `block`,
   // nothing if it still runs.

@@ -156,10 +156,16 @@ TEST_F(ClientTest, TheLibrarysThreadsTakeNoSignals) {
   for (const auto& task :
        std::filesystem::directory_iterator("/proc/self/task")) {
     std::ifstream status(task.path() / "status");
-    for (std::string word; status >> word && word != "SigBlk:";) {
-    }
+    const auto skip_to = [&](const std::string& field) -> std::istream& {
+      for (std::string word; status >> word && word != field;) {
+      }
+      return status;
+    };
+    // A thread that has just ended shows no threads, and an empty mask.
+    int threads = 0;
+    if (!(skip_to("Threads:") >> threads) || threads == 0) continue;
     uint64_t blocked = 0;
-    if (!(status >> std::hex >> blocked)) continue;
+    ASSERT_TRUE(skip_to("SigBlk:") >> std::hex >> blocked);
     const bool ours = task.path().filename() == std::to_string(getpid());
     EXPECT_EQ(blocked >> (SIGTERM - 1) & 1, ours ? 0 : 1) << task;
   }

@@ -19,12 +19,12 @@ constexpr uint64_t kMost = 90 * kMiB;
 
 cli::Child StartClient(const std::string& behaviour,
                        const std::string& stderr_file = "") {
+  // These programs leave things behind on purpose.
   const std::vector<std::string> arguments = {
-      "tests/integration/client_program", behaviour, std::to_string(kMost)};
+      "env", "ASAN_OPTIONS=detect_leaks=0", "tests/integration/client_program",
+      behaviour, std::to_string(kMost)};
   return cli::Child::Fork([&] {
            if (!stderr_file.empty()) dup2(creat(stderr_file.c_str(), 0600), 2);
-           // These programs leave things behind on purpose.
-           setenv("ASAN_OPTIONS", "detect_leaks=0", /*replace=*/1);
            return cli::Child::Exec(arguments);
          })
       .value();

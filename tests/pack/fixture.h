@@ -42,11 +42,11 @@ inline Packed RunPack(std::vector<std::string> words,
                {std::filesystem::absolute("client/cli/polarisctl"), "pack",
                 "-o", "out.xclbin"});
   std::filesystem::remove(folder.path() / "out.xclbin");
+  // PoCL's compiler frees little of its memory.
+  words.insert(words.begin(), {"env", "ASAN_OPTIONS=detect_leaks=0"});
   const int status = *cli::Child::Fork([&] {
                         std::filesystem::current_path(folder.path());
                         dup2(creat("messages", 0600), STDERR_FILENO);
-                        // PoCL's compiler frees little of its memory.
-                        setenv("ASAN_OPTIONS", "detect_leaks=0", /*replace=*/1);
                         return cli::Child::Exec(words);
                       })->Wait();
   return {status, Contents(folder.path() / "messages"),

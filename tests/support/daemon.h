@@ -28,9 +28,7 @@ class Daemon {
 
   ~Daemon() {
     if (killed_) return;
-    process().Signal(SIGTERM);
-    process().Signal(SIGCONT);
-    EXPECT_EQ(process().Wait(), 0);
+    EXPECT_EQ(process().Stop(SIGTERM), 0);
   }
 
   const std::string& address() const { return daemon_->address(); }
