@@ -1,4 +1,8 @@
 version: v2
+modules:
+  # That folder has gRPC's own names.
+  - path: .
+    excludes: [grpc]
 lint:
   use:
     - STANDARD

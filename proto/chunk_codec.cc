@@ -58,7 +58,8 @@ std::optional<uint64_t> ReadPayloadSize(uint64_t tag, ByteReader& reader,
 
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message) {
   grpc::Slice slice(message.ByteSizeLong());
-  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
+  std::ignore = message.SerializeWithCachedSizesToArray(
+      const_cast<uint8_t*>(slice.begin()));
   return {&slice, 1};
 }
 

@@ -2,7 +2,6 @@
 #ifndef PROTO_TEXT_FORMAT_H_
 #define PROTO_TEXT_FORMAT_H_
 
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
 #include <string>
@@ -10,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/protobuf_compat.h"
 
 namespace polaris {
 
@@ -17,8 +17,8 @@ namespace polaris {
 inline absl::Status ParseTextFormat(
     absl::string_view text, google::protobuf::Message& message,
     google::protobuf::TextFormat::ParseInfoTree* places = nullptr) {
-  struct FirstError final : google::protobuf::io::ErrorCollector {
-    void AddError(int line, int /*column*/, const std::string& what) override {
+  struct FirstError final : ParseErrorCollector {
+    void OnError(int line, absl::string_view what) override {
       status.Update(Invalid("line ", line + 1, ": ", Printable(what)));
     }
     absl::Status status;

@@ -1,6 +1,5 @@
 // polarisd: reads its flags, opens the devices and serves until it is told to
 // stop.
-#include <google/protobuf/stubs/logging.h>
 #include <grp.h>
 #include <malloc.h>
 #include <sys/prctl.h>
@@ -234,8 +233,6 @@ void PrepareProcess() {
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   // Commands are freed by the thousand, and merging them later costs more.
   mallopt(M_MXFAST, 0);
-  // It would log each malformed message that a client sends.
-  google::protobuf::SetLogHandler(nullptr);
   // Debian's Abseil checks for deadlocks on each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }

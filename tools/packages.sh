@@ -1,17 +1,21 @@
 # shellcheck shell=bash
-# The Debian 12 packages that the project needs, and how to get them. For other scripts to source.
+# The Debian packages that the project needs, and how to get them. For other scripts to source.
 # shellcheck disable=SC2034
 
 build_packages=(
-  bazel-bootstrap g++ grpc-proto libabsl-dev libboost-dev libdw-dev libgrpc++-dev libprotobuf-dev libpugixml-dev
-  libssl-dev libxrt-dev nlohmann-json3-dev ocl-icd-opencl-dev pkgconf prometheus-cpp-dev protobuf-compiler
-  protobuf-compiler-grpc uuid-dev
+  bazel-bootstrap g++ libabsl-dev libdw-dev libgrpc++-dev libprotobuf-dev libpugixml-dev libssl-dev nlohmann-json3-dev
+  opencl-c-headers pkgconf prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc uuid-dev
 )
 test_packages=(
-  bsdutils cmake libgmock-dev libgtest-dev libopenblas-dev make openssl pocl-opencl-icd python3-grpcio python3-protobuf
+  bsdutils cmake g++ libboost-dev libgmock-dev libgtest-dev libopenblas-dev libxrt-dev make ocl-icd-opencl-dev openssl
+  pocl-opencl-icd python3-grpcio python3-protobuf
 )
 lint_packages=(clang-format git jq mypy shellcheck)
 fuzz_packages=(clang libclang-rt-dev lld llvm)
+
+is_supported_debian() {
+  grep -qsx ID=debian /etc/os-release && grep -qsxE 'VERSION_ID="(12|13)"' /etc/os-release
+}
 
 # Installs those of the named packages that are missing.
 install_packages() {
@@ -34,5 +38,5 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
   # Bazel looks for libraries when its server starts.
-  bazel shutdown
+  if type -P bazel >/dev/null; then command bazel shutdown; fi
 }

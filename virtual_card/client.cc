@@ -1,36 +1,29 @@
 #include "virtual_card/client.h"
 
-#include <ert.h>
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <xclbin.h>
-#include <xocl_ioctl.h>
-#include <xrt_mem.h>
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/device/xrt/packet.h"
 #include "virtual_card/refusal.h"
 
 namespace polaris::virtual_card {
 namespace {
 
-// From Linux's drm.h, which would cost a package for a few numbers.
-constexpr uint32_t kDrmVersion = 0x00;
-constexpr uint32_t kDrmGemClose = 0x09;
-constexpr uint32_t kDrmExport = 0x2d;
-constexpr uint32_t kDrmImport = 0x2e;
-constexpr uint32_t kDrmCommandBase = 0x40;
+using enum server::xrt_backend::Opcode;
+using server::xrt_backend::PacketHeader;
+using server::xrt_backend::PacketState;
 
-// The bits of a buffer's flags that give its bank.
-constexpr uint32_t kBankMask = 0xffff;
 constexpr uint32_t kUnitsPerMask = 32;
 constexpr uint64_t kEngineBlock = 64;
 // Lower offsets in a card's descriptor map registers.
@@ -41,29 +34,22 @@ T& As(void* argument) {
   return *static_cast<T*>(argument);
 }
 
-std::byte* AsPointer(uint64_t address) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return reinterpret_cast<std::byte*>(address);
-}
-
-void Load(Card& card, const drm_xocl_axlf& call) {
-  card.Load({reinterpret_cast<const char*>(call.xclbin),
-             call.xclbin->m_header.m_length},
-            (call.flags & XOCL_AXLF_FORCE_PROGRAM) != 0);
+void Load(Card& card, const xocl::LoadXclbin& call) {
+  card.Load({reinterpret_cast<const char*>(call.file), call.file->file_length},
+            (call.flags & xocl::LoadXclbin::kForce) != 0);
 }
 
 void ChangeContext(Program& program, Program::Owner owner,
-                   const drm_xocl_ctx& call) {
-  if (call.op != XOCL_CTX_OP_ALLOC_CTX && call.op != XOCL_CTX_OP_FREE_CTX) {
+                   const xocl::ChangeContext& call) {
+  using enum xocl::ChangeContext::Operation;
+  if (call.operation != kOpen && call.operation != kClose) {
     Unsupported("interrupts from a compute unit");
   }
-  if (!std::ranges::equal(call.xclbin_id, program.metadata().uuid)) {
-    Refuse(EBUSY);
-  }
-  if (call.op == XOCL_CTX_OP_ALLOC_CTX) {
-    program.OpenContext(owner, call.cu_index, call.flags == XOCL_CTX_EXCLUSIVE);
+  if (call.xclbin_uuid != program.metadata().uuid) Refuse(EBUSY);
+  if (call.operation == kOpen) {
+    program.OpenContext(owner, call.unit, call.exclusive != 0);
   } else {
-    program.CloseContext(owner, call.cu_index);
+    program.CloseContext(owner, call.unit);
   }
 }
 
@@ -79,12 +65,12 @@ std::vector<uint32_t> UnitsIn(std::span<const uint32_t> masks) {
 
 std::string DescribeCommand(uint32_t opcode) {
   switch (opcode) {
-    case ERT_ABORT:
+    case kOpAbort:
       return "aborting a run";
-    case ERT_INIT_CU:
-    case ERT_EXEC_WRITE:
+    case kOpInitialiseUnit:
+    case kOpWriteRegisters:
       return "writing registers, as auto-restart and update_arg do";
-    case ERT_START_FA:
+    case kOpStartFastAdapter:
       return "fast-adapter kernels";
     default:
       return absl::StrCat("commands with opcode ", opcode);
@@ -92,12 +78,11 @@ std::string DescribeCommand(uint32_t opcode) {
 }
 
 // XRT reads the state with no lock.
-void SetState(const BufferObject& command, ert_cmd_state state) {
+void SetState(const BufferObject& command, PacketState state) {
   std::atomic_ref header(*reinterpret_cast<uint32_t*>(command.host()));
-  ert_packet packet{};
-  packet.header = header;
-  packet.state = state;
-  header = packet.header;
+  auto fields = std::bit_cast<PacketHeader>(header.load());
+  fields.state = state;
+  header = std::bit_cast<uint32_t>(fields);
 }
 
 }  // namespace
@@ -121,8 +106,10 @@ class Client::Events {
   const int counter_;
 };
 
-Client::Client(std::shared_ptr<Card> card)
-    : card_(std::move(card)), events_(std::make_shared<Events>()) {}
+Client::Client(std::shared_ptr<Card> card, xocl::Generation generation)
+    : card_(std::move(card)),
+      generation_(generation),
+      events_(std::make_shared<Events>()) {}
 
 Client::~Client() {
   while (!buffers_.empty()) Free(buffers_.begin()->first);
@@ -142,16 +129,91 @@ void Client::Polled(bool readable) const {
 
 void Client::Ioctl(uint64_t request, void* argument,
                    const std::optional<CopyAddresses>& intended) {
-  const uint32_t number = _IOC_NR(request);
+  using enum xocl::Call;
+  const xocl::Call kind = xocl::CallNumbered(_IOC_NR(request), generation_);
   // Even an unplugged card's memory should return to the host.
-  if (number == kDrmGemClose) return Free(As<uint32_t>(argument));
-  if (card_->unplugged()) Refuse(ENODEV);
-  if (number == kDrmExport || number == kDrmImport) {
-    Unsupported("peer-to-peer copies, or exporting and importing buffers");
+  if (kind != kFreeBuffer && card_->unplugged()) Refuse(ENODEV);
+  switch (kind) {
+    case kVersion:
+      return;
+    case kFreeBuffer:
+      return Free(As<uint32_t>(argument));
+    case kShareBuffer:
+      Unsupported("peer-to-peer copies, or exporting and importing buffers");
+    case kCreateBuffer: {
+      auto& call = As<xocl::CreateBuffer>(argument);
+      call.handle = Create(call.flags, call.size, nullptr);
+      return;
+    }
+    case kWrapUserMemory: {
+      auto& call = As<xocl::WrapUserMemory>(argument);
+      call.handle = Create(call.flags, call.size, call.memory);
+      return;
+    }
+    case kMapBuffer: {
+      auto& call = As<xocl::MapBuffer>(argument);
+      call.offset = kFirstBufferOffset + call.handle * kPageSize;
+      return;
+    }
+    case kDescribeBuffer: {
+      auto& call = As<xocl::DescribeBuffer>(argument);
+      const std::shared_ptr<BufferObject> buffer = Find(call.handle);
+      call.flags = buffer->flags();
+      call.size = buffer->size();
+      call.address = buffer->device() ? buffer->device()->address : UINT64_MAX;
+      return;
+    }
+    case kSyncBuffer:
+      return Sync(As<xocl::SyncBuffer>(argument));
+    case kWriteBuffer: {
+      const auto& call = As<xocl::AccessBuffer>(argument);
+      std::ranges::copy(
+          std::span(call.data, call.size),
+          Find(call.handle)->HostBytes(call.offset, call.size).begin());
+      return;
+    }
+    case kReadBuffer: {
+      const auto& call = As<xocl::AccessBuffer>(argument);
+      std::ranges::copy(Find(call.handle)->HostBytes(call.offset, call.size),
+                        call.data);
+      return;
+    }
+    case kCopyBuffer:
+      return Copy(As<xocl::CopyBuffer>(argument), intended);
+    case kLoadXclbin:
+      return Load(*card_, As<xocl::LoadXclbin>(argument));
+    case kChangeContext:
+      return card_->WithProgram([&](Program& program) {
+        ChangeContext(program, this, As<xocl::ChangeContext>(argument));
+      });
+    case kExecute:
+      return Execute(As<xocl::Execute>(argument).handle);
+    case kCreateHardwareContext: {
+      auto& call = As<xocl::CreateHardwareContext>(argument);
+      Load(*card_, *call.load);
+      call.context = 0;
+      return card_->WithProgram([&](Program& program) {
+        program.OpenContext(this, Program::kNoUnit, false);
+      });
+    }
+    case kDestroyHardwareContext:
+      return card_->WithProgram([&](Program& program) {
+        program.CloseContext(this, Program::kNoUnit);
+      });
+    case kOpenUnit:
+      return card_->WithProgram([&](Program& program) {
+        auto& call = As<xocl::OpenUnit>(argument);
+        call.unit = program.IndexOf(call.name);
+        program.OpenContext(this, call.unit, call.exclusive != 0);
+      });
+    case kCloseUnit:
+      return card_->WithProgram([&](Program& program) {
+        program.CloseContext(this, As<xocl::CloseUnit>(argument).unit);
+      });
+    case kUnsupported:
+      Unsupported(absl::StrCat("call 0x", absl::Hex(_IOC_NR(request)),
+                               " of the xocl driver"));
   }
-  if (number == kDrmCommandBase + DRM_XOCL_COPY_BO)
-    return Copy(argument, intended);
-  if (number != kDrmVersion) XoclIoctl(number - kDrmCommandBase, argument);
 }
 
 void* Client::Map(uint64_t offset, uint64_t size) {
@@ -166,16 +228,16 @@ uint32_t Client::Create(uint32_t flags, uint64_t size, std::byte* user_memory) {
   if (pages == 0 || reinterpret_cast<uintptr_t>(user_memory) % kPageSize != 0) {
     Refuse(EINVAL);
   }
-  if ((flags & XCL_BO_FLAGS_P2P) != 0) Unsupported("peer-to-peer buffers");
-  if ((flags & XCL_BO_FLAGS_HOST_ONLY) != 0) {
+  if ((flags & xocl::kPeerToPeer) != 0) Unsupported("peer-to-peer buffers");
+  if ((flags & xocl::kHostOnly) != 0) {
     Unsupported("host-only buffers, which lie in a host-memory bank");
   }
   std::shared_ptr<const AddressMap::Range> device;
-  if ((flags & XCL_BO_FLAGS_EXECBUF) == 0) {
-    device = card_->Allocate(flags & kBankMask, size);
+  if ((flags & xocl::kHoldsCommand) == 0) {
+    device = card_->Allocate(flags & xocl::kBankMask, size);
   }
   std::shared_ptr<std::byte> host(user_memory, [](std::byte*) {});
-  if (host == nullptr && (flags & XCL_BO_FLAGS_DEV_ONLY) == 0) {
+  if (host == nullptr && (flags & xocl::kDeviceOnly) == 0) {
     host = BufferObject::NewHostMemory(pages);
   }
   if (device != nullptr) ++card_->controls().counts.buffers_made;
@@ -205,22 +267,21 @@ void Client::Execute(uint32_t handle) {
     Refuse(EINVAL);
   }
   auto finish = [command, events = events_](bool succeeded) {
-    SetState(*command,
-             succeeded ? ERT_CMD_STATE_COMPLETED : ERT_CMD_STATE_ERROR);
+    SetState(*command, succeeded ? PacketState::kStateCompleted
+                                 : PacketState::kStateError);
     events->Add();
   };
-  const auto& packet =
-      *reinterpret_cast<const ert_start_kernel_cmd*>(command->host());
-  if (packet.opcode == ERT_CONFIGURE || packet.opcode == ERT_CU_STAT) {
+  const auto& packet = *reinterpret_cast<const PacketHeader*>(command->host());
+  if (packet.opcode == kOpConfigure || packet.opcode == kOpUnitStatistics) {
     return finish(true);
   }
-  if (packet.opcode != ERT_START_CU)
+  if (packet.opcode != kOpStartUnit)
     Unsupported(DescribeCommand(packet.opcode));
 
   // After the header come the unit masks, and then the unit's registers.
   const std::span<const uint32_t> words(
-      reinterpret_cast<const uint32_t*>(command->host()) + 1, packet.count);
-  const size_t masks = 1 + packet.extra_cu_masks;
+      reinterpret_cast<const uint32_t*>(command->host()) + 1, packet.words);
+  const size_t masks = 1 + packet.extra_masks;
   if (words.size() < masks || words.size_bytes() >= command->size()) {
     Refuse(EINVAL);
   }
@@ -228,121 +289,40 @@ void Client::Execute(uint32_t handle) {
                  std::as_bytes(words.subspan(masks)), std::move(finish));
 }
 
-void Client::Copy(void* argument,
+void Client::Copy(xocl::CopyBuffer call,
                   const std::optional<CopyAddresses>& intended) {
-  drm_xocl_copy_bo call = As<drm_xocl_copy_bo>(argument);
   CardControls& controls = card_->controls();
   if (!controls.copy_engine) Refuse(ENODEV);
-  const std::shared_ptr<BufferObject> source = Find(call.src_handle);
-  const std::shared_ptr<BufferObject> target = Find(call.dst_handle);
+  const std::shared_ptr<BufferObject> source = Find(call.from_handle);
+  const std::shared_ptr<BufferObject> target = Find(call.to_handle);
   if (!source->device() || !target->device()) Refuse(EINVAL);
   if (!controls.remote) {
     // The driver passes the engine only the low half of the size.
     const uint64_t size = call.size = static_cast<uint32_t>(call.size);
-    const uint64_t from = call.src_offset;
-    const uint64_t to = call.dst_offset;
+    const uint64_t from = call.from_offset;
+    const uint64_t to = call.to_offset;
     const bool overlap =
         source == target && from < to + size && to < from + size;
     if ((from | to | size) % kEngineBlock != 0 || overlap) Refuse(EINVAL);
     if (size == 0) return;
   } else if (intended) {
-    call.src_offset = intended->from - source->device()->address;
-    call.dst_offset = intended->to - target->device()->address;
+    call.from_offset = intended->from - source->device()->address;
+    call.to_offset = intended->to - target->device()->address;
   }
-  target->CopyFrom(*source, call.src_offset, call.dst_offset, call.size);
+  target->CopyFrom(*source, call.from_offset, call.to_offset, call.size);
   ++controls.counts.engine_copies;
 }
 
-void Client::XoclIoctl(uint32_t operation, void* argument) {
+void Client::Sync(const xocl::SyncBuffer& call) {
   auto& counts = card_->controls().counts;
-  switch (operation) {
-    case DRM_XOCL_CREATE_BO: {
-      auto& call = As<drm_xocl_create_bo>(argument);
-      call.handle = Create(call.flags, call.size, nullptr);
-      return;
-    }
-    case DRM_XOCL_USERPTR_BO: {
-      auto& call = As<drm_xocl_userptr_bo>(argument);
-      call.handle = Create(call.flags, call.size, AsPointer(call.addr));
-      return;
-    }
-    case DRM_XOCL_MAP_BO: {
-      auto& call = As<drm_xocl_map_bo>(argument);
-      call.offset = kFirstBufferOffset + call.handle * kPageSize;
-      return;
-    }
-    case DRM_XOCL_INFO_BO: {
-      auto& call = As<drm_xocl_info_bo>(argument);
-      const std::shared_ptr<BufferObject> buffer = Find(call.handle);
-      call.flags = buffer->flags();
-      call.size = buffer->size();
-      call.paddr = buffer->device() ? buffer->device()->address : UINT64_MAX;
-      return;
-    }
-    case DRM_XOCL_SYNC_BO: {
-      const auto& call = As<drm_xocl_sync_bo>(argument);
-      if (call.dir == DRM_XOCL_SYNC_BO_TO_DEVICE) {
-        Find(call.handle)->SyncToDevice(call.offset, call.size);
-        counts.bytes_to_device += call.size;
-      } else {
-        Find(call.handle)->SyncFromDevice(call.offset, call.size);
-        counts.bytes_from_device += call.size;
-      }
-      ++counts.syncs;
-      return;
-    }
-    case DRM_XOCL_PWRITE_BO: {
-      const auto& call = As<drm_xocl_pwrite_bo>(argument);
-      std::ranges::copy(
-          std::span(AsPointer(call.data_ptr), call.size),
-          Find(call.handle)->HostBytes(call.offset, call.size).begin());
-      return;
-    }
-    case DRM_XOCL_PREAD_BO: {
-      const auto& call = As<drm_xocl_pread_bo>(argument);
-      std::ranges::copy(Find(call.handle)->HostBytes(call.offset, call.size),
-                        AsPointer(call.data_ptr));
-      return;
-    }
-    case DRM_XOCL_READ_AXLF:
-      return Load(*card_, As<drm_xocl_axlf>(argument));
-    case DRM_XOCL_CTX:
-      return card_->WithProgram([&](Program& program) {
-        ChangeContext(program, this, As<drm_xocl_ctx>(argument));
-      });
-    case DRM_XOCL_EXECBUF:
-      return Execute(As<drm_xocl_execbuf>(argument).exec_bo_handle);
-#ifdef DRM_IOCTL_XOCL_CREATE_HW_CTX
-    case DRM_XOCL_CREATE_HW_CTX: {
-      auto& call = As<drm_xocl_create_hw_ctx>(argument);
-      Load(*card_, *call.axlf_ptr);
-      call.hw_context = 0;
-      return card_->WithProgram([&](Program& program) {
-        program.OpenContext(this, Program::kNoUnit, false);
-      });
-    }
-    case DRM_XOCL_DESTROY_HW_CTX:
-      return card_->WithProgram([&](Program& program) {
-        program.CloseContext(this, Program::kNoUnit);
-      });
-    case DRM_XOCL_OPEN_CU_CTX:
-      return card_->WithProgram([&](Program& program) {
-        auto& call = As<drm_xocl_open_cu_ctx>(argument);
-        call.cu_index = program.IndexOf(call.cu_name);
-        program.OpenContext(this, call.cu_index,
-                            call.flags == XOCL_CTX_EXCLUSIVE);
-      });
-    case DRM_XOCL_CLOSE_CU_CTX:
-      return card_->WithProgram([&](Program& program) {
-        program.CloseContext(this,
-                             As<drm_xocl_close_cu_ctx>(argument).cu_index);
-      });
-    case DRM_XOCL_HW_CTX_EXECBUF:
-      return Execute(As<drm_xocl_hw_ctx_execbuf>(argument).exec_bo_handle);
-#endif
-    default:
-      Unsupported(absl::StrCat("call ", operation, " of the xocl driver"));
+  if (call.from_device != 0) {
+    Find(call.handle)->SyncFromDevice(call.offset, call.size);
+    counts.bytes_from_device += call.size;
+  } else {
+    Find(call.handle)->SyncToDevice(call.offset, call.size);
+    counts.bytes_to_device += call.size;
   }
+  ++counts.syncs;
 }
 
 }  // namespace polaris::virtual_card

@@ -9,6 +9,7 @@
 
 #include "virtual_card/buffer_object.h"
 #include "virtual_card/card.h"
+#include "virtual_card/xocl.h"
 
 namespace polaris::virtual_card {
 
@@ -22,7 +23,7 @@ struct CopyAddresses {
 // A refusal is thrown as a std::system_error.
 class Client {
  public:
-  explicit Client(std::shared_ptr<Card> card);
+  Client(std::shared_ptr<Card> card, xocl::Generation generation);
   ~Client();
 
   // A new descriptor for the program. It is readable once for each command
@@ -42,10 +43,12 @@ class Client {
   std::shared_ptr<BufferObject> Find(uint32_t handle);
   void Free(uint32_t handle);
   void Execute(uint32_t handle);
-  void Copy(void* argument, const std::optional<CopyAddresses>& intended);
-  void XoclIoctl(uint32_t operation, void* argument);
+  void Copy(xocl::CopyBuffer call,
+            const std::optional<CopyAddresses>& intended);
+  void Sync(const xocl::SyncBuffer& call);
 
   const std::shared_ptr<Card> card_;
+  const xocl::Generation generation_;
   const std::shared_ptr<Events> events_;
 
   std::mutex mutex_;

@@ -27,7 +27,7 @@
 #include "virtual_card/refusal.h"
 #include "virtual_card/report.h"
 #include "virtual_card/worker.h"
-#include "virtual_card/xrt_version.h"
+#include "virtual_card/xocl.h"
 
 namespace polaris::virtual_card {
 namespace {
@@ -62,16 +62,20 @@ Driver& TheDriver() {
   return *driver;
 }
 
-// Another version numbers the driver's calls differently.
-void CheckLoadedXrt() {
-  const auto check = [](dl_phdr_info* library, size_t, void*) {
-    if (absl::StrContains(library->dlpi_name, "libxrt_core")) {
-      const absl::Status status = CheckXrtVersion(XrtWith(library->dlpi_name));
-      if (!status.ok()) EndProgram(status.message());
-    }
-    return 0;
+// That of the XRT in this process, which may not be the one that polarisctl
+// found. A process that has none speaks the older one.
+xocl::Generation LoadedGeneration() {
+  const auto look = [](dl_phdr_info* library, size_t, void* out) {
+    if (!absl::StrContains(library->dlpi_name, "libxrt_core")) return 0;
+    const absl::StatusOr<xocl::Generation> generation =
+        xocl::GenerationOf(server::xrt_backend::XrtWith(library->dlpi_name));
+    if (!generation.ok()) EndProgram(generation.status().message());
+    *static_cast<xocl::Generation*>(out) = *generation;
+    return 1;
   };
-  dl_iterate_phdr(check, nullptr);
+  xocl::Generation generation = xocl::Generation::kUpTo2_14;
+  dl_iterate_phdr(look, &generation);
+  return generation;
 }
 
 // The result of `call`, or else `failure` with errno set.
@@ -127,16 +131,14 @@ std::optional<std::string> OwnAttribute(absl::string_view path) {
 }
 
 void Locate(const char* folder, const char* path, char* out, size_t room) {
-  // Not call_once, for the reason that the loading of this library has none.
-  static std::atomic<bool> checked = false;
-  if (!checked.exchange(true)) CheckLoadedXrt();
   snprintf(out, room, "%s",
            OwnAttribute(path).value_or(absl::StrCat(folder, path)).c_str());
 }
 
 int OpenClient(const char* folder, int card) {
   return Answer(-1, [&] {
-    auto client = std::make_shared<Client>(CurrentCard(folder, card));
+    auto client =
+        std::make_shared<Client>(CurrentCard(folder, card), LoadedGeneration());
     const int descriptor = client->NewDescriptor();
     if (!InTable(descriptor)) {
       close(descriptor);

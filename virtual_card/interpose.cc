@@ -28,11 +28,15 @@
 #include "virtual_card/entries.h"
 
 // The definition that this library hides.
-#define NEXT(function)                                       \
-  reinterpret_cast<decltype(&(function))>([] {               \
-    static constinit std::atomic<void*> next = nullptr;      \
-    if (next == nullptr) next = dlsym(RTLD_NEXT, #function); \
-    return next.load();                                      \
+#define NEXT(function) FOUND_BY(dlsym(RTLD_NEXT, #function), function)
+// The same, for a function that recent glibc keeps only for old programs.
+#define NEXT_OLD(function) \
+  FOUND_BY(dlvsym(RTLD_NEXT, #function, "GLIBC_2.2.5"), function)
+#define FOUND_BY(search, function)                      \
+  reinterpret_cast<decltype(&(function))>([] {          \
+    static constinit std::atomic<void*> next = nullptr; \
+    if (next == nullptr) next = search;                 \
+    return next.load();                                 \
   }())
 
 namespace polaris::virtual_card {
@@ -165,6 +169,10 @@ int __open_2(const char* name, int flags) {
   return path.is_card() ? path.OpenCard() : NEXT(__open_2)(path.get(), flags);
 }
 
+FILE* fopen(const char* path, const char* mode) {
+  return NEXT(fopen)(Path(path).get(), mode);
+}
+
 FILE* fopen64(const char* path, const char* mode) {
   return NEXT(fopen64)(Path(path).get(), mode);
 }
@@ -189,6 +197,23 @@ int lstat(const char* path, struct stat* status) noexcept {
 
 int lstat64(const char* path, struct stat64* status) noexcept {
   return NEXT(lstat64)(Path(path).get(), status);
+}
+
+// What was built with glibc before 2.33 calls these in place of the four above.
+int __xstat(int version, const char* path, struct stat* status) noexcept {
+  return NEXT_OLD(__xstat)(version, Path(path).get(), status);
+}
+
+int __xstat64(int version, const char* path, struct stat64* status) noexcept {
+  return NEXT_OLD(__xstat64)(version, Path(path).get(), status);
+}
+
+int __lxstat(int version, const char* path, struct stat* status) noexcept {
+  return NEXT_OLD(__lxstat)(version, Path(path).get(), status);
+}
+
+int __lxstat64(int version, const char* path, struct stat64* status) noexcept {
+  return NEXT_OLD(__lxstat64)(version, Path(path).get(), status);
 }
 
 // Recent XRT takes only cards whose links lead into /sys/devices. There is no

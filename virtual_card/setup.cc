@@ -15,12 +15,13 @@
 #include "virtual_card/entries.h"
 #include "virtual_card/sysfs_tree.h"
 #include "virtual_card/write_file.h"
-#include "virtual_card/xrt_version.h"
+#include "virtual_card/xocl.h"
 
 namespace polaris::virtual_card {
 namespace {
 
 namespace fs = std::filesystem;
+using server::xrt_backend::InstalledXrt;
 
 constexpr char kPreloadLibrary[] = "libpolaris_preload.so";
 constexpr char kDriverLibrary[] = "libpolaris_card.so";
@@ -115,8 +116,9 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
         (libraries / name).string(),
         " is missing; --xrt needs the polarisctl of a whole package"));
   }
-  ASSIGN_OR_RETURN(const InstalledXrt installed, FindXrt());
-  RETURN_IF_ERROR(CheckXrtVersion(installed));
+  ASSIGN_OR_RETURN(const InstalledXrt installed,
+                   server::xrt_backend::FindXrt());
+  RETURN_IF_ERROR(xocl::GenerationOf(installed).status());
   const fs::path xrt = RootOf(installed, folder);
   fs::create_symlink(libraries / kDriverLibrary, folder / kDriverLink);
   std::string preload = libraries / kPreloadLibrary;

@@ -1,5 +1,6 @@
 #include "virtual_card/sysfs_tree.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <uuid/uuid.h>
 
@@ -16,7 +17,8 @@ namespace fs = std::filesystem;
 // A reader sees the old text or the new, as in sysfs.
 void Replace(const fs::path& path, const std::string& text) {
   fs::create_directories(path.parent_path());
-  const fs::path draft = path.parent_path() / absl::StrCat(".draft", gettid());
+  const fs::path draft =
+      path.parent_path() / absl::StrCat(".draft", syscall(SYS_gettid));
   WriteFile(draft, text);
   fs::rename(draft, path);
 }

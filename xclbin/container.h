@@ -13,7 +13,7 @@
 namespace polaris::xclbin {
 
 struct Section {
-  // An axlf_section_kind, or a number that XRT does not know.
+  // A SectionKind, or a number that XRT does not know.
   uint32_t kind = 0;
   // Not owned.
   absl::string_view bytes;
@@ -26,7 +26,7 @@ struct Container {
   // is none.
   absl::string_view Find(uint32_t kind) const;
 
-  // An XCLBIN_MODE.
+  // A Mode.
   uint16_t mode = 0;
   // At most 63 bytes are kept.
   std::string platform;

@@ -77,7 +77,7 @@ struct Packing {
 absl::StatusOr<Packing> ReadPacking(const Container& file, bool with_code) {
   std::optional<absl::string_view> rest;
   for (const Section& section : file.sections) {
-    if (section.kind == USER_METADATA && section.name == kPackedSection) {
+    if (section.kind == kUserSection && section.name == kPackedSection) {
       rest = section.bytes;
     }
   }
@@ -117,7 +117,7 @@ std::string WritePacked(const Metadata& metadata,
   }
   const std::string plain = Write(metadata);
   Container file = Unpack(plain).value();
-  file.sections.push_back({USER_METADATA, section, kPackedSection});
+  file.sections.push_back({kUserSection, section, kPackedSection});
   return Pack(file);
 }
 

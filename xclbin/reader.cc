@@ -23,9 +23,9 @@ namespace polaris::xclbin {
 namespace {
 
 // Vitis gives HBM, PLRAM and host memory the type of DDR, so the tag decides.
-Bank::Kind KindOf(const mem_data& row) {
+Bank::Kind KindOf(const BankRow& row) {
   using enum Bank::Kind;
-  if (row.m_type == MEM_STREAMING || row.m_type == MEM_STREAMING_CONNECTION) {
+  if (row.type == kMemoryStream || row.type == kMemoryStreamConnection) {
     return kStream;
   }
   constexpr std::pair<const char*, Bank::Kind> kPrefixes[] = {
@@ -33,38 +33,38 @@ Bank::Kind KindOf(const mem_data& row) {
       {"PLRAM", kPlram}, {"HOST", kHost},
   };
   for (const auto& [prefix, kind] : kPrefixes) {
-    if (absl::StartsWithIgnoreCase(FieldText(row.m_tag), prefix)) return kind;
+    if (absl::StartsWithIgnoreCase(FieldText(row.tag), prefix)) return kind;
   }
-  switch (row.m_type) {
-    case MEM_DDR3:
-    case MEM_DDR4:
+  switch (row.type) {
+    case kMemoryDdr3:
+    case kMemoryDdr4:
       return kDdr;
-    case MEM_HBM:
+    case kMemoryHbm:
       return kHbm;
-    case MEM_BRAM:
-    case MEM_URAM:
+    case kMemoryBlockRam:
+    case kMemoryUltraRam:
       return kPlram;
-    case MEM_HOST:
+    case kMemoryHost:
       return kHost;
     default:
       return kOther;
   }
 }
 
-absl::StatusOr<Bank> BankFrom(const mem_data& row) {
-  Bank bank{.tag = Ascii(FieldText(row.m_tag)),
+absl::StatusOr<Bank> BankFrom(const BankRow& row) {
+  Bank bank{.tag = Ascii(FieldText(row.tag)),
             .kind = KindOf(row),
-            .used = row.m_used != 0};
+            .used = row.used != 0};
   // A stream keeps its route in the fields for size and address.
   if (bank.kind == Bank::Kind::kStream) return bank;
-  if (row.m_size > (UINT64_MAX - row.m_base_address) / kKiB) {
+  if (row.size_in_kib > (UINT64_MAX - row.address) / kKiB) {
     if (!bank.used) return bank;
-    return Invalid("bank ", Quoted(bank.tag), " has ", row.m_size,
-                   " KiB at address ", row.m_base_address,
+    return Invalid("bank ", Quoted(bank.tag), " has ", row.size_in_kib,
+                   " KiB at address ", row.address,
                    ", which runs past 64 bits");
   }
-  bank.size = row.m_size * kKiB;
-  bank.address = row.m_base_address;
+  bank.size = row.size_in_kib * kKiB;
+  bank.address = row.address;
   return bank;
 }
 
@@ -72,13 +72,13 @@ absl::StatusOr<Bank> BankFrom(const mem_data& row) {
 // tag may be cut short, so its members are found by address.
 absl::StatusOr<std::vector<Bank>> ReadBanks(const Container& file) {
   ASSIGN_OR_RETURN(
-      const std::vector<mem_data> plain,
-      ReadTable<mem_data>(file.Find(MEM_TOPOLOGY), kMaxBanks, "banks"));
+      const std::vector<BankRow> plain,
+      ReadTable<BankRow>(file.Find(kBanksSection), kMaxBanks, "banks"));
   ASSIGN_OR_RETURN(
-      const std::vector<mem_data> grouped,
-      ReadTable<mem_data>(file.Find(ASK_GROUP_TOPOLOGY), kMaxBanks, "banks"));
+      const std::vector<BankRow> grouped,
+      ReadTable<BankRow>(file.Find(kGroupedBanksSection), kMaxBanks, "banks"));
   std::vector<Bank> banks;
-  for (const mem_data& row : grouped.empty() ? plain : grouped) {
+  for (const BankRow& row : grouped.empty() ? plain : grouped) {
     ASSIGN_OR_RETURN(Bank bank, BankFrom(row));
     for (size_t i = 0; banks.size() >= plain.size() && i < plain.size(); ++i) {
       const Bank& member = banks[i];
@@ -108,17 +108,17 @@ absl::StatusOr<std::vector<Block>> ReadUnits(const Container& file,
       return Invalid("two kernels are named ", kernel.name);
     }
   }
-  ASSIGN_OR_RETURN(
-      const std::vector<ip_data> rows,
-      ReadTable<ip_data>(file.Find(IP_LAYOUT), kMaxIpBlocks, "IP blocks"));
+  ASSIGN_OR_RETURN(const std::vector<IpBlockRow> rows,
+                   ReadTable<IpBlockRow>(file.Find(kIpBlocksSection),
+                                         kMaxIpBlocks, "IP blocks"));
   std::vector<Block> blocks;
   std::set<Kernel*> replaced;
-  for (const ip_data& row : rows) {
+  for (const IpBlockRow& row : rows) {
     Block& block = blocks.emplace_back();
-    const absl::string_view name = FieldText(row.m_name);
+    const absl::string_view name = FieldText(row.name);
     const size_t colon = name.find(':');
     const auto found = by_name.find(name.substr(0, colon));
-    if (row.m_type != IP_KERNEL || colon == absl::string_view::npos ||
+    if (row.type != kIpKernel || colon == absl::string_view::npos ||
         found == by_name.end()) {
       continue;
     }
@@ -128,9 +128,8 @@ absl::StatusOr<std::vector<Block>> ReadUnits(const Container& file,
     ComputeUnit& unit = kernel.units.emplace_back();
     ASSIGN_OR_RETURN(unit.name,
                      CheckedName(name.substr(colon + 1), "a compute unit"));
-    unit.address = row.m_base_address;
-    kernel.free_running |=
-        (row.properties & IP_CONTROL_MASK) >> IP_CONTROL_SHIFT == AP_CTRL_NONE;
+    unit.address = row.address;
+    kernel.free_running |= row.control == kControlNone;
   }
   return blocks;
 }
@@ -153,18 +152,18 @@ absl::Status PrepareUnits(std::vector<Kernel>& kernels) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<connection>> ReadConnections(
+absl::StatusOr<std::vector<ConnectionRow>> ReadConnections(
     absl::string_view section, int64_t blocks, int64_t banks) {
   ASSIGN_OR_RETURN(
-      std::vector<connection> rows,
-      ReadTable<connection>(section, kMaxConnections, "connections"));
-  for (const connection& row : rows) {
+      std::vector<ConnectionRow> rows,
+      ReadTable<ConnectionRow>(section, kMaxConnections, "connections"));
+  for (const ConnectionRow& row : rows) {
     const struct {
       const char* thing;
       int64_t index, count;
-    } ends[] = {{"IP block", row.m_ip_layout_index, blocks},
-                {"bank", row.mem_data_index, banks},
-                {"argument", row.arg_index, kMaxArguments}};
+    } ends[] = {{"IP block", row.ip_block, blocks},
+                {"bank", row.bank, banks},
+                {"argument", row.argument, kMaxArguments}};
     for (const auto& [thing, index, count] : ends) {
       if (index < 0 || index >= count) {
         return Invalid("a connection names ", thing, " ", index,
@@ -177,17 +176,17 @@ absl::StatusOr<std::vector<connection>> ReadConnections(
 
 absl::Status ReadWiring(const Container& file, const std::vector<Block>& blocks,
                         size_t bank_count) {
-  ASSIGN_OR_RETURN(
-      const std::vector<connection> plain,
-      ReadConnections(file.Find(CONNECTIVITY), blocks.size(), bank_count));
-  ASSIGN_OR_RETURN(const std::vector<connection> grouped,
-                   ReadConnections(file.Find(ASK_GROUP_CONNECTIVITY),
+  ASSIGN_OR_RETURN(const std::vector<ConnectionRow> plain,
+                   ReadConnections(file.Find(kConnectionsSection),
                                    blocks.size(), bank_count));
-  for (const connection& row : grouped.empty() ? plain : grouped) {
-    const auto [kernel, unit] = blocks[row.m_ip_layout_index];
+  ASSIGN_OR_RETURN(const std::vector<ConnectionRow> grouped,
+                   ReadConnections(file.Find(kGroupedConnectionsSection),
+                                   blocks.size(), bank_count));
+  for (const ConnectionRow& row : grouped.empty() ? plain : grouped) {
+    const auto [kernel, unit] = blocks[row.ip_block];
     if (kernel == nullptr) continue;
-    const uint32_t id = row.arg_index;
-    const uint32_t bank = row.mem_data_index;
+    const uint32_t id = row.argument;
+    const uint32_t bank = row.bank;
     const std::vector<Parameter>& parameters = kernel->parameters;
     const auto parameter =
         std::partition_point(parameters.begin(), parameters.end(),
@@ -209,10 +208,10 @@ absl::Status ReadWiring(const Container& file, const std::vector<Block>& blocks,
 // Files from 2017 say that they are for emulation only in their XML.
 Target TargetOf(const Container& file, Target in_xml) {
   switch (file.mode) {
-    case XCLBIN_HW_EMU:
-    case XCLBIN_HW_EMU_PR:
+    case kModeHardwareEmulation:
+    case kModePartialHardwareEmulation:
       return Target::kHardwareEmulation;
-    case XCLBIN_SW_EMU:
+    case kModeSoftwareEmulation:
       return Target::kSoftwareEmulation;
     default:
       return in_xml;
@@ -222,7 +221,7 @@ Target TargetOf(const Container& file, Target in_xml) {
 // The driver checks the partition metadata. Newer tools copy its UUID into the
 // header, in the place where older shells have that of their feature ROM.
 std::string InterfaceUuidOf(const Container& file) {
-  std::string uuid = InterfaceUuidIn(file.Find(PARTITION_METADATA));
+  std::string uuid = InterfaceUuidIn(file.Find(kDeviceTreeSection));
   if (uuid.empty() && file.rom_time == 0 &&
       file.shell_uuid != decltype(file.shell_uuid){}) {
     uuid = absl::BytesToHexString(
@@ -235,7 +234,7 @@ std::string InterfaceUuidOf(const Container& file) {
 
 absl::StatusOr<Metadata> Read(absl::string_view bytes) {
   ASSIGN_OR_RETURN(const Container file, Unpack(bytes));
-  ASSIGN_OR_RETURN(KernelXml xml, ReadKernelXml(file.Find(EMBEDDED_METADATA)));
+  ASSIGN_OR_RETURN(KernelXml xml, ReadKernelXml(file.Find(kKernelXmlSection)));
   Metadata metadata;
   metadata.platform = Ascii(file.platform);
   metadata.target = TargetOf(file, xml.target);

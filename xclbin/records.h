@@ -1,8 +1,6 @@
-// Moves the structs of XRT's xclbin.h into and out of unaligned bytes.
+// Moves the structs of xclbin/format.h into and out of unaligned bytes.
 #ifndef XCLBIN_RECORDS_H_
 #define XCLBIN_RECORDS_H_
-
-#include <xclbin.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,29 +11,26 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "base/status.h"
+#include "xclbin/format.h"
 #include "xclbin/limits.h"
 
 namespace polaris::xclbin {
 
 // The text in a fixed field, which may lack its final NUL.
-template <typename Char, size_t size>
-absl::string_view FieldText(const Char (&field)[size]) {
-  const char* text = reinterpret_cast<const char*>(field);
-  return {text, strnlen(text, size)};
+template <size_t size>
+absl::string_view FieldText(const char (&field)[size]) {
+  return {field, strnlen(field, size)};
 }
 
 // `field` must be zeroed. Text that does not fit is cut.
-template <typename Char, size_t size>
-void SetField(Char (&field)[size], absl::string_view text) {
+template <size_t size>
+void SetField(char (&field)[size], absl::string_view text) {
   std::copy_n(text.begin(), std::min(text.size(), size - 1), field);
 }
 
 // A table is a 32-bit count, then rows at their own alignment.
 template <typename Row>
 inline constexpr size_t kFirstRow = std::max(sizeof(int32_t), alignof(Row));
-static_assert(kFirstRow<mem_data> == offsetof(mem_topology, m_mem_data));
-static_assert(kFirstRow<ip_data> == offsetof(ip_layout, m_ip_data));
-static_assert(kFirstRow<connection> == offsetof(connectivity, m_connection));
 
 // An empty section has no rows. `things` names them in messages.
 template <typename Row>

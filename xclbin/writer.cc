@@ -18,10 +18,15 @@ constexpr uint64_t kFirstUnitAddress = 0x1800000;
 constexpr uint32_t kFirstArgumentOffset = 0x10;
 
 // In the order of enum Bank::Kind.
-constexpr uint8_t kBankTypes[] = {
-    MEM_DDR4, MEM_HBM, MEM_BRAM, MEM_HOST, MEM_STREAMING_CONNECTION, MEM_DRAM};
+constexpr uint8_t kBankTypes[] = {kMemoryDdr4,
+                                  kMemoryHbm,
+                                  kMemoryBlockRam,
+                                  kMemoryHost,
+                                  kMemoryStreamConnection,
+                                  kMemoryDram};
 // In the order of enum Target.
-constexpr uint16_t kModes[] = {XCLBIN_PR, XCLBIN_HW_EMU, XCLBIN_SW_EMU};
+constexpr uint16_t kModes[] = {kModeHardware, kModeHardwareEmulation,
+                               kModeSoftwareEmulation};
 
 void PlaceBanks(std::vector<Bank>& banks) {
   uint64_t next = 0;
@@ -63,18 +68,18 @@ void PlaceRegisters(Kernel& kernel) {
 
 // The rows of the binary sections.
 struct Tables {
-  std::vector<mem_data> plain_banks, all_banks;
-  std::vector<ip_data> units;
-  std::vector<connection> plain_wires, all_wires;
+  std::vector<BankRow> plain_banks, all_banks;
+  std::vector<IpBlockRow> units;
+  std::vector<ConnectionRow> plain_wires, all_wires;
 };
 
 void AddBank(const Bank& bank, Tables& tables) {
-  mem_data row = {};
-  row.m_type = kBankTypes[static_cast<int>(bank.kind)];
-  row.m_used = bank.used;
-  row.m_size = bank.size / kKiB;
-  row.m_base_address = bank.address;
-  SetField(row.m_tag, bank.tag);
+  BankRow row = {};
+  row.type = kBankTypes[static_cast<int>(bank.kind)];
+  row.used = bank.used;
+  row.size_in_kib = bank.size / kKiB;
+  row.address = bank.address;
+  SetField(row.tag, bank.tag);
   if (bank.members.empty()) tables.plain_banks.push_back(row);
   tables.all_banks.push_back(row);
 }
@@ -82,18 +87,17 @@ void AddBank(const Bank& bank, Tables& tables) {
 void AddUnit(const std::vector<Bank>& banks, const Kernel& kernel,
              const ComputeUnit& unit, Tables& tables) {
   const int32_t index = tables.units.size();
-  ip_data& row = tables.units.emplace_back();
-  row.m_type = IP_KERNEL;
-  row.properties = kernel.free_running
-                       ? AP_CTRL_NONE << IP_CONTROL_SHIFT
-                       : AP_CTRL_HS << IP_CONTROL_SHIFT | IP_INT_ENABLE_MASK;
-  row.m_base_address = unit.address;
-  SetField(row.m_name, absl::StrCat(kernel.name, ":", unit.name));
+  IpBlockRow& row = tables.units.emplace_back();
+  row.type = kIpKernel;
+  row.control = kernel.free_running ? kControlNone : kControlHandshake;
+  row.interrupt = row.control == kControlHandshake;
+  row.address = unit.address;
+  SetField(row.name, absl::StrCat(kernel.name, ":", unit.name));
 
   for (size_t i = 0; i < unit.banks.size(); ++i) {
     const auto wire = [&](uint32_t bank) {
-      return connection{static_cast<int32_t>(kernel.parameters[i].id), index,
-                        static_cast<int32_t>(bank)};
+      return ConnectionRow{static_cast<int32_t>(kernel.parameters[i].id), index,
+                           static_cast<int32_t>(bank)};
     };
     std::vector<uint32_t> plain;
     for (const uint32_t bank : unit.banks[i]) {
@@ -137,16 +141,16 @@ std::string Write(const Metadata& metadata) {
     }
   }
   std::vector<std::pair<uint32_t, std::string>> sections = {
-      {EMBEDDED_METADATA, WriteKernelXml({metadata.target, metadata.kernels})}};
+      {kKernelXmlSection, WriteKernelXml({metadata.target, metadata.kernels})}};
   const auto add = [&sections](uint32_t kind, const auto& rows) {
     if (!rows.empty()) sections.emplace_back(kind, WriteTable(rows));
   };
-  add(MEM_TOPOLOGY, tables.plain_banks);
-  add(IP_LAYOUT, tables.units);
-  add(CONNECTIVITY, tables.plain_wires);
+  add(kBanksSection, tables.plain_banks);
+  add(kIpBlocksSection, tables.units);
+  add(kConnectionsSection, tables.plain_wires);
   if (tables.all_banks.size() > tables.plain_banks.size()) {
-    add(ASK_GROUP_TOPOLOGY, tables.all_banks);
-    add(ASK_GROUP_CONNECTIVITY, tables.all_wires);
+    add(kGroupedBanksSection, tables.all_banks);
+    add(kGroupedConnectionsSection, tables.all_wires);
   }
 
   Container file;

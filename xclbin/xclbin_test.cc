@@ -45,7 +45,7 @@ std::string WithRows(uint32_t kind, Change change) {
 // A file with no section but XML, as old emulation builds are.
 std::string OnlyXml(absl::string_view kernels, absl::string_view target = "") {
   return With(
-      EMBEDDED_METADATA,
+      kKernelXmlSection,
       absl::StrCat("<project><platform><device><core target='", target, "'>",
                    kernels, "</core></device></platform></project>"),
       Pack({}));
@@ -170,19 +170,21 @@ TEST(Reader, NamesWhatIsWrongWithTheWholeFile) {
 }
 
 TEST(Reader, RefusesASectionOutsideTheFile) {
-  for (const size_t field : {offsetof(axlf, m_sections[0].m_sectionOffset),
-                             offsetof(axlf, m_sections[0].m_sectionSize)}) {
+  for (const size_t field :
+       {sizeof(FileHeader) + offsetof(SectionEntry, offset),
+        sizeof(FileHeader) + offsetof(SectionEntry, size)}) {
     EXPECT_THAT(Read(Write(Sample()).replace(field, 8, 8, '\xff')),
                 IsInvalid("section 0 has"));
   }
 }
 
 TEST(Reader, RefusesDamagedTables) {
-  EXPECT_THAT(Read(With(IP_LAYOUT, "ab")), IsInvalid("too short"));
-  EXPECT_THAT(Read(With(MEM_TOPOLOGY, "\xff\xff\xff\xff")),
+  EXPECT_THAT(Read(With(kIpBlocksSection, "ab")), IsInvalid("too short"));
+  EXPECT_THAT(Read(With(kBanksSection, "\xff\xff\xff\xff")),
               IsInvalid("4294967295 banks do not fit"));
-  for (const uint32_t kind : {CONNECTIVITY, ASK_GROUP_CONNECTIVITY}) {
-    const auto wire = [kind](connection row) {
+  for (const uint32_t kind :
+       {kConnectionsSection, kGroupedConnectionsSection}) {
+    const auto wire = [kind](ConnectionRow row) {
       return Read(With(kind, WriteTable(std::vector{row})));
     };
     EXPECT_THAT(wire({0, 0, 7}), IsInvalid("names bank 7"));
@@ -190,18 +192,18 @@ TEST(Reader, RefusesDamagedTables) {
     EXPECT_THAT(wire({-1, 0, 0}), IsInvalid("names argument -1"));
   }
   EXPECT_THAT(
-      Read(WithRows<mem_data>(ASK_GROUP_TOPOLOGY,
-                              [](auto& rows) { rows[1].m_size = ~0ULL; })),
+      Read(WithRows<BankRow>(kGroupedBanksSection,
+                             [](auto& rows) { rows[1].size_in_kib = ~0ULL; })),
       IsInvalid("runs past 64 bits"));
-  EXPECT_THAT(
-      Read(WithRows<ip_data>(IP_LAYOUT, [](auto& rows) { rows[1] = rows[0]; })),
-      IsInvalid("two compute units named feed_1"));
+  EXPECT_THAT(Read(WithRows<IpBlockRow>(kIpBlocksSection,
+                                        [](auto& rows) { rows[1] = rows[0]; })),
+              IsInvalid("two compute units named feed_1"));
 }
 
 TEST(Reader, RefusesDamagedXml) {
-  EXPECT_THAT(Read(With(EMBEDDED_METADATA, "<project><a></project>")),
+  EXPECT_THAT(Read(With(kKernelXmlSection, "<project><a></project>")),
               IsInvalid("damaged at byte"));
-  EXPECT_THAT(Read(With(EMBEDDED_METADATA, "<a/>")), IsInvalid("no project"));
+  EXPECT_THAT(Read(With(kKernelXmlSection, "<a/>")), IsInvalid("no project"));
   EXPECT_THAT(Read(OnlyXml("<kernel name='k'/><kernel name='k'/>")),
               IsInvalid("two kernels"));
   EXPECT_THAT(Read(OnlyXml("<kernel name='k\xff'/>")), IsInvalid("\"k\\xff\""));
@@ -229,8 +231,8 @@ TEST(Reader, TakesCountsUpToTheirLimits) {
                                     "<instance name='v'/></kernel>",
                                     kMaxUnits / 2 + 1))),
               IsInvalid("514 compute units"));
-  EXPECT_THAT(Read(With(MEM_TOPOLOGY,
-                        WriteTable(std::vector<mem_data>(kMaxBanks + 1)))),
+  EXPECT_THAT(Read(With(kBanksSection,
+                        WriteTable(std::vector<BankRow>(kMaxBanks + 1)))),
               over);
   EXPECT_THAT(ReadKernel(std::string(kMaxXmlSize, ' ')), over);
   EXPECT_THAT(ReadKernel(Repeated("<a>", 50000) + Repeated("</a>", 50000)),
@@ -239,9 +241,10 @@ TEST(Reader, TakesCountsUpToTheirLimits) {
 
 TEST(Reader, SectionsMayBeMissingEmptyOrUnknown) {
   EXPECT_TRUE(Read(Pack({})).value() == Metadata());
-  EXPECT_TRUE(Read(With(999, "?", With(BITSTREAM, ""))).value() == Sample());
+  EXPECT_TRUE(Read(With(999, "?", With(kBitstreamSection, ""))).value() ==
+              Sample());
   const Metadata plain =
-      Read(With(ASK_GROUP_TOPOLOGY, "", With(ASK_GROUP_CONNECTIVITY, "")))
+      Read(With(kGroupedBanksSection, "", With(kGroupedConnectionsSection, "")))
           .value();
   EXPECT_EQ(plain.banks.size(), 6);
   EXPECT_THAT(plain.kernels[0].units[0].banks[0], ElementsAre(1, 2));
@@ -259,14 +262,15 @@ TEST(Reader, UnitsComeFromTheXmlWhenThereIsNoIpLayout) {
 }
 
 TEST(Reader, SkipsOtherIpBlocksAndRepeatedOrStreamConnections) {
-  const std::string file = WithRows<ip_data>(IP_LAYOUT, [](auto& rows) {
-    rows.push_back(rows[0]);
-    rows.back().m_type = IP_MEM_HBM;
-  });
-  const std::vector<connection> wires = {{0, 0, 2}, {0, 0, 2}, {1, 0, 5},
-                                         {3, 0, 1}, {9, 0, 1}, {0, 3, 1}};
+  const std::string file =
+      WithRows<IpBlockRow>(kIpBlocksSection, [](auto& rows) {
+        rows.push_back(rows[0]);
+        rows.back().type = kIpHbmController;
+      });
+  const std::vector<ConnectionRow> wires = {{0, 0, 2}, {0, 0, 2}, {1, 0, 5},
+                                            {3, 0, 1}, {9, 0, 1}, {0, 3, 1}};
   const Metadata read =
-      Read(With(ASK_GROUP_CONNECTIVITY, WriteTable(wires), file)).value();
+      Read(With(kGroupedConnectionsSection, WriteTable(wires), file)).value();
   ASSERT_EQ(read.kernels[0].units.size(), 2);
   EXPECT_THAT(read.kernels[0].units[0].banks,
               ElementsAre(ElementsAre(2), IsEmpty(), IsEmpty(), IsEmpty()));
@@ -275,18 +279,17 @@ TEST(Reader, SkipsOtherIpBlocksAndRepeatedOrStreamConnections) {
 }
 
 TEST(Reader, TheIpLayoutAloneCanSayFreeRunning) {
-  const std::string file = WithRows<ip_data>(IP_LAYOUT, [](auto& rows) {
-    rows[0].properties = AP_CTRL_NONE << IP_CONTROL_SHIFT;
-  });
+  const std::string file = WithRows<IpBlockRow>(
+      kIpBlocksSection, [](auto& rows) { rows[0].control = kControlNone; });
   EXPECT_TRUE(Read(file)->kernels[0].free_running);
 }
 
 TEST(Reader, ABanksKindComesFromItsTag) {
   const std::string file =
-      WithRows<mem_data>(ASK_GROUP_TOPOLOGY, [](auto& rows) {
-        for (const int i : {1, 3, 4, 6}) rows[i].m_type = MEM_DDR4;
-        std::memcpy(rows[4].m_tag, "HOST[0]_no_end_\n", 16);
-        rows[5].route_id = ~0ULL;
+      WithRows<BankRow>(kGroupedBanksSection, [](auto& rows) {
+        for (const int i : {1, 3, 4, 6}) rows[i].type = kMemoryDdr4;
+        std::memcpy(rows[4].tag, "HOST[0]_no_end_\n", 16);
+        rows[5].size_in_kib = ~0ULL;
       });
   const std::vector<Bank> banks = Read(file).value().banks;
   EXPECT_EQ(banks[1].kind, Bank::Kind::kHbm);
@@ -304,8 +307,8 @@ TEST(Reader, EmulationBanksThatOverlapAreNotGroups) {
         {"bank", 16384 * kGiB, Bank::Kind::kDdr, true, i});
   }
   const std::string file = Write(emulation);
-  const absl::string_view topology = Unpack(file)->Find(MEM_TOPOLOGY);
-  EXPECT_TRUE(Read(With(ASK_GROUP_TOPOLOGY, topology, file)).value() ==
+  const absl::string_view topology = Unpack(file)->Find(kBanksSection);
+  EXPECT_TRUE(Read(With(kGroupedBanksSection, topology, file)).value() ==
               emulation);
 }
 
@@ -333,7 +336,7 @@ TEST(Reader, AnOldFileNamesItsTargetOnlyInTheXml) {
 
 TEST(Reader, FindsTheInterfaceUuidOfEachGeneration) {
   const auto with_tree = [](const char* parent, const char* uuid) {
-    return Read(With(PARTITION_METADATA, SampleDeviceTree(parent, uuid)))
+    return Read(With(kDeviceTreeSection, SampleDeviceTree(parent, uuid)))
         ->interface_uuid;
   };
   const char* uuid = "ABCDEF01-2345-6789-abcd-ef0123456789";

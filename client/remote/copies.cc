@@ -309,7 +309,7 @@ class StreamedCopy {
           chunk.ok() ? cursor.Scatter(chunk->data()) : chunk.status();
       if (!status.ok()) return link_.Lose(status.message());
       if (!chunk->header().empty())
-        last_message_.ParseFromString(chunk->header());
+        std::ignore = last_message_.ParseFromString(chunk->header());
       if (cursor.remaining() == before) continue;
       Advance(start_ + size_ - cursor.remaining());
       meter.Arrived(before - cursor.remaining());

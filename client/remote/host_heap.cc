@@ -86,7 +86,7 @@ std::optional<v1::SharedLocation> HostHeap::Locate(const HostRows& rows) {
 
 void HostHeap::Sever(const std::string& download) {
   v1::Memcpy2DRequest request;
-  request.ParseFromString(download);
+  std::ignore = request.ParseFromString(download);
   std::lock_guard lock(mutex_);
   severed_ = true;
   may_share_ = any_shared_ = false;

@@ -22,10 +22,16 @@ constexpr char kPreface[] =
     "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0";
 constexpr unsigned char kProtocols[] = {2, 'h', '2'};
 
-// OpenSSL would free its state from atexit(), while static destructors and the
-// closing of sessions still need it. Only its first user can prevent that.
-__attribute__((constructor(101))) void KeepOpenSslUntilTheEnd() {
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+// OpenSSL frees its state from atexit(), while static destructors and the
+// closing of sessions still need it. Only its first user can prevent that. If a
+// program shares it with this library and was first, sessions are closed before
+// it goes.
+void KeepOpenSslForExit() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+    OPENSSL_atexit(RunLastActionEarly);
+  });
 }
 
 Owned<BIO> Reader(const std::string& pem) {
@@ -201,16 +207,12 @@ class Handshake {
 
 absl::Status Probe(const Peer& peer, const Credentials& credentials,
                    absl::Time deadline) {
+  if (credentials.tls()) KeepOpenSslForExit();
   // The program may use OpenSSL on this thread too.
   const absl::Cleanup leave_no_errors = [] { ERR_clear_error(); };
   const Owned<SSL_CTX> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
   if (!context) return absl::InternalError("OpenSSL does not start");
-  if (credentials.tls()) {
-    // For a program that had used OpenSSL before it loaded this library.
-    static std::once_flag once;
-    std::call_once(once, OPENSSL_atexit, RunLastActionEarly);
-    RETURN_IF_ERROR(Configure(*context, credentials));
-  }
+  if (credentials.tls()) RETURN_IF_ERROR(Configure(*context, credentials));
   for (int tries = 1;; ++tries) {
     ASSIGN_OR_RETURN(const Socket socket, Socket::Connect(peer.name, deadline));
     Handshake handshake(*context, peer.Host());

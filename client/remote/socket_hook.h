@@ -9,6 +9,8 @@
 #include <functional>
 #include <utility>
 
+#include "proto/grpc_version.h"
+
 // ChannelArguments::SetSocketMutator() is public, but gRPC installs no
 // definition of what it takes. This has the layout that gRPC expects.
 struct grpc_socket_mutator {

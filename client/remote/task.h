@@ -54,7 +54,7 @@ struct Task {
     auto task = std::make_shared<Task>();
     task->name = name;
     task->kind = kind;
-    message.AppendToString(&task->request);
+    task->request = message.SerializeAsString();
     return task;
   }
 

@@ -1,7 +1,6 @@
 #include "server/catalogue/incoming_xclbin.h"
 
 #include <openssl/sha.h>
-#include <xclbin.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -9,6 +8,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/status.h"
+#include "xclbin/format.h"
 #include "xclbin/reader.h"
 
 namespace polaris::server {
@@ -52,7 +52,7 @@ absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> IncomingXclbin::Finish(
          mixed.data());
   const std::string uuid(mixed.begin(), mixed.begin() + metadata->uuid.size());
   std::copy(uuid.begin(), uuid.end(), metadata->uuid.begin());
-  bytes_.replace(offsetof(axlf, m_header.uuid), uuid.size(), uuid);
+  bytes_.replace(offsetof(xclbin::FileHeader, uuid), uuid.size(), uuid);
 
   ASSIGN_OR_RETURN(const auto plain,
                    ApprovedXclbin::Create(

@@ -25,8 +25,8 @@ absl::StatusOr<Address> FirstIpv4(const Address& address) {
     return Address{"", Peer::FromName(name).host, address.port};
   }
   return Invalid(address.ToString(),
-                 " is not IPv4, and Debian builds prometheus-cpp's web server "
-                 "without IPv6; use an address such as 0.0.0.0 or 127.0.0.1");
+                 " is not IPv4, which is all that metrics are served on; use "
+                 "an address such as 0.0.0.0 or 127.0.0.1");
 }
 
 }  // namespace

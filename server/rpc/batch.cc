@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "proto/protobuf_compat.h"
 #include "server/rpc/session_call.h"
 
 namespace polaris::server {
@@ -43,8 +44,7 @@ absl::StatusOr<Batch> Batch::Decode(grpc::ByteBuffer& wire, Budget& arenas) {
           arenas.Take(sizeof(ChargedArena) + kBytesPerWireByte * wire.Length());
       charge.ok()) {
     owner = std::make_shared<ChargedArena>(*std::move(charge));
-    batch.request_ = {owner,
-                      Arena::CreateMessage<v1::SubmitRequest>(&owner->arena)};
+    batch.request_ = {owner, NewInArena<v1::SubmitRequest>(owner->arena)};
   } else {
     batch.request_ = std::make_shared<v1::SubmitRequest>();
   }

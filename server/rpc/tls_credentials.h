@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "proto/grpc_version.h"
 #include "server/access/tls_files.h"
 
 namespace polaris::server {
@@ -17,28 +18,38 @@ namespace polaris::server {
 // key in force that does not match its certificate.
 class TlsCredentials final : public grpc::ServerCredentials {
  public:
+#if POLARIS_OLD_GRPC
   explicit TlsCredentials(TlsFiles files) : files_(std::move(files)) {}
 
+ private:
   void SetAuthMetadataProcessor(
       const std::shared_ptr<grpc::AuthMetadataProcessor>& /*unused*/) override {
   }
 
- private:
   int AddPortToServer(const std::string& address,
                       grpc_server* server) override {
-    // A certificate is verified if there is one. A caller with none may still
-    // have a token or ask for health, and otherwise is told what it lacks.
-    grpc_server_credentials* credentials =
-        grpc_ssl_server_credentials_create_with_options(
-            grpc_ssl_server_credentials_create_options_using_config_fetcher(
-                files_.pem().client_ca.empty()
-                    ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                    : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY,
-                Fetch, this));
+    grpc_server_credentials* credentials = Create(files_, this);
     const int port =
         grpc_server_add_http2_port(server, address.c_str(), credentials);
     grpc_server_credentials_release(credentials);
     return port;
+  }
+#else
+  explicit TlsCredentials(TlsFiles files)
+      : ServerCredentials(Create(files, this)), files_(std::move(files)) {}
+
+ private:
+#endif
+
+  // A certificate is verified if there is one. A caller with none may still
+  // have a token or ask for health, and otherwise is told what it lacks.
+  static grpc_server_credentials* Create(const TlsFiles& files, void* self) {
+    return grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            files.pem().client_ca.empty()
+                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY,
+            Fetch, self));
   }
 
   // gRPC calls this under a lock: at its start, and inside Transport::Adopt().

@@ -1,7 +1,6 @@
 #include "server/rpc/transport.h"
 
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -18,11 +17,10 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "base/status.h"
 #include "proto/await.h"
 #include "server/rpc/admission.h"
-#include "server/rpc/sparse_log.h"
+#include "server/rpc/library_logs.h"
 #include "server/rpc/tls_credentials.h"
 #include "server/session/limits.h"
 
@@ -39,22 +37,6 @@ using Tag = absl::AnyInvocable<void(bool ok)>;
 using StatusHook = std::function<void(const absl::Status&)>;
 using Stream =
     grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-
-// gRPC reports each failed handshake as an error. Its traces, which would show
-// tokens, are dropped.
-void LogForGrpc(gpr_log_func_args* entry) {
-  static auto& sparse = *new SparseLog;
-  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
-  const std::string line = absl::StrCat("gRPC: ", entry->message);
-  if (absl::StartsWithIgnoreCase(entry->message, "assertion failed")) {
-    Log(LogLevel::kError,
-        absl::StrCat(line, " at ", entry->file, ":", entry->line));
-    // gRPC aborts next.
-    FlushLog();
-  } else {
-    sparse.Warn(line);
-  }
-}
 
 // The routes of one service. On the wire every kind of RPC is a stream each
 // way, so all are declared as that.
@@ -243,7 +225,7 @@ class GrpcTransport final : public Transport {
   absl::Status Start(Options options) {
     // Never balanced: shutting gRPC down can wait 10 s for one of its pollers.
     grpc_init();
-    gpr_set_log_function(LogForGrpc);
+    CaptureLibraryLogs();
     by_descriptor_ = options.on_unix_socket && !options.tls;
     heartbeat_ = options.heartbeat;
     on_exhausted_ = std::move(options.on_exhausted);
@@ -352,8 +334,8 @@ class GrpcTransport final : public Transport {
   const std::vector<Route> routes_;
   Admission& admission_;
   // The acceptor would give all peers of a Unix socket one name. This way each
-  // is named by its descriptor, which gRPC 1.51 keeps open while it has a call.
-  // But it knows no TLS.
+  // is named by its descriptor; see tests/access/peer_names_test.cc. But it
+  // knows no TLS.
   bool by_descriptor_ = false;
   std::atomic<Instant>* heartbeat_ = nullptr;
   StatusHook on_exhausted_;

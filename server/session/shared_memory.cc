@@ -18,6 +18,9 @@
 namespace polaris::server {
 namespace {
 
+// F_SEAL_FUTURE_WRITE, which is newer than glibc 2.28.
+constexpr int kSealFutureWrite = 0x10;
+
 absl::Status NoSuchRegion(uint64_t region) {
   return Invalid("region ", region, " names no shared memory of this session");
 }
@@ -48,7 +51,7 @@ absl::Status CheckMemfd(int file, uint64_t size) {
 // stays in the client's file when the region has gone. So the client must have
 // paid for every page, and must not be able to punch any out.
 absl::Status ForbidHoles(int file, uint64_t size) {
-  if (fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0) {
+  if (fcntl(file, F_ADD_SEALS, kSealFutureWrite) != 0) {
     return Invalid("cannot seal the memfd against holes (",
                    std::strerror(errno),
                    "); that needs Linux 5.1, and no F_SEAL_SEAL");

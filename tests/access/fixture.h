@@ -166,6 +166,9 @@ class AccessFixture : public testing::Test {
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    // Recent gRPC would check the certificate against a Unix socket's path.
+    if (server_->address().is_unix())
+      arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
     const auto credentials =
         options_.tls.key.empty()
             ? grpc::InsecureChannelCredentials()

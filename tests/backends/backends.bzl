@@ -1,6 +1,6 @@
 """Runs a test again on XRT."""
 
-def also_on_xrt(name, args = [], **kwargs):
+def also_on_xrt(name, args = [], tags = [], **kwargs):
     """Runs the test `name`, which uses ChosenBackend(), above the driver model, with and without its copy engine."""
     for backend in ["xrt", "xrt_with_copy_engine"]:
         native.sh_test(
@@ -8,5 +8,6 @@ def also_on_xrt(name, args = [], **kwargs):
             srcs = [":" + name],
             args = args,
             env = {"TEST_BACKEND": backend},
+            tags = tags + ["xrt"],
             **kwargs
         )

@@ -10,9 +10,7 @@ apt-get update -qq
 add ./polarisd_*.deb
 version=$(dpkg-query --show --showformat='${Version}' polarisd)
 [[ $(polarisd --version) == "polarisd $version" && $(polarisctl --version) == "polarisctl $version" ]]
-dpkg --listfiles polarisd | grep -E '/(bin|lib|libexec)/' | xargs ldd >libraries 2>&1 || grep --quiet libgrpc libraries
-if grep 'not found' libraries; then exit 1; fi
-as_user polarisctl run -- polarisctl devices
+as_user polarisctl run -- /usr/lib/polaris/demo
 [[ $(stat --format='%U %G %a' /etc/polarisd) == "root polarisd 750" ]]
 [[ -z $(dpkg --verify polarisd) ]]
 

@@ -2,10 +2,9 @@
 // slices it.
 #include "proto/chunk_codec.h"
 
-#include <google/protobuf/stubs/logging.h>
-
 #include "absl/strings/match.h"
 #include "polaris/v1/accelerator.pb.h"
+#include "proto/protobuf_compat.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace polaris::fuzz {
@@ -53,7 +52,7 @@ std::vector<std::string> Seeds() {
 
 bool Run(absl::string_view input) {
   if (input.empty()) return false;
-  const google::protobuf::LogSilencer silence;
+  polaris::SilenceProtobuf();
   const absl::string_view bytes = input.substr(1);
   grpc::ByteBuffer wire = InSlices(bytes, 1 + static_cast<uint8_t>(input[0]));
   Request theirs;

@@ -274,7 +274,7 @@ std::vector<std::string> Seeds() {
 
 bool Run(absl::string_view input) {
   // It would log each command that does not parse.
-  google::protobuf::SetLogHandler(nullptr);
+  polaris::SilenceProtobuf();
   static World& world = *new World;
   const auto tenant = std::make_shared<server::Tenant>(
       "fuzzer", server::Tenant::Settings{.memory = 4 * kMiB});

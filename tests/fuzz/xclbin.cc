@@ -1,5 +1,4 @@
 // The xclbin reader keeps the promises of reader.h, whatever the file.
-#include <xclbin.h>
 
 #include <algorithm>
 #include <set>
@@ -8,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/fuzz/fuzz.h"
 #include "xclbin/container.h"
+#include "xclbin/format.h"
 #include "xclbin/reader.h"
 #include "xclbin/sample.h"
 #include "xclbin/writer.h"
@@ -100,7 +100,7 @@ std::vector<std::string> Seeds() {
   };
   std::vector<std::string> seeds = {
       xclbin::Pack(SampleFile()), xclbin::Pack({}),
-      section(PARTITION_METADATA,
+      section(xclbin::kDeviceTreeSection,
               xclbin::SampleDeviceTree("interfaces", std::string(32, 'A')))};
   for (const xclbin::Section& each : SampleFile().sections) {
     seeds.push_back(section(each.kind, each.bytes));

@@ -114,7 +114,8 @@ TEST_F(WireTest, AMalformedCopyIsRefusedAndTheNextCallWorks) {
 TEST_F(WireTest, BytesThatAreNoMessageAreRefusedByEveryRpc) {
   const auto* service = v1::Command::descriptor()->file()->service(0);
   for (int i = 0; i < service->method_count(); ++i) {
-    EXPECT_THAT(Raw("/polaris.v1.Accelerator/" + service->method(i)->name(),
+    EXPECT_THAT(Raw(absl::StrCat("/polaris.v1.Accelerator/",
+                                 service->method(i)->name()),
                     "\x0a\xff\xff\xff"),
                 IsInvalid("valid"))
         << service->method(i)->name();

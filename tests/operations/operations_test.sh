@@ -4,5 +4,4 @@ set -euo pipefail
 protoc -I proto --python_out="$TEST_TMPDIR" --grpc_out="$TEST_TMPDIR" \
   --plugin=protoc-gen-grpc="$(command -v grpc_python_plugin)" polaris/v1/accelerator.proto
 export PYTHONPATH=$TEST_TMPDIR TMPDIR=$TEST_TMPDIR PYTHONDONTWRITEBYTECODE=1
-# Debian's own Python is the one that has python3-grpcio.
-exec /usr/bin/python3 -m unittest discover --verbose -s tests/operations -p '*_cases.py' -k "${TESTBRIDGE_TEST_ONLY:-test}"
+exec python3 -m unittest discover --verbose -s tests/operations -p '*_cases.py' -k "${TESTBRIDGE_TEST_ONLY:-test}"

@@ -5,7 +5,7 @@ describe=$PWD/tests/package/abi.py
 # shellcheck source=tests/package/common.sh
 source tests/package/common.sh
 
-/usr/bin/python3 "$describe" "$prefix" >current
+python3 "$describe" "$prefix" >current
 lost=$(LC_ALL=C comm -23 "$recorded" current)
 [[ -z $lost ]] || fail "these have gone or changed, which breaks programs that are already linked:"$'\n'"$lost"
 added=$(LC_ALL=C comm -13 "$recorded" current)

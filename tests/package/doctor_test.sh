@@ -37,7 +37,7 @@ expect 0 "PoCL is not installed, or does not start" on 'mount -t tmpfs none /sys
 expect 0 "Run Vitis hosts: no" on "$no_xrt" polarisctl doctor
 expect 0 "" on "$no_xrt" polarisctl run -- polarisctl launch krnl_fill out:/dev/null:4 0 4 7
 expect 1 "serving a card needs XRT" on "$no_xrt" polarisd --device=xrt
-expect 1 "cannot find XRT" on "$no_xrt" polarisctl run --xrt -- true
+expect 1 "XRT was not found" on "$no_xrt" polarisctl run --xrt -- true
 
 # Only a daemon that the user has named makes it fail.
 expect 0 "polarisctl run -- PROGRAM" on true polarisctl doctor
@@ -56,6 +56,6 @@ expect 1 token env POLARIS_TOKEN_FILE=wrong polarisctl doctor
 export POLARIS_TOKEN_FILE=token
 expect 0 "over TLS, and accepts the token" polarisctl doctor
 POLARIS_SERVER+=,unix:absent polarisctl doctor --json >report.json && fail "a daemon of the pool is absent"
-expect 0 "[True, False]" /usr/bin/python3 -c '
+expect 0 "[True, False]" python3 -c '
 import json
 print([check["ok"] for check in json.load(open("report.json"))["topics"][-1]["checks"]])'

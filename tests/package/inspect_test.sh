@@ -43,7 +43,7 @@ Banks
 END
 
 polarisctl inspect --json "my kernels.xclbin" >out.json
-/usr/bin/python3 - <<'END'
+python3 - <<'END'
 import json
 file = json.load(open("out.json"))
 assert list(file) == ["target", "platform", "uuid", "interface_uuid", "packed", "kernels", "banks"], file

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016  # Inner shells expand these.
 # shellcheck source=tests/package/common.sh
 source tests/package/common.sh
-python=/usr/bin/python3
+python=python3
 
 expect 0 "polarisctl 0." polarisctl --version
 expect 0 "out:FILE:SIZE" polarisctl launch --help

@@ -57,7 +57,7 @@ expect 0 "mode 600" stat -c "mode %a" socket
 
 # Connections that use up all descriptors stop nobody for good.
 prlimit --pid "$daemon" --nofile=40
-/usr/bin/python3 -c '
+python3 -c '
 import socket, time
 held = [socket.socket(socket.AF_UNIX) for _ in range(60)]
 for each in held:
@@ -96,7 +96,7 @@ expect 0 "krnl_arrayAdd" "${devices[@]}"
 refuses "config: line 2: weight" --config=config
 
 # The manual's commands work as printed, but for the port.
-port=$(/usr/bin/python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 {
   # shellcheck disable=SC2016
   echo 'trap '\''kill $(jobs -p)'\'' EXIT'

@@ -6,8 +6,7 @@ source tests/package/common.sh
 protoc -I "$prefix/share/polaris/proto" --python_out=. --grpc_out=. \
   --plugin=protoc-gen-grpc="$(command -v grpc_python_plugin)" polaris/v1/accelerator.proto
 export PYTHONPATH=.
-# Debian's own Python is the one that has python3-grpcio.
-example=(/usr/bin/python3 "$prefix/share/polaris/examples/array_add.py")
+example=(python3 "$prefix/share/polaris/examples/array_add.py")
 expect 0 "PASS: 4096 of 4096" polarisctl run -- "${example[@]}"
 
 # More than gRPC's default limit of 4 MiB for a message, over TCP.

@@ -1,4 +1,5 @@
 // `polarisctl run --xrt`, from the unpacked package.
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
@@ -145,6 +146,13 @@ class VirtualCard : public testing::Test {
   // The model is below the daemon only.
   static std::unique_ptr<cli::PrivateDaemon> StartDaemonOn(ModelCards& cards) {
     cards.Export();
+    // The model needs the C++ runtime that it was built with. In a release, the
+    // daemon's own is private, and XRT would load the machine's.
+    Dl_info runtime{};
+    dladdr(dlsym(RTLD_DEFAULT, "__cxa_throw"), &runtime);
+    setenv("LD_PRELOAD",
+           absl::StrCat(getenv("LD_PRELOAD"), ":", runtime.dli_fname).c_str(),
+           /*replace=*/1);
     auto daemon =
         StartDaemon({"--device=xrt", "--allow_upload", "--listen=127.0.0.1:0"});
     cards.Unexport();
@@ -285,15 +293,16 @@ TEST_F(VirtualCard, AChildForkedAfterALoadEndsInsteadOfHanging) {
               FailsAnywayWith(HasSubstr("was forked")));
 }
 
-TEST_F(VirtualCard, AnotherXrtIsNamed) {
+TEST_F(VirtualCard, AnXrtThatIsTooOldIsNamed) {
   ASSERT_THAT(Shell(R"(
     mkdir -p other/lib
     for library in libxrt_core libxrt_coreutil; do
-      polarisctl run --xrt -- sh -c "cp \$XILINX_XRT/lib/$library.so.2 other/lib/$library.so.2.99.7"
-      ln -s $library.so.2.99.7 other/lib/$library.so.2
+      polarisctl run --xrt -- sh -c "cp \$XILINX_XRT/lib/$library.so.2 other/lib/$library.so.2.12.7"
+      ln -s $library.so.2.12.7 other/lib/$library.so.2
     done)"),
               Prints(""));
-  const auto named = ElementsAre(HasSubstr("this is XRT 2.99"));
+  const auto named =
+      ElementsAre(HasSubstr("is 2.12; install XRT 2.13 or later"));
   EXPECT_THAT(Shell("XILINX_XRT=other polarisctl run --xrt -- true"),
               Ends(1, "", named));
   // Here only the program finds it.

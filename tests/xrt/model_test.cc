@@ -3,16 +3,18 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <xocl_ioctl.h>
 
 #include <cerrno>
 #include <system_error>
 
 #include "tests/xrt/card_test.h"
 #include "tests/xrt/direct.h"
+#include "virtual_card/xocl.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
+
+namespace xocl = virtual_card::xocl;
 
 auto Refuses(int error) {
   return testing::Throws<std::system_error>(testing::ResultOf(
@@ -31,30 +33,32 @@ class RawClient {
   ~RawClient() { close(descriptor_); }
 
   int Load(const xclbin::Image& xclbin, bool force) const {
-    std::string bytes = xclbin.bytes;
-    drm_xocl_axlf call{};
-    call.xclbin = reinterpret_cast<axlf*>(bytes.data());
-    call.flags = force ? XOCL_AXLF_FORCE_PROGRAM : XOCL_AXLF_BASE;
-    return Call(DRM_XOCL_READ_AXLF, &call);
+    xocl::LoadXclbin call{};
+    call.file =
+        reinterpret_cast<const xclbin::FileHeader*>(xclbin.bytes.data());
+    call.flags = force ? xocl::LoadXclbin::kForce : 0;
+    return Call(xocl::Call::kLoadXclbin, &call);
   }
 
   int OpenUnit(const xclbin::Image& xclbin) const {
-    drm_xocl_ctx call{};
-    std::ranges::copy(xclbin.metadata.uuid, call.xclbin_id);
-    call.flags = XOCL_CTX_EXCLUSIVE;
-    return Call(DRM_XOCL_CTX, &call);
+    xocl::ChangeContext call{};
+    call.xclbin_uuid = xclbin.metadata.uuid;
+    call.exclusive = 1;
+    return Call(xocl::Call::kChangeContext, &call);
   }
 
   int Allocate() const {
-    drm_xocl_create_bo call{};
+    xocl::CreateBuffer call{};
     call.size = kPageSize;
-    return Call(DRM_XOCL_CREATE_BO, &call);
+    return Call(xocl::Call::kCreateBuffer, &call);
   }
 
  private:
-  int Call(drm_xocl_ops operation, void* call) const {
-    return ioctl(descriptor_, _IO('d', 0x40 + operation), call) == 0 ? 0
-                                                                     : errno;
+  int Call(xocl::Call kind, void* argument) const {
+    const xocl::Generation generation = *xocl::GenerationOf(*FindXrt());
+    uint32_t number = 0;
+    while (xocl::CallNumbered(number, generation) != kind) ++number;
+    return ioctl(descriptor_, _IO('d', number), argument) == 0 ? 0 : errno;
   }
 
   const int descriptor_ = open("/dev/dri/renderD900", O_RDWR);

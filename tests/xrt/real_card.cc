@@ -22,6 +22,7 @@ INSTANTIATE_TEST_SUITE_P(RealCard, DeviceConformance, testing::Values(Open));
 
 absl::Status Prepare(int argc, char** argv) {
   if (argc < 2 || argc > 3) return Invalid("usage: real_card XCLBIN [BDF]");
+  RETURN_IF_ERROR(LoadXrt());
   if (argc == 3) {
     ASSIGN_OR_RETURN(bdf, ParseBdf(argv[2]));
   } else {

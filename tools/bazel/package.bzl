@@ -73,22 +73,34 @@ exported = rule(
     },
 )
 
+_BUNDLER = ["//tools/package:bundle.py", "//tools/package:conda_packages.py", "//tools/toolchain:pins.txt"]
+_BUNDLE = """
+    "$(toolchain)/bin/python" -B $(location %s) "$(toolchain)" $(location %s) "$$stage"
+""" % (_BUNDLER[0], _BUNDLER[2])
+
 def tarball(name, tree, links, out, **kwargs):
-    """Packs the installation `tree` reproducibly, with no folder above it. `links` maps paths to their targets."""
+    """Packs the installation `tree` reproducibly, with no folder above it. `links` maps paths to their targets.
+
+    With the pinned toolchain, the libraries that it needs are bundled.
+    """
+    bundled = "//tools/bazel:bundled"
     native.genrule(
         name = name,
         srcs = [":" + tree],
+        tools = select({bundled: _BUNDLER, "//conditions:default": []}),
         outs = [out],
         # Bazel marks all its outputs executable, so the modes are set afresh.
         cmd = """
             stage=$$(mktemp -d)
             trap 'rm -rf "$$stage"' EXIT
             cp -RL $(RULEDIR)/%s/. "$$stage"
+            chmod -R u+w "$$stage"
+        """ % tree + select({bundled: _BUNDLE, "//conditions:default": ""}) + """
             chmod -R u=rwX,go=rX "$$stage"
             find "$$stage" -type f -name '*.*' -exec chmod -x {} +
             %s
             tar --create --directory="$$stage" --sort=name --mtime=2026-01-01 --owner=0 --group=0 --numeric-owner \\
                 $$(ls "$$stage") | gzip --no-name > $@
-        """ % (tree, "; ".join(['ln -s %s "$$stage"/%s' % (links[path], path) for path in links])),
+        """ % "; ".join(['ln -s %s "$$stage"/%s' % (links[path], path) for path in links]),
         **kwargs
     )

@@ -1,5 +1,10 @@
 """C++ code from a .proto file, with the system's protoc."""
 
+# Protobuf aborts when one file is registered twice, as it would be in a program that links our .proto files itself and
+# shares protobuf with libpolaris. Without this initialiser, a file is registered once reflection needs it, and the
+# library uses none.
+_REGISTER_LAZILY = "sed -i '/static .*AddDescriptorsRunner/d'"
+
 def _generate(name, src, suffix, flags, tools):
     base = src[:-len(".proto")] + suffix
     native.genrule(
@@ -8,7 +13,8 @@ def _generate(name, src, suffix, flags, tools):
         outs = [base + ".cc", base + ".h"],
         tools = ["@system//:protoc"] + tools,
         # `src` is also the file's name in descriptors, wherever the file lies.
-        cmd = "path=$<; $(location @system//:protoc) -I$${path%%/%s} %s $$path" % (src, flags),
+        cmd = "path=$<; $(location @system//:protoc) -I$${path%%/%s} %s $$path && %s $(RULEDIR)/%s.cc" %
+              (src, flags, _REGISTER_LAZILY, base),
     )
     return {"hdrs": [base + ".h"], "includes": ["."], "srcs": [base + ".cc"]}
 
@@ -22,4 +28,4 @@ def cc_grpc_stubs(name, src, messages, **kwargs):
     plugin = "@system//:grpc_cpp_plugin"
     flags = "--grpc_out=$(RULEDIR) --plugin=protoc-gen-grpc=$(location %s)" % plugin
     files = _generate(name, src, ".grpc.pb", flags, [plugin])
-    native.cc_library(name = name, deps = [messages, "@system//:grpc"], **dict(files, **kwargs))
+    native.cc_library(name = name, deps = [messages, "//proto:grpc"], **dict(files, **kwargs))

@@ -1,4 +1,4 @@
-"""Exposes installed libraries, programs and data files as @system//:NAME."""
+"""Exposes installed libraries and programs as @system//:NAME."""
 
 # Target name -> pkg-config modules.
 _LIBRARIES = {
@@ -27,8 +27,6 @@ _LIBRARIES = {
 }
 
 _PROGRAMS = ["grpc_cpp_plugin", "protoc"]
-
-_FILES = {"health.proto": "/usr/share/grpc-proto/grpc/health/v1/health.proto"}
 
 def _unique(items):
     return {item: None for item in items}.keys()
@@ -62,42 +60,39 @@ def _library(ctx, name, modules):
         [flag for flag in flags if flag[:2] in ["-l", "-L"] or flag == "-pthread"],
     )
 
-# XRT, from AMD's packages or else from Debian's, whose xrt.pc is wrong.
+# XRT for the tests, from AMD's packages or else from Debian's, whose xrt.pc is wrong. The product links none.
 def _xrt(ctx):
     root = ctx.os.environ.get("XILINX_XRT") or "/opt/xilinx/xrt"
-    headers = root + "/include"
-    linkopts = ["-L%s/lib" % root, "-Wl,-rpath,%s/lib" % root]
-    if not ctx.path(headers + "/xclbin.h").exists:
-        headers = "/usr/include/xrt"
-        linkopts = []
-    if not ctx.path(headers + "/xclbin.h").exists:
-        message = "XRT is neither in %s nor in /usr; tools/demo installs it" % root
-        return [_missing(name, message) for name in ["xrt_headers", "xrt"]]
-    ctx.symlink(headers, "xrt_include")
-    return [
-        "cc_library(name = 'xrt_headers', hdrs = glob(['xrt_include/**/*.h']), includes = ['xrt_include'], deps = [':uuid'])",
-        "cc_library(name = 'xrt', linkopts = %r, deps = [':xrt_headers'])" % (linkopts + ["-lxrt_coreutil", "-ldl"]),
-    ]
+    for headers, libraries in [(root + "/include", root + "/lib"), ("/usr/include/xrt", "/usr/lib/x86_64-linux-gnu")]:
+        if not ctx.path(headers + "/xrt/xrt_bo.h").exists:
+            continue
+        ctx.symlink(headers, "xrt_include")
+
+        # By its path, so that the pinned toolchain finds it, and nothing else of that folder.
+        linkopts = [libraries + "/libxrt_coreutil.so", "-Wl,--allow-shlib-undefined", "-ldl"]
+        if libraries.startswith(root):
+            linkopts.append("-Wl,-rpath," + libraries)
+        return "cc_library(name = 'xrt', hdrs = %s, includes = ['xrt_include'], linkopts = %r, deps = [':uuid'])" % (
+            "glob(['xrt_include/**/*.h'])",
+            linkopts,
+        )
+    return _missing("xrt", "XRT is neither in %s nor in /usr" % root)
 
 def _system_libraries_impl(ctx):
     build = ["package(default_visibility = ['//visibility:public'])"]
     build += [_library(ctx, name, modules) for name, modules in _LIBRARIES.items()]
-    build += _xrt(ctx)
+    build.append(_xrt(ctx))
     for program in _PROGRAMS:
         path = ctx.which(program)
         if not path:
             fail("%s is not on PATH; tools/demo installs it" % program)
         ctx.symlink(path, program)
-    for name, path in _FILES.items():
-        if not ctx.path(path).exists:
-            fail("%s is missing; tools/demo installs it" % path)
-        ctx.symlink(path, name)
-    build.append("exports_files(%r)" % (_PROGRAMS + _FILES.keys()))
+    build.append("exports_files(%r)" % _PROGRAMS)
     ctx.file("BUILD.bazel", "\n".join(build) + "\n")
 
 system_libraries = repository_rule(
     implementation = _system_libraries_impl,
-    environ = ["PKG_CONFIG_PATH", "XILINX_XRT"],
+    environ = ["PATH", "PKG_CONFIG_PATH", "XILINX_XRT"],
     # Looked up again whenever the Bazel server starts, so that newly installed packages are seen.
     local = True,
 )

@@ -13,8 +13,9 @@
 #include "client/cli/doctor/finding.h"
 #include "client/cli/pack/compiler.h"
 #include "client/cli/private_daemon.h"
+#include "server/device/xrt/library.h"
 #include "server/device/xrt/sysfs.h"
-#include "virtual_card/xrt_version.h"
+#include "virtual_card/xocl.h"
 #include "xclbin/pocl.h"
 
 namespace polaris::cli::doctor {
@@ -39,9 +40,8 @@ std::string InstallXrt() {
   if (absl::StrContains(system, "\nID=debian\n")) {
     return "sudo apt-get install libxrt1";
   }
-  return absl::StrCat("install AMD's package of XRT ",
-                      virtual_card::BuiltForXrt(),
-                      ", or set XILINX_XRT to the folder that holds it");
+  return "install AMD's package of XRT, or set XILINX_XRT to the folder that "
+         "holds it";
 }
 
 Finding CheckLibrary(const std::string& library, const char* what,
@@ -55,17 +55,16 @@ Finding CheckLibrary(const std::string& library, const char* what,
 
 // Returns the version, which is empty if it is not known.
 std::string CheckXrt(Findings& findings) {
-  const auto xrt = virtual_card::FindXrt();
+  const auto xrt = xrt_backend::FindXrt();
   if (!xrt.ok()) {
     findings.push_back({false, "XRT is not installed", InstallXrt()});
     return "";
   }
-  const absl::Status suits = virtual_card::CheckXrtVersion(*xrt);
-  const std::string version = xrt->version.empty() ? "" : xrt->version + " ";
-  findings.push_back(suits.ok()
-                         ? Finding{true, absl::StrCat("XRT ", version, "is in ",
-                                                      xrt->libraries.string())}
-                         : Finding::Of(suits));
+  const absl::Status suits = virtual_card::xocl::GenerationOf(*xrt).status();
+  findings.push_back(
+      suits.ok() ? Finding{true, absl::StrCat("XRT ", xrt->version, " is in ",
+                                              xrt->libraries.string())}
+                 : Finding::Of(suits));
   return xrt->version;
 }
 
@@ -109,10 +108,11 @@ Findings CheckServingCards() {
   Findings findings;
   const std::string version = CheckXrt(findings);
   if (findings.back().ok) {
-    findings.push_back(CheckLibrary(
-        ProgramFolder().parent_path() / "lib/polaris/libpolaris_xrt.so",
-        "the daemon's back end for cards",
-        "install the whole package, and put XRT's lib/ in LD_LIBRARY_PATH"));
+    const absl::Status& loaded = xrt_backend::XrtLibrary::Get().status();
+    findings.push_back(
+        loaded.ok()
+            ? Finding{true, "it has all the functions that the daemon calls"}
+            : Finding::Of(loaded));
   }
   const auto cards = xrt_backend::FindCards();
   if (!cards.ok()) {

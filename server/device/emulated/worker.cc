@@ -77,9 +77,8 @@ std::string ExplainSignal(int signal) {
   if (signal == SIGKILL) {
     return "was killed, as happens when the machine runs out of memory";
   }
-  const char* const name = sigabbrev_np(signal);
-  return absl::StrCat("crashed with signal ", signal, " (",
-                      name == nullptr ? "unknown" : name, ")");
+  return absl::StrCat("crashed with signal ", signal, " (", strsignal(signal),
+                      ")");
 }
 
 std::string ExplainExit(std::optional<int> status) {
@@ -127,7 +126,6 @@ absl::Status Worker::Execute(const Options& options) {
   posix_spawn_file_actions_adddup2(&files, its_pipe.get(), STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&files, its_socket.get(), wire::kSocket);
   posix_spawn_file_actions_adddup2(&files, code.get(), wire::kCode);
-  posix_spawn_file_actions_addclosefrom_np(&files, wire::kCode + 1);
   // In a session of its own, it has no terminal, and its children die with it.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -1,23 +1,7 @@
 #include "server/device/xrt/api.h"
 
 #include <dlfcn.h>
-#include <ert.h>
 #include <sys/mman.h>
-#include <xrt/xrt_bo.h>
-#include <xrt/xrt_device.h>
-#include <xrt/xrt_kernel.h>
-
-#if __has_include(<xrt/experimental/xrt_ini.h>)
-#include <xrt/experimental/xrt_ini.h>
-#else
-#include <experimental/xrt_ini.h>
-#endif
-
-// From XRT 2.15 on.
-#if __has_include(<xrt/xrt_hw_context.h>)
-#include <xrt/xrt_hw_context.h>
-#define POLARIS_HW_CONTEXT
-#endif
 
 #include <algorithm>
 #include <cerrno>
@@ -35,13 +19,14 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "server/device/xrt/installation.h"
+#include "server/device/xrt/library.h"
 #include "server/device/xrt/sysfs.h"
 #include "server/device/xrt/xrt_device.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
 
-constexpr char kShimLibrary[] = "libxrt_core.so.2";
 // Each holds a descriptor and a copy of an xclbin.
 constexpr size_t kMaxHandles = 8;
 
@@ -87,82 +72,59 @@ const char* LoadAdvice(int error) {
   }
 }
 
-// The two APIs differ in what owns a loaded xclbin, and in how to wait.
-#ifdef POLARIS_HW_CONTEXT
-using Context = xrt::hw_context;
+// Only once LoadXrt() has succeeded.
+const XrtLibrary& Xrt() { return *XrtLibrary::Get(); }
 
-Context Program(xrt::device& device, const axlf* file) {
-  return {device, device.register_xclbin(xrt::xclbin(file)),
-          Context::access_mode::exclusive};
-}
-
-xrt::kernel OpenUnit(const Context& context, const std::string& name) {
-  return {context, name};
-}
-
-const Context& MemoryOwner(const Context& context) { return context; }
-
-// Nothing public waits for any of several runs, so the others are polled.
-void AwaitAny(const Context&, const xrt::run& run) {
-  run.wait(std::chrono::milliseconds(1));
-}
-#else
+// A device with an xclbin loaded.
 struct Context {
-  xrt::device device;
-  xrt::uuid xclbin;
+  XrtDeviceHandle device;
+  XrtUuid xclbin;
 };
 
-Context Program(xrt::device& device, const axlf* file) {
-  return {device, device.load_xclbin(file)};
-}
-
-xrt::kernel OpenUnit(const Context& context, const std::string& name) {
-  return {context.device, context.xclbin, name,
-          xrt::kernel::cu_access_mode::exclusive};
-}
-
-const xrt::device& MemoryOwner(const Context& context) {
-  return context.device;
-}
-
-// In run::wait, a hung run keeps other waiters from hearing of theirs. With
-// callbacks, it keeps the process from exiting.
-void AwaitAny(const Context& context, const xrt::run&) {
+// In a wait for one run, a hung run keeps other waiters from hearing of theirs.
+// With callbacks, it keeps the process from exiting. So this waits for any.
+void AwaitAny(const Context& context, const XrtRunHandle& run) {
   constexpr int kMilliseconds = 100;
-  static const auto wait = reinterpret_cast<decltype(&xclExecWait)>(
-      dlsym(RTLD_DEFAULT, "xclExecWait"));
-  if (wait(context.device, kMilliseconds) < 0) {
+  static const auto wait_for_any =
+      reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_DEFAULT, "xclExecWait"));
+  if (wait_for_any == nullptr) {
+    // Recent versions have no such call, so the other runs are polled.
+    Xrt().wait_for_run(run, std::chrono::milliseconds(1));
+  } else if (wait_for_any(Xrt().shim_of(context.device), kMilliseconds) < 0) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
-#endif
 
 class XrtBuffer final : public BufferObject {
  public:
   XrtBuffer(Context context, uint32_t bank, uint64_t size)
-      : context_(std::move(context)),
-        host_(MapPages(size)),
-        bo_(MemoryOwner(context_), host_.get(), size, bank),
-        address_(bo_.address()) {}
+      : context_(std::move(context)), host_(MapPages(size)) {
+    Xrt().make_buffer(buffer_, Xrt().shim_of(context_.device), host_.get(),
+                      size, /*flags=*/0, bank);
+    address_ = Xrt().buffer_address(buffer_);
+  }
 
   uint64_t address() const override { return address_; }
   std::byte* host() const override { return host_.get(); }
 
   absl::Status SyncToDevice(uint64_t offset, uint64_t size) override {
-    return Guarded("write to the card",
-                   [&] { bo_.sync(XCL_BO_SYNC_BO_TO_DEVICE, size, offset); });
+    return Guarded("write to the card", [&] {
+      Xrt().sync_buffer(buffer_, XrtLibrary::kToDevice, size, offset);
+    });
   }
 
   absl::Status SyncFromDevice(uint64_t offset, uint64_t size) override {
-    return Guarded("read from the card",
-                   [&] { bo_.sync(XCL_BO_SYNC_BO_FROM_DEVICE, size, offset); });
+    return Guarded("read from the card", [&] {
+      Xrt().sync_buffer(buffer_, XrtLibrary::kFromDevice, size, offset);
+    });
   }
 
   // Never between sub-buffers, whose offsets XRT would drop.
   absl::Status CopyFrom(const BufferObject& source, uint64_t from, uint64_t to,
                         uint64_t size) override {
     return Guarded("copy within the card", [&] {
-      bo_.copy(static_cast<const XrtBuffer&>(source).bo_, size, from, to);
+      Xrt().copy_buffer(buffer_, static_cast<const XrtBuffer&>(source).buffer_,
+                        size, from, to);
     });
   }
 
@@ -182,13 +144,13 @@ class XrtBuffer final : public BufferObject {
   // A buffer does not keep its device open.
   const Context context_;
   const std::shared_ptr<std::byte> host_;
-  xrt::bo bo_;
-  const uint64_t address_;
+  XrtBufferHandle buffer_;
+  uint64_t address_ = 0;
 };
 
 class XrtCommand final : public Command {
  public:
-  XrtCommand(const Context& context, const xrt::kernel& unit,
+  XrtCommand(const Context& context, const XrtKernelHandle& unit,
              const xclbin::Kernel& kernel)
       : context_(context), unit_(unit), kernel_(kernel) {}
 
@@ -197,17 +159,16 @@ class XrtCommand final : public Command {
   absl::Status Start(std::span<const std::string> values) override {
     std::shared_lock lock(xrt_tables);
     absl::Status status = Guarded("start the kernel", [&] {
-      if (!run_) run_ = xrt::run(unit_);
+      if (!run_) Xrt().make_run(run_, unit_);
       const size_t visible = kernel_.parameters.size();
       for (size_t i = visible; i < values.size(); ++i) {
         SetRegisters(kernel_.hidden[i - visible].offset, values[i]);
       }
       for (size_t i = 0; i < visible; ++i) {
-        run_.set_arg(static_cast<int>(kernel_.parameters[i].id),
-                     static_cast<const void*>(values[i].data()),
-                     values[i].size());
+        Xrt().set_argument(run_, static_cast<int>(kernel_.parameters[i].id),
+                           values[i].data(), values[i].size());
       }
-      run_.start();
+      Xrt().start_run(run_);
     });
     // XRT would count the run as started for ever.
     if (!status.ok()) run_ = {};
@@ -215,11 +176,11 @@ class XrtCommand final : public Command {
   }
 
   std::optional<absl::Status> Result() override {
-    ert_cmd_state state = ERT_CMD_STATE_ERROR;
+    PacketState state = kStateError;
     absl::Status asked =
-        Guarded("ask after the kernel", [&] { state = run_.state(); });
-    if (!asked.ok() || state == ERT_CMD_STATE_COMPLETED) return asked;
-    if (state < ERT_CMD_STATE_COMPLETED || state == ERT_CMD_STATE_SUBMITTED) {
+        Guarded("ask after the kernel", [&] { state = Xrt().run_state(run_); });
+    if (!asked.ok() || state == kStateCompleted) return asked;
+    if (state < kStateCompleted || state == kStateSubmitted) {
       return std::nullopt;
     }
     return absl::InternalError(
@@ -232,24 +193,22 @@ class XrtCommand final : public Command {
   }
 
  private:
-  // set_arg() refuses an argument with no id, so this writes to the packet.
+  // XRT refuses an argument with no id, so this writes to the packet.
   void SetRegisters(size_t offset, const std::string& value) {
-    auto* const packet =
-        reinterpret_cast<ert_start_kernel_cmd*>(run_.get_ert_packet());
-    const size_t masks = 1 + packet->extra_cu_masks;
+    PacketHeader* const packet = Xrt().run_packet(run_);
+    const size_t masks = 1 + packet->extra_masks;
     const size_t at = masks * sizeof(uint32_t) + offset;
-    if (packet->opcode != ERT_START_CU ||
-        at + value.size() > packet->count * sizeof(uint32_t)) {
+    if (packet->opcode != kOpStartUnit ||
+        at + value.size() > packet->words * sizeof(uint32_t)) {
       throw std::runtime_error("its command has no room for hidden arguments");
     }
-    value.copy(reinterpret_cast<char*>(packet) + sizeof packet->header + at,
-               value.size());
+    value.copy(reinterpret_cast<char*>(packet + 1) + at, value.size());
   }
 
   const Context& context_;
-  const xrt::kernel& unit_;
+  const XrtKernelHandle& unit_;
   const xclbin::Kernel& kernel_;
-  xrt::run run_;
+  XrtRunHandle run_;
 };
 
 class XrtDesign final : public Design {
@@ -258,11 +217,13 @@ class XrtDesign final : public Design {
       : context_(std::move(context)), metadata_(metadata) {
     std::lock_guard lock(xrt_tables);
     for (const xclbin::Kernel& kernel : metadata.kernels) {
-      std::vector<xrt::kernel>& units = units_.emplace_back();
+      std::vector<XrtKernelHandle>& units = units_.emplace_back();
       if (kernel.free_running) continue;
       for (const xclbin::ComputeUnit& unit : kernel.units) {
-        units.push_back(OpenUnit(
-            context_, absl::StrCat(kernel.name, ":{", unit.name, "}")));
+        Xrt().open_kernel(units.emplace_back(), context_.device,
+                          context_.xclbin,
+                          absl::StrCat(kernel.name, ":{", unit.name, "}"),
+                          XrtLibrary::kExclusive);
       }
     }
   }
@@ -289,7 +250,7 @@ class XrtDesign final : public Design {
   const Context context_;
   const xclbin::Metadata& metadata_;
   // By kernel and unit.
-  std::vector<std::vector<xrt::kernel>> units_;
+  std::vector<std::vector<XrtKernelHandle>> units_;
 };
 
 // Starts XRT at the first call, and fails if XRT has missed this card.
@@ -303,11 +264,12 @@ absl::Status CheckKnownToXrt(const std::string& bdf) {
     ASSIGN_OR_RETURN(const std::vector<std::string> cards, FindCards());
     // Without it, Load() would not reset an xclbin that the card holds.
     RETURN_IF_ERROR(Guarded("configure XRT", [] {
-      xrt::ini::set("Runtime.force_program_xclbin", "true");
+      Xrt().configure("Runtime.force_program_xclbin", "true");
     }));
-    // XRT would look under $XILINX_XRT/lib, which Debian does not have. Linking
-    // it instead would make recent versions scan PCI as the daemon starts.
-    if (dlopen(kShimLibrary, RTLD_NOW | RTLD_GLOBAL) == nullptr) {
+    // XRT would look under $XILINX_XRT/lib, which Debian does not have. Loading
+    // it earlier would make recent versions scan PCI as the daemon starts.
+    if (dlopen((Xrt().folder / kShimLibrary).c_str(), RTLD_NOW | RTLD_GLOBAL) ==
+        nullptr) {
       return absl::FailedPreconditionError(
           absl::StrCat("cannot load XRT: ", dlerror(), "; reinstall it"));
     }
@@ -324,11 +286,20 @@ absl::Status CheckKnownToXrt(const std::string& bdf) {
       "which it does only once; restart polarisd"));
 }
 
+XrtDeviceHandle OpenDevice(const std::string& bdf) {
+  XrtDeviceHandle device;
+  Xrt().open_device(device, bdf);
+  return device;
+}
+
 class XrtCard final : public Card {
  public:
-  explicit XrtCard(std::string bdf) : bdf_(std::move(bdf)), unused_(bdf_) {
-    shell_.name = unused_.get_info<xrt::info::device::name>();
-    shell_.copy_engine = unused_.get_info<xrt::info::device::m2m>();
+  explicit XrtCard(std::string bdf)
+      : bdf_(std::move(bdf)), unused_(OpenDevice(bdf_)) {
+    shell_.name = std::any_cast<std::string>(
+        Xrt().query_device(unused_, XrtLibrary::kShellName, {}));
+    shell_.copy_engine = std::any_cast<bool>(
+        Xrt().query_device(unused_, XrtLibrary::kHasCopyEngine, {}));
     // XRT gives none if there are two.
     shell_.interface_uuids = ReadAttribute(bdf_, "interface_uuids");
   }
@@ -339,10 +310,9 @@ class XrtCard final : public Card {
       const xclbin::Image& xclbin) override {
     std::unique_ptr<Design> design;
     const auto load = [&] {
-      xrt::device& device = HandleFor(xclbin.metadata);
+      XrtDeviceHandle& device = HandleFor(xclbin.metadata);
       std::shared_lock lock(xrt_tables);
-      Context context =
-          Program(device, reinterpret_cast<const axlf*>(xclbin.bytes.data()));
+      Context context{device, Xrt().load_xclbin(device, xclbin.bytes.data())};
       lock.unlock();
       design = std::make_unique<XrtDesign>(std::move(context), xclbin.metadata);
     };
@@ -353,14 +323,14 @@ class XrtCard final : public Card {
  private:
   struct Handle {
     std::string units;
-    xrt::device device;
+    XrtDeviceHandle device;
   };
 
   // On XRT 2.13 a handle remembers each unit's number from the first xclbin
   // that had its name, and under a later xclbin starts the wrong unit. So each
   // set of units gets a handle of its own. They are kept, as each costs a
   // thread that XRT never ends.
-  xrt::device& HandleFor(const xclbin::Metadata& metadata) {
+  XrtDeviceHandle& HandleFor(const xclbin::Metadata& metadata) {
     std::string key;
     for (const xclbin::Kernel& kernel : metadata.kernels) {
       for (const xclbin::ComputeUnit& unit : kernel.units) {
@@ -374,7 +344,7 @@ class XrtCard final : public Card {
     } else {
       std::lock_guard lock(xrt_tables);
       handles_.push_front(
-          {key, unused_ ? std::exchange(unused_, {}) : xrt::device(bdf_)});
+          {key, unused_ ? std::exchange(unused_, {}) : OpenDevice(bdf_)});
     }
     if (handles_.size() > kMaxHandles) handles_.pop_back();
     return handles_.front().device;
@@ -382,7 +352,7 @@ class XrtCard final : public Card {
 
   const std::string bdf_;
   // Until the first load.
-  xrt::device unused_;
+  XrtDeviceHandle unused_;
   Shell shell_;
   // The most recently used comes first.
   std::list<Handle> handles_;
@@ -390,9 +360,16 @@ class XrtCard final : public Card {
 
 }  // namespace
 
-absl::Status LoadXrt() { return absl::OkStatus(); }
+absl::Status LoadXrt() {
+  const absl::Status& status = XrtLibrary::Get().status();
+  if (status.ok()) return status;
+  return absl::FailedPreconditionError(
+      absl::StrCat("serving a card needs XRT, but ", status.message(),
+                   ", or use --device=emulated"));
+}
 
 absl::StatusOr<std::unique_ptr<Card>> Card::Open(const std::string& bdf) {
+  RETURN_IF_ERROR(LoadXrt());
   std::lock_guard lock(xrt_tables);
   RETURN_IF_ERROR(CheckKnownToXrt(bdf));
   std::unique_ptr<Card> card;

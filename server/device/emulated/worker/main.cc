@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <span>
@@ -178,6 +179,16 @@ absl::Status ServeOnLargeStack(char** words) {
   return absl::InternalError("it ended its own thread");
 }
 
+// A kernel must not get what the daemon or its libraries left open.
+void CloseInheritedDescriptors() {
+  std::vector<int> descriptors;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    descriptors.push_back(std::stoi(entry.path().filename()));
+  for (const int descriptor : descriptors) {
+    if (descriptor > wire::kCode) close(descriptor);
+  }
+}
+
 int Main(int count, char** words) {
   if (count != kWords || std::strcmp(words[kRelease], kVersion) != 0) {
     std::fprintf(stderr,
@@ -188,6 +199,7 @@ int Main(int count, char** words) {
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (absl::StrCat(getppid()) != words[kDaemon] || chdir("/") != 0) return 1;
+  CloseInheritedDescriptors();
   // A core dump would hold users' data, and take long.
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);

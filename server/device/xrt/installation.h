@@ -1,13 +1,17 @@
-// Which XRT this machine has, and which one this build is for.
-#ifndef VIRTUAL_CARD_XRT_VERSION_H_
-#define VIRTUAL_CARD_XRT_VERSION_H_
+// Which XRT this machine has.
+#ifndef SERVER_DEVICE_XRT_INSTALLATION_H_
+#define SERVER_DEVICE_XRT_INSTALLATION_H_
 
 #include <filesystem>
 #include <string>
 
 #include "absl/status/statusor.h"
 
-namespace polaris::virtual_card {
+namespace polaris::server::xrt_backend {
+
+// XRT's API, and the part of it that talks to the driver.
+inline constexpr char kApiLibrary[] = "libxrt_coreutil.so.2";
+inline constexpr char kShimLibrary[] = "libxrt_core.so.2";
 
 struct InstalledXrt {
   // A value for XILINX_XRT. Empty if it is among the system's libraries.
@@ -21,15 +25,9 @@ struct InstalledXrt {
 // libraries, which loads XRT into this process.
 absl::StatusOr<InstalledXrt> FindXrt();
 
-// The XRT that has this file as its libxrt_core.
+// The XRT that has this file as its kShimLibrary.
 InstalledXrt XrtWith(const std::filesystem::path& shim);
 
-// Such as "2.13".
-std::string BuiltForXrt();
+}  // namespace polaris::server::xrt_backend
 
-// Fails, naming both versions, if it is known to be another one than that.
-absl::Status CheckXrtVersion(const InstalledXrt& xrt);
-
-}  // namespace polaris::virtual_card
-
-#endif  // VIRTUAL_CARD_XRT_VERSION_H_
+#endif  // SERVER_DEVICE_XRT_INSTALLATION_H_

@@ -1,10 +1,4 @@
-#include "virtual_card/xrt_version.h"
-
-#if __has_include(<xrt/detail/version.h>)
-#include <xrt/detail/version.h>
-#else
-#include <version.h>
-#endif
+#include "server/device/xrt/installation.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -16,14 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "virtual_card/entries.h"
 
-namespace polaris::virtual_card {
-namespace {
-
-constexpr char kShimLibrary[] = "libxrt_core.so.2";
-
-}  // namespace
+namespace polaris::server::xrt_backend {
 
 InstalledXrt XrtWith(const std::filesystem::path& shim) {
   std::error_code missing;
@@ -46,29 +34,14 @@ absl::StatusOr<InstalledXrt> FindXrt() {
     xrt.root = root;
     return xrt;
   }
-  void* const library = dlopen(kXrtLibrary, RTLD_LAZY);
+  void* const library = dlopen(kApiLibrary, RTLD_LAZY);
   char origin[PATH_MAX];
   if (library == nullptr || dlinfo(library, RTLD_DI_ORIGIN, origin) != 0) {
     return absl::NotFoundError(absl::StrCat(
-        "cannot find XRT (", dlerror(),
+        "XRT was not found (", dlerror(),
         "); set XILINX_XRT, or install it as `polarisctl doctor` says"));
   }
   return XrtWith(std::filesystem::path(origin) / kShimLibrary);
 }
 
-std::string BuiltForXrt() {
-  return absl::StrCat(XRT_MAJOR(XRT_VERSION_CODE), ".",
-                      XRT_MINOR(XRT_VERSION_CODE));
-}
-
-absl::Status CheckXrtVersion(const InstalledXrt& xrt) {
-  if (xrt.version.empty() || xrt.version == BuiltForXrt()) {
-    return absl::OkStatus();
-  }
-  return absl::FailedPreconditionError(
-      absl::StrCat("this is XRT ", xrt.version, " (", xrt.libraries.string(),
-                   "), but the package was built for XRT ", BuiltForXrt(),
-                   "; use that version, or build polarisd against this one"));
-}
-
-}  // namespace polaris::virtual_card
+}  // namespace polaris::server::xrt_backend

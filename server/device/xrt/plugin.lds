@@ -1,4 +1,0 @@
-{
-  global: polaris_xrt_open_card;
-  local: *;
-};
