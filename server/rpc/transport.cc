@@ -274,6 +274,8 @@ class GrpcTransport final : public Transport {
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kNetworkMemory));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                                kStreamsPerConnection);
+    // Its statistics cost time for each message, and nothing serves them.
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     // By default a client that sends keepalive pings is thrown out.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(
