@@ -72,7 +72,6 @@ class Event {
  public:
   void Wait() const;
   bool WaitFor(std::chrono::nanoseconds limit) const;
-  bool done() const { return WaitFor({}); }
   void Notify(std::function<void()> callback) const;
   // It lasts as long as the event.
   const LaunchInfo& launch() const;

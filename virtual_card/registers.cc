@@ -17,8 +17,6 @@ namespace {
 
 using xclbin::Parameter;
 
-constexpr char kPrintfBuffer[] = "printf_buffer";
-
 // Registers past the end of the packet are zero.
 std::string ValueOf(const Parameter& parameter, ByteSpan registers) {
   const bool buffer = parameter.kind == Parameter::Kind::kBuffer;
@@ -97,7 +95,8 @@ std::optional<server::WorkGroup> RequiredGroup(const xclbin::Kernel& kernel) {
 absl::StatusOr<std::optional<server::WorkGroup>> DecodeWorkGroup(
     const xclbin::Kernel& kernel, ByteSpan registers) {
   const auto is_set = [&](const Parameter& hidden) {
-    return hidden.name != kPrintfBuffer && NumberOf(hidden, registers) != 0;
+    return hidden.name != xclbin::kPrintfBuffer &&
+           NumberOf(hidden, registers) != 0;
   };
   if (std::ranges::none_of(kernel.hidden, is_set)) return RequiredGroup(kernel);
   const uint64_t dimensions =
@@ -157,7 +156,7 @@ absl::StatusOr<Launch> DecodeRegisters(const xclbin::Metadata& xclbin,
   }
   Launch launch{kernel, {unit}, {}, *group};
   const uint64_t printf_buffer =
-      HiddenNumber(declared, registers, kPrintfBuffer).value_or(0);
+      HiddenNumber(declared, registers, xclbin::kPrintfBuffer).value_or(0);
   if (const auto range = addresses.Find(printf_buffer);
       range && (declared.prints || printf_buffer != 0)) {
     launch.printf_buffer = {range->memory, printf_buffer - range->address, {}};

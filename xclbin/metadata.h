@@ -32,6 +32,9 @@ struct Bank {
   bool operator==(const Bank&) const = default;
 };
 
+// The hidden parameter that has the address at which an OpenCL kernel prints.
+inline constexpr char kPrintfBuffer[] = "printf_buffer";
+
 struct Parameter {
   enum class Kind { kBuffer, kInt, kUint, kFloat, kRaw };
 

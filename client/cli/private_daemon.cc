@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 
@@ -29,6 +30,12 @@ std::string ReadLine(int descriptor) {
 
 std::filesystem::path ProgramFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+bool UserNamesDaemons() {
+  return !absl::StripAsciiWhitespace(
+              absl::NullSafeStringView(std::getenv("POLARIS_SERVER")))
+              .empty();
 }
 
 void ForgetCredentials() {

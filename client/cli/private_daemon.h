@@ -15,6 +15,9 @@ namespace polaris::cli {
 // The folder that holds this program: the package's bin/.
 std::filesystem::path ProgramFolder();
 
+// Whether POLARIS_SERVER is set, and not blank.
+bool UserNamesDaemons();
+
 // Takes out of the environment the token and the TLS files, which are meant for
 // another daemon than a private one.
 void ForgetCredentials();

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -153,9 +152,7 @@ absl::StatusOr<int> Run(const CommandLine& line) {
     if (name != "xrt") flags.push_back(absl::StrCat("--", name, "=", value));
   }
   std::unique_ptr<PrivateDaemon> daemon;
-  if (absl::StripAsciiWhitespace(
-          absl::NullSafeStringView(std::getenv("POLARIS_SERVER")))
-          .empty()) {
+  if (!UserNamesDaemons()) {
     // Only this user can reach its socket.
     flags.emplace_back("--allow_upload");
     ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(flags));

@@ -31,6 +31,7 @@ systemd-analyze security --offline=true --threshold=20 polarisd.service | tail -
 systemctl enable polarisd
 
 # The service's own flags, with any real cards out of sight.
+add libxrt1
 # shellcheck disable=SC2016
 unshare --mount --net bash -euc '
   mount -t tmpfs none /sys

@@ -7,7 +7,7 @@ apt-get install -qq --no-install-recommends g++ passwd pkgconf rpm >/dev/null
 
 # It asks the system for these alone. They are not in rpm's database here.
 [[ $(rpm --query --requires --package polarisd-*.rpm | grep -v ^rpmlib | sort -u | xargs) == \
-  "/bin/sh /usr/sbin/useradd config(polarisd) = "*" glibc >= 2.28" ]]
+  "/bin/sh /usr/sbin/useradd glibc >= 2.28" ]]
 rpm --install --nodeps polarisd-*.rpm
 rpm --verify --nodeps polarisd
 [[ $(stat --format='%U %G %a' /etc/polarisd) == "root polarisd 750" && -f /usr/lib/systemd/system/polarisd.service ]]

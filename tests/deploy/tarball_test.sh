@@ -16,7 +16,8 @@ apt-get update -qq
 add g++
 bash /tmp/compiler_test.sh /opt/polaris gcc g++
 
-# The machine's PoCL runs OpenCL C. It needs /sys, and a C compiler to link with.
+# The machine's PoCL runs OpenCL C. That of Debian 11 compiles for no CPU that is newer than itself.
+if grep --quiet bullseye /etc/os-release; then exit 0; fi
 add pocl-opencl-icd
 polarisctl pack /opt/polaris/share/polaris/kernels/array_add.cl -o opencl.xclbin
 printf '\1\0\0\0' >one

@@ -1,10 +1,9 @@
 // Whether the daemons of POLARIS_SERVER can be used.
 #include <algorithm>
-#include <cstdlib>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/doctor/finding.h"
+#include "client/cli/private_daemon.h"
 #include "client/remote/survey.h"
 
 namespace polaris::cli::doctor {
@@ -36,12 +35,6 @@ Finding CheckDaemon(const internal::Answer& daemon,
 }
 
 }  // namespace
-
-bool UserNamesDaemons() {
-  return !absl::StripAsciiWhitespace(
-              absl::NullSafeStringView(std::getenv("POLARIS_SERVER")))
-              .empty();
-}
 
 Findings CheckDaemons() {
   const auto where = internal::ReadDestination({});

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "client/cli/commands.h"
 #include "client/cli/doctor/finding.h"
+#include "client/cli/private_daemon.h"
 
 namespace polaris::cli {
 namespace doctor {

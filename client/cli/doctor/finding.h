@@ -34,7 +34,6 @@ Findings CheckPocl();
 
 // One for each daemon of POLARIS_SERVER. This starts threads.
 Findings CheckDaemons();
-bool UserNamesDaemons();
 
 }  // namespace polaris::cli::doctor
 

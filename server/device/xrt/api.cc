@@ -365,7 +365,7 @@ absl::Status LoadXrt() {
   if (status.ok()) return status;
   return absl::FailedPreconditionError(
       absl::StrCat("serving a card needs XRT, but ", status.message(),
-                   ", or use --device=emulated"));
+                   ". With no card, use --device=emulated"));
 }
 
 absl::StatusOr<std::unique_ptr<Card>> Card::Open(const std::string& bdf) {

@@ -13,7 +13,7 @@ void AppendHiddenValues(const xclbin::Kernel& kernel, const WorkGroup& group,
   std::map<std::string, size_t> seen;
   for (const xclbin::Parameter& hidden : kernel.hidden) {
     const uint64_t value =
-        hidden.name == "printf_buffer"
+        hidden.name == xclbin::kPrintfBuffer
             ? printf_buffer
             : HiddenValue(hidden.name, seen[hidden.name]++, group);
     std::string& bytes = values.emplace_back(
