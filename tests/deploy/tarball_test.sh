@@ -19,7 +19,7 @@ bash /tmp/compiler_test.sh /opt/polaris gcc g++
 # The machine's PoCL runs OpenCL C. That of Debian 11 compiles for no CPU that is newer than itself.
 if grep --quiet bullseye /etc/os-release; then exit 0; fi
 add pocl-opencl-icd
-polarisctl pack /opt/polaris/share/polaris/kernels/array_add.cl -o opencl.xclbin
+polarisctl pack /opt/polaris/share/polaris/kernels/array_add.cl --kernel=krnl_arrayAdd -o opencl.xclbin
 printf '\1\0\0\0' >one
 polarisctl run -- polarisctl launch --xclbin opencl.xclbin krnl_arrayAdd in:one in:one out:sum:4 1
 cmp sum <(printf '\2\0\0\0')
