@@ -13,14 +13,13 @@
 #include <shared_mutex>
 #include <stdexcept>
 #include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "server/device/xrt/context.h"
 #include "server/device/xrt/installation.h"
-#include "server/device/xrt/library.h"
 #include "server/device/xrt/sysfs.h"
 #include "server/device/xrt/xrt_device.h"
 
@@ -72,37 +71,13 @@ const char* LoadAdvice(int error) {
   }
 }
 
-// Only once LoadXrt() has succeeded.
-const XrtLibrary& Xrt() { return *XrtLibrary::Get(); }
-
-// A device with an xclbin loaded.
-struct Context {
-  XrtDeviceHandle device;
-  XrtUuid xclbin;
-};
-
-// In a wait for one run, a hung run keeps other waiters from hearing of theirs.
-// With callbacks, it keeps the process from exiting. So this waits for any.
-void AwaitAny(const Context& context, const XrtRunHandle& run) {
-  constexpr int kMilliseconds = 100;
-  static const auto wait_for_any =
-      reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_DEFAULT, "xclExecWait"));
-  if (wait_for_any == nullptr) {
-    // Recent versions have no such call, so the other runs are polled.
-    Xrt().wait_for_run(run, std::chrono::milliseconds(1));
-  } else if (wait_for_any(Xrt().shim_of(context.device), kMilliseconds) < 0) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
-
 class XrtBuffer final : public BufferObject {
  public:
   XrtBuffer(Context context, uint32_t bank, uint64_t size)
-      : context_(std::move(context)), host_(MapPages(size)) {
-    Xrt().make_buffer(buffer_, Xrt().shim_of(context_.device), host_.get(),
-                      size, /*flags=*/0, bank);
-    address_ = Xrt().buffer_address(buffer_);
-  }
+      : context_(std::move(context)),
+        host_(MapPages(size)),
+        buffer_(context_.MakeBuffer(host_.get(), size, bank)),
+        address_(Xrt().buffer_address(buffer_)) {}
 
   uint64_t address() const override { return address_; }
   std::byte* host() const override { return host_.get(); }
@@ -144,8 +119,8 @@ class XrtBuffer final : public BufferObject {
   // A buffer does not keep its device open.
   const Context context_;
   const std::shared_ptr<std::byte> host_;
-  XrtBufferHandle buffer_;
-  uint64_t address_ = 0;
+  const XrtBufferHandle buffer_;
+  const uint64_t address_;
 };
 
 class XrtCommand final : public Command {
@@ -189,7 +164,7 @@ class XrtCommand final : public Command {
   }
 
   void Await() override {
-    Guarded("wait", [&] { AwaitAny(context_, run_); }).IgnoreError();
+    Guarded("wait", [&] { context_.AwaitAny(run_); }).IgnoreError();
   }
 
  private:
@@ -220,10 +195,8 @@ class XrtDesign final : public Design {
       std::vector<XrtKernelHandle>& units = units_.emplace_back();
       if (kernel.free_running) continue;
       for (const xclbin::ComputeUnit& unit : kernel.units) {
-        Xrt().open_kernel(units.emplace_back(), context_.device,
-                          context_.xclbin,
-                          absl::StrCat(kernel.name, ":{", unit.name, "}"),
-                          XrtLibrary::kExclusive);
+        units.push_back(
+            context_.OpenUnit(absl::StrCat(kernel.name, ":{", unit.name, "}")));
       }
     }
   }
@@ -312,7 +285,7 @@ class XrtCard final : public Card {
     const auto load = [&] {
       XrtDeviceHandle& device = HandleFor(xclbin.metadata);
       std::shared_lock lock(xrt_tables);
-      Context context{device, Xrt().load_xclbin(device, xclbin.bytes.data())};
+      Context context(device, xclbin.bytes.data());
       lock.unlock();
       design = std::make_unique<XrtDesign>(std::move(context), xclbin.metadata);
     };

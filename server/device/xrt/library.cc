@@ -54,6 +54,16 @@ absl::StatusOr<XrtLibrary> OpenXrtLibrary() {
   find(xrt.wait_for_run,
        "_ZNK3xrt3run4waitERKNSt6chrono8durationIlSt5ratioILl1ELl1000EEEE");
   RETURN_IF_ERROR(status);
+
+  XrtLibrary::Contexts contexts{};
+  find(contexts.parse_xclbin, "_ZN3xrt6xclbinC1EPK4axlf");
+  find(contexts.register_xclbin,
+       "_ZN3xrt6device15register_xclbinERKNS_6xclbinE");
+  find(contexts.make_context,
+       "_ZN3xrt10hw_contextC1ERKNS_6deviceERKNS_4uuidENS0_11access_modeE");
+  find(contexts.open_kernel, "_ZN3xrt6kernelC1ERKNS_10hw_contextESTRING");
+  find(contexts.make_buffer, "_ZN3xrt2boC1ERKNS_10hw_contextEPvmj");
+  if (status.ok()) xrt.contexts = contexts;
   return xrt;
 }
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,8 @@ namespace polaris::server::xrt_backend {
 
 // Each of XRT's classes holds one shared_ptr, and nothing else.
 using XrtDeviceHandle = std::shared_ptr<struct XrtDeviceObject>;
+using XrtXclbinHandle = std::shared_ptr<struct XrtXclbinObject>;
+using XrtContextHandle = std::shared_ptr<struct XrtContextObject>;
 using XrtBufferHandle = std::shared_ptr<struct XrtBufferObject>;
 using XrtKernelHandle = std::shared_ptr<struct XrtKernelObject>;
 using XrtRunHandle = std::shared_ptr<struct XrtRunObject>;
@@ -80,7 +83,24 @@ struct XrtLibrary {
   PacketState (*run_state)(const XrtRunHandle&);
   PacketState (*wait_for_run)(const XrtRunHandle&,
                               const std::chrono::milliseconds& limit);
+
+  // From XRT 2.15 on, a hardware context owns the loaded xclbin. The functions
+  // above would make one for each kernel, and load the xclbin each time.
+  struct Contexts {
+    void (*parse_xclbin)(XrtXclbinHandle& out, const void* file);
+    XrtUuid (*register_xclbin)(XrtDeviceHandle&, const XrtXclbinHandle&);
+    void (*make_context)(XrtContextHandle& out, const XrtDeviceHandle&,
+                         const XrtUuid& xclbin, Access);
+    void (*open_kernel)(XrtKernelHandle& out, const XrtContextHandle&,
+                        const std::string& name);
+    void (*make_buffer)(XrtBufferHandle& out, const XrtContextHandle&,
+                        void* host, size_t size, uint32_t bank);
+  };
+  std::optional<Contexts> contexts;
 };
+
+// Only once XrtLibrary::Get() has succeeded.
+inline const XrtLibrary& Xrt() { return *XrtLibrary::Get(); }
 
 }  // namespace polaris::server::xrt_backend
 
