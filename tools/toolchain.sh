@@ -20,7 +20,7 @@ chosen_toolchain() {
 
 # Installs the packages that a file of pins names, unless a marker says that they are there.
 install_pins() {
-  local folder=$1 pins=tools/toolchain/$2.txt installer verb=create packages
+  local folder=$1 pins=tools/toolchain/$2.txt installer verb=create packages output
   local marker=$folder/$2.installed
   ! cmp --silent "$pins" "$marker" || return 0
   installer=$(type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1) || true
@@ -31,7 +31,12 @@ install_pins() {
   [[ ! -d $folder/conda-meta ]] || verb=install
   mapfile -t packages < <(grep '^[a-z]' "$pins")
   echo "Installing the packages of $pins in $folder" >&2
-  "$installer" "$verb" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${packages[@]}" >&2
+  # With --quiet, micromamba would not say why it fails.
+  if ! output=$("$installer" "$verb" --yes --prefix "$folder" --override-channels --channel conda-forge \
+    "${packages[@]}" 2>&1); then
+    echo "$output" >&2
+    return 1
+  fi
   # The installer's cache, which has the licences, may be emptied later.
   [[ $2 != pins ]] || "$folder/bin/python" tools/package/conda_packages.py "$folder"
   cp "$pins" "$marker"
