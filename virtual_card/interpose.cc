@@ -169,6 +169,16 @@ int __open_2(const char* name, int flags) {
   return path.is_card() ? path.OpenCard() : NEXT(__open_2)(path.get(), flags);
 }
 
+int __openat_2(int folder, const char* name, int flags) {
+  return openat(folder, name, flags);
+}
+
+// On a 64-bit machine these are other names for the four above.
+int open64(const char*, int, ...) __attribute__((alias("open")));
+int openat64(int, const char*, int, ...) __attribute__((alias("openat")));
+int __open64_2(const char*, int) __attribute__((alias("__open_2")));
+int __openat64_2(int, const char*, int) __attribute__((alias("__openat_2")));
+
 FILE* fopen(const char* path, const char* mode) {
   return NEXT(fopen)(Path(path).get(), mode);
 }
@@ -214,6 +224,11 @@ int __lxstat(int version, const char* path, struct stat* status) noexcept {
 
 int __lxstat64(int version, const char* path, struct stat64* status) noexcept {
   return NEXT_OLD(__lxstat64)(version, Path(path).get(), status);
+}
+
+int statx(int folder, const char* path, int flags, unsigned int mask,
+          struct statx* status) noexcept {
+  return NEXT(statx)(folder, Path(path).get(), flags, mask, status);
 }
 
 // Recent XRT takes only cards whose links lead into /sys/devices. There is no

@@ -231,10 +231,11 @@ TEST_F(TlsTest, CutHandshakesAreNotTakenForARefusedCertificate) {
     return connection < kCuts ? Plan{Plan::kCut, Plan::kToDaemon, 6 * kKiB}
                               : Plan();
   });
-  // So long that the cut falls inside it, whatever the greetings' sizes.
+  // So long that the cut falls inside it, whatever the greetings' sizes, and
+  // even if OpenSSL compresses it.
   std::string names = "DNS:client";
-  while (names.size() < 12 * kKiB)
-    absl::StrAppend(&names, ",DNS:name", names.size(), ".test");
+  for (std::mt19937_64 random(1); names.size() < 32 * kKiB;)
+    absl::StrAppend(&names, ",DNS:", absl::Hex(random()), ".test");
   ClientOptions options = Showing(authority_.Issue("client", names));
   options.server = proxy.address();
   ExpectWorks(Client(options));

@@ -43,7 +43,10 @@ def eventually(condition: Callable[[], object]) -> None:
 
 
 def connect(address: str) -> grpc.Channel:
-    return grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)])
+    channel = grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)])
+    # gRPC 1.51 now and then misreads errno after connect(), and would fail the first call.
+    grpc.channel_ready_future(channel).result(PATIENCE)
+    return channel
 
 
 def host_and_port(address: str) -> tuple[str, int]:
