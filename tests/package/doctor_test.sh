@@ -39,6 +39,12 @@ expect 0 "" on "$no_xrt" polarisctl run -- polarisctl launch krnl_fill out:/dev/
 expect 1 "serving a card needs XRT" on "$no_xrt" polarisd --device=xrt
 expect 1 "XRT was not found" on "$no_xrt" polarisctl run --xrt -- true
 
+# A card that is not there is waited for.
+start_daemon --listen=unix:socket --device=FFFF:FF:1F.7
+expect 0 "there is no card at ffff:ff:1f.7" env POLARIS_SERVER=unix:socket polarisctl devices
+kill "$daemon"
+wait "$daemon"
+
 # Only a daemon that the user has named makes it fail.
 expect 0 "polarisctl run -- PROGRAM" on true polarisctl doctor
 expect 1 "Use a daemon: no" env POLARIS_SERVER=unix:absent polarisctl doctor

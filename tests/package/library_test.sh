@@ -80,9 +80,8 @@ expect 42 "" polarisctl run -- env -u LD_LIBRARY_PATH out/with_cmake
 crash() { env PATH= "$@" out/crash 2>&1 | timeout 15 cat || echo "status ${PIPESTATUS[*]}"; }
 expect 0 "status 137 0" crash
 expect 0 "status 137 0" crash LD_LIBRARY_PATH="../${prefix##*/}/lib"
-mkdir alone
-cp -R "$prefix/lib" alone
-expect 0 "keep the package's bin/ beside its lib/" crash LD_LIBRARY_PATH=alone/lib
+rm "$prefix/bin/polarisd"
+expect 0 "keep the package's bin/ beside its lib/" crash
 
 for header in client arrays allocators testing; do
   echo "#include <polaris/$header.h>" | build -std=c++17 -I "$prefix/include" -x c++ -fsyntax-only -M - >included

@@ -35,12 +35,6 @@ for listen in localhost:0 unix:socket; do
   wait "$daemon" || fail "SIGTERM gave status $?"
 done
 
-# A card that is not there is waited for.
-start_daemon --listen=unix:socket --device=FFFF:FF:1F.7
-expect 0 "there is no card at ffff:ff:1f.7" env POLARIS_SERVER=unix:socket polarisctl devices
-kill "$daemon"
-wait "$daemon"
-
 start_daemon --listen=unix:socket --host_memory=1m
 expect 1 "1048576 bytes of host memory for all buffers (--host_memory)" \
   env POLARIS_SERVER=unix:socket polarisctl launch krnl_fill out:filled:2MiB 0 4 1
