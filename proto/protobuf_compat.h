@@ -32,15 +32,18 @@ class ParseErrorCollector : public google::protobuf::io::ErrorCollector {
   virtual void OnError(int line, absl::string_view what) = 0;
 
 #if POLARIS_OLD_GRPC
-  void AddError(int line, int /*column*/, const std::string& what) override{
+  void AddError(int line, int /*column*/, const std::string& what) override {
+    OnError(line, what);
+  }
 #else
   void RecordError(int line, int /*column*/, absl::string_view what) override {
+    OnError(line, what);
+  }
 #endif
-      OnError(line, what);
-}
-};  // namespace polaris
+};
 
-// Protobuf would log each malformed message. This is for fuzzers.
+// Protobuf would log each malformed message. With the newer one, this silences
+// gRPC too.
 inline void SilenceProtobuf() {
 #if POLARIS_OLD_GRPC
   google::protobuf::SetLogHandler(nullptr);
