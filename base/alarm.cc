@@ -11,33 +11,33 @@ void Alarm::Start() {
 }
 
 void Alarm::RingBy(Instant time) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (time >= due_) return;
   due_ = time;
-  changed_.notify_one();
+  changed_.Signal();
 }
 
 void Alarm::Stop() {
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     stopped_ = true;
   }
-  changed_.notify_one();
+  changed_.Signal();
   if (thread_.joinable()) thread_.join();
 }
 
 void Alarm::Run() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stopped_) {
     if (const Instant due = due_; due == Instant::max()) {
-      changed_.wait(lock);
-    } else if (std::chrono::steady_clock::now() < due) {
-      changed_.wait_until(lock, due);
+      changed_.Wait(mutex_);
+    } else if (SteadyNow() < due) {
+      changed_.WaitUntil(mutex_, due);
     } else {
       due_ = Instant::max();
-      lock.unlock();
+      lock.Unlock();
       ring_();
-      lock.lock();
+      lock.Lock();
     }
   }
 }

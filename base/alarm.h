@@ -1,22 +1,22 @@
 #ifndef BASE_ALARM_H_
 #define BASE_ALARM_H_
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace polaris {
 
-// A thread that sleeps until it is due. Thread-safe.
+// Calls `ring` on a thread of its own, at the times that it is set to.
+// Thread-safe.
 class Alarm {
  public:
   explicit Alarm(std::function<void()> ring);
   ~Alarm() { Stop(); }
 
-  // It does not ring before this.
+  // Starts the thread. Times that were set earlier count from now on.
   void Start();
 
   // It rings once, at the earliest time given since it last rang.
@@ -29,10 +29,10 @@ class Alarm {
   void Run();
 
   const std::function<void()> ring_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Instant due_ = Instant::max();
-  bool stopped_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  Instant due_ ABSL_GUARDED_BY(mutex_) = Instant::max();
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -6,9 +6,12 @@
 
 namespace polaris {
 
+// Steady time, which does not jump when the time of day is set.
 using Instant = std::chrono::steady_clock::time_point;
 using Span = std::chrono::nanoseconds;
-// Whatever expires takes one, so that tests need not sleep.
+inline Instant SteadyNow() { return std::chrono::steady_clock::now(); }
+
+// Whatever expires takes a clock, so that tests need not sleep.
 using Clock = std::function<Instant()>;
 
 }  // namespace polaris

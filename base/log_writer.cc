@@ -36,15 +36,15 @@ LogWriter::LogWriter(int descriptor, uint64_t capacity, GapLine gap_line)
 
 LogWriter::~LogWriter() {
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_all();
+  changed_.SignalAll();
   thread_.join();
 }
 
 void LogWriter::Write(std::string line) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (bytes_ + line.size() > capacity_) {
     ++gap_;
     ++dropped_;
@@ -52,15 +52,15 @@ void LogWriter::Write(std::string line) {
   }
   EnqueueGapLine();
   Enqueue(std::move(line));
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void LogWriter::Flush() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const uint64_t last = finished_ + lines_.size();
-  if (!changed_.wait_for(lock, std::chrono::seconds(1),
-                         [&] { return stuck_ || finished_ >= last; })) {
-    stuck_ = true;
+  const Instant deadline = SteadyNow() + std::chrono::seconds(1);
+  while (!stuck_ && finished_ < last) {
+    if (!changed_.WaitUntil(mutex_, deadline)) stuck_ = finished_ < last;
   }
 }
 
@@ -74,14 +74,14 @@ void LogWriter::EnqueueGapLine() {
 }
 
 void LogWriter::Work() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return stopping_ || !lines_.empty(); });
+    while (!stopping_ && lines_.empty()) changed_.Wait(mutex_);
     if (lines_.empty()) return;
     const std::string& line = lines_.front();
-    lock.unlock();
+    lock.Unlock();
     if (!WriteWhole(descriptor_, line)) ++dropped_;
-    lock.lock();
+    lock.Lock();
     bytes_ -= line.size();
     lines_.pop_front();
     ++finished_;
@@ -89,7 +89,7 @@ void LogWriter::Work() {
       stuck_ = false;
       EnqueueGapLine();
     }
-    changed_.notify_all();
+    changed_.SignalAll();
   }
 }
 

@@ -2,13 +2,13 @@
 #define BASE_LOG_WRITER_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
+
+#include "base/mutex.h"
 
 namespace polaris {
 
@@ -34,26 +34,25 @@ class LogWriter {
 
  private:
   void Work();
-  // These two need the lock.
-  void Enqueue(std::string line);
-  void EnqueueGapLine();
+  void Enqueue(std::string line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EnqueueGapLine() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int descriptor_;
   const uint64_t capacity_;
   const GapLine gap_line_;
   std::atomic<uint64_t> dropped_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Mutex mutex_;
+  CondVar changed_;
   // The first is the one being written.
-  std::deque<std::string> lines_;
-  uint64_t bytes_ = 0;
+  std::deque<std::string> lines_ ABSL_GUARDED_BY(mutex_);
+  uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Lines that have left the queue.
-  uint64_t finished_ = 0;
+  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
   // Lines dropped since the last one that was queued.
-  uint64_t gap_ = 0;
-  bool stuck_ = false;
-  bool stopping_ = false;
+  uint64_t gap_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stuck_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -1,9 +1,9 @@
 #ifndef BASE_TURNSTILE_MUTEX_H_
 #define BASE_TURNSTILE_MUTEX_H_
 
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace polaris {
 
@@ -20,26 +20,26 @@ class TurnstileMutex {
   static constexpr uint64_t kExclusive = uint64_t{1} << 32;
 
   void Enter(uint64_t weight) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const uint64_t ticket = issued_++;
-    changed_.wait(lock, [&] {
-      return ticket == admitted_ && inside_ + weight <= kExclusive;
-    });
+    while (ticket != admitted_ || inside_ + weight > kExclusive) {
+      changed_.Wait(mutex_);
+    }
     inside_ += weight;
-    if (++admitted_ != issued_) changed_.notify_all();
+    if (++admitted_ != issued_) changed_.SignalAll();
   }
 
   void Leave(uint64_t weight) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     inside_ -= weight;
-    if (admitted_ != issued_) changed_.notify_all();
+    if (admitted_ != issued_) changed_.SignalAll();
   }
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  uint64_t issued_ = 0;
-  uint64_t admitted_ = 0;
-  uint64_t inside_ = 0;
+  Mutex mutex_;
+  CondVar changed_;
+  uint64_t issued_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t admitted_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t inside_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace polaris

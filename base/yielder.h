@@ -28,7 +28,7 @@ class Yielder {
   Instant Yield(Instant now) {
     if (Rests(now)) return now;
     sched_yield();
-    const Instant after = std::chrono::steady_clock::now();
+    const Instant after = SteadyNow();
     if (after - now > kSlow) {
       rests_until_ =
           after + std::min(kRestToCost * (after - now), kLongestRest);

@@ -15,8 +15,8 @@
 
 #include "base/text.h"
 #include "client/c_api/errors.h"
-#include "client/cli/private_daemon.h"
 #include "client/compat/runtime.h"
+#include "subprocess/private_daemon.h"
 
 namespace polaris {
 namespace {
@@ -106,7 +106,7 @@ struct polaris_test_daemon_t {
   }
 
   const pid_t owner = getpid();
-  std::unique_ptr<polaris::cli::PrivateDaemon> daemon;
+  std::unique_ptr<polaris::PrivateDaemon> daemon;
   std::promise<void> stopped;
   // A child is signalled when the thread that started it ends, and the caller's
   // may end first.
@@ -126,7 +126,7 @@ std::unique_ptr<polaris_test_daemon_t> Start(
   }
   auto state = std::make_unique<polaris_test_daemon_t>();
   std::packaged_task start(
-      [&] { return cli::PrivateDaemon::Start(flags, InstalledDaemon()); });
+      [&] { return PrivateDaemon::Start(flags, InstalledDaemon()); });
   auto started = start.get_future();
   state->parent =
       std::jthread([start = std::move(start),

@@ -9,9 +9,9 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "cli/bench/suite.h"
 #include "client/access.h"
-#include "client/bench/suite.h"
-#include "client/cli/private_daemon.h"
+#include "subprocess/private_daemon.h"
 #include "tests/access/certificates.h"
 #include "tests/benchmark/long_link.h"
 #include "tests/benchmark/opencl_peer.h"
@@ -26,9 +26,9 @@ constexpr char kInterface[] = "long0";
 constexpr Route kLongRoute = {"192.0.2.1", "192.0.2.2"};
 constexpr std::chrono::milliseconds kOneWay{5};
 
-std::unique_ptr<cli::PrivateDaemon> StartDaemon(
+std::unique_ptr<PrivateDaemon> StartDaemon(
     const std::vector<std::string>& flags) {
-  return ValueOrThrow(cli::PrivateDaemon::Start(flags, "server/polarisd"));
+  return ValueOrThrow(PrivateDaemon::Start(flags, "server/polarisd"));
 }
 
 void OnLoopback(const Plan& plan, const Suite::Report& report) {
@@ -59,7 +59,7 @@ void WithTls(const Plan& plan, const Suite::Report& report) {
 }
 
 void OnLongLink(const Plan& plan, const Suite::Report& report) {
-  const cli::Child link = ValueOrThrow(cli::Child::Fork([] {
+  const Child link = ValueOrThrow(Child::Fork([] {
     ReflectPackets(kInterface, kOneWay);
     return 1;
   }));
@@ -99,7 +99,7 @@ void Run(const std::string& part, const char* path, const Plan& plan) {
     Print(row);
     file << ToJson(part, row) << '\n' << std::flush;
   };
-  cli::ForgetCredentials();
+  ForgetCredentials();
   PrintHeading(part == "loopback");
   (part == "loopback" ? OnLoopback
    : part == "tls"    ? WithTls

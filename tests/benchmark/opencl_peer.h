@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "client/bench/subject.h"
+#include "cli/bench/subject.h"
 
 namespace polaris::bench {
 

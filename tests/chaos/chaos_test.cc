@@ -134,8 +134,8 @@ class Arena {
 
   Proxy& proxy() { return *proxy_; }
 
-  cli::Child Start(uint64_t seed, int lease, int pause,
-                   const std::string& report) const {
+  Child Start(uint64_t seed, int lease, int pause,
+              const std::string& report) const {
     // This process has threads, so the child must do little but exec.
     const std::vector<std::string> arguments = {
         "env",
@@ -148,10 +148,10 @@ class Arena {
         std::to_string(lease),
         std::to_string(pause),
         report};
-    return cli::Child::Fork([&] {
+    return Child::Fork([&] {
              // A stall may well outlast a victim's lease.
              if (lease == kShortLease) dup2(open("/dev/null", O_WRONLY), 2);
-             return cli::Child::Exec(arguments);
+             return Child::Exec(arguments);
            })
         .value();
   }
@@ -195,7 +195,7 @@ class Arena {
 
 struct Survivor {
   std::string report;
-  cli::Child process;
+  Child process;
 };
 
 TEST(Chaos, NoByteIsWrongNothingRunsTwiceAndNothingLeaks) {
@@ -233,7 +233,7 @@ TEST(Chaos, NoByteIsWrongNothingRunsTwiceAndNothingLeaks) {
        all_live() &&
        (passed < duration || (cuts() < least_cuts && passed < 10 * duration));
        passed = Clock::now() - start) {
-    const cli::Child victim =
+    const Child victim =
         arenas[++killed % 2].Start(++next_seed, kShortLease, 8000, "/dev/null");
     std::this_thread::sleep_for(milliseconds(random.Between(0, 1200)));
     victim.Signal(SIGKILL);

@@ -255,9 +255,7 @@ TEST_F(TlsTest, AnExitIsCleanAndGivesMemoryBackAtOnce) {
     const std::vector<std::string> arguments = {
         "env", "ASAN_OPTIONS=detect_leaks=0",
         "tests/integration/client_program", habit, "9000000"};
-    EXPECT_EQ(
-        cli::Child::Fork([&] { return cli::Child::Exec(arguments); })->Wait(),
-        0)
+    EXPECT_EQ(Child::Fork([&] { return Child::Exec(arguments); })->Wait(), 0)
         << habit;
     EXPECT_TRUE(Eventually([&] { return daemon.Used() == 0; })) << habit;
   }

@@ -17,15 +17,15 @@ using std::chrono::milliseconds;
 constexpr char kMemory[] = "--emulated_memory=100MiB";
 constexpr uint64_t kMost = 90 * kMiB;
 
-cli::Child StartClient(const std::string& behaviour,
-                       const std::string& stderr_file = "") {
+Child StartClient(const std::string& behaviour,
+                  const std::string& stderr_file = "") {
   // These programs leave things behind on purpose.
   const std::vector<std::string> arguments = {
       "env", "ASAN_OPTIONS=detect_leaks=0", "tests/integration/client_program",
       behaviour, std::to_string(kMost)};
-  return cli::Child::Fork([&] {
+  return Child::Fork([&] {
            if (!stderr_file.empty()) dup2(creat(stderr_file.c_str(), 0600), 2);
-           return cli::Child::Exec(arguments);
+           return Child::Exec(arguments);
          })
       .value();
 }
@@ -75,7 +75,7 @@ TEST(ClientEnds, AKilledClientLosesItsMemoryAndAFrozenOneWhenAnotherNeedsIt) {
   };
   for (const int signal : {SIGKILL, SIGSTOP}) {
     for (const char* behaviour : {"idle", "upload", "download"}) {
-      const cli::Child client = StartClient(behaviour);
+      const Child client = StartClient(behaviour);
       ASSERT_TRUE(Eventually([&] { return daemon.Used() == kMost; }));
       std::this_thread::sleep_for(milliseconds(300));
       EXPECT_FALSE(fits());
@@ -95,9 +95,9 @@ TEST(ClientEnds, AKilledClientLosesItsMemoryAndAFrozenOneWhenAnotherNeedsIt) {
 TEST(ClientEnds, AnIdleClientKeepsItsMemoryAndSoDoesAFrozenOneWithALongLease) {
   const Daemon daemon(
       {"--host_memory=" + std::to_string(2 * kMost), "--session_grace=2s"});
-  const cli::Child idle = StartClient("idle");
+  const Child idle = StartClient("idle");
   setenv("POLARIS_LEASE", "1H", /*replace=*/1);
-  const cli::Child debugged = StartClient("idle");
+  const Child debugged = StartClient("idle");
   unsetenv("POLARIS_LEASE");
   ASSERT_TRUE(Eventually([&] { return daemon.Used() == 2 * kMost; }));
   debugged.Signal(SIGSTOP);

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "client/cli/memory_watch.h"
+#include "subprocess/memory_watch.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
 
@@ -66,8 +66,8 @@ TEST_F(SizesTest, ACopyPast2GiBComesBackWithBoundedStaging) {
   // The window follows the shortest round trip, and the first few are slow.
   for (int i = 0; i < 200; ++i) queue_.Write(buffer, host.get(), 1);
 
-  const cli::MemoryWatch here(getpid());
-  const cli::MemoryWatch there(daemon_.process().pid());
+  const MemoryWatch here(getpid());
+  const MemoryWatch there(daemon_.process().pid());
   queue_.Write(buffer, host.get(), kSize);
   std::memset(host.get(), 0, kSize);
   queue_.Read(host.get(), buffer, kSize);

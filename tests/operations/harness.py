@@ -19,7 +19,7 @@ from polaris.v1 import accelerator_pb2 as pb
 from polaris.v1.accelerator_pb2_grpc import AcceleratorStub
 
 POLARISD = os.path.abspath("server/polarisd")
-POLARISCTL = os.path.abspath("client/cli/polarisctl")
+POLARISCTL = os.path.abspath("cli/polarisctl")
 # It only ends a failing test.
 PATIENCE = 60
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"

@@ -13,8 +13,8 @@
 
 #include "base/bytes.h"
 #include "base/files.h"
-#include "client/cli/child.h"
 #include "polaris/client.h"
+#include "subprocess/child.h"
 #include "tests/support/daemon.h"
 #include "tests/support/folder.h"
 
@@ -38,16 +38,15 @@ struct Packed {
 // Runs `polarisctl pack WORDS -o FILE` in the folder.
 inline Packed RunPack(std::vector<std::string> words,
                       const TemporaryFolder& folder = {}) {
-  words.insert(words.begin(),
-               {std::filesystem::absolute("client/cli/polarisctl"), "pack",
-                "-o", "out.xclbin"});
+  words.insert(words.begin(), {std::filesystem::absolute("cli/polarisctl"),
+                               "pack", "-o", "out.xclbin"});
   std::filesystem::remove(folder.path() / "out.xclbin");
   // PoCL's compiler frees little of its memory.
   words.insert(words.begin(), {"env", "ASAN_OPTIONS=detect_leaks=0"});
-  const int status = *cli::Child::Fork([&] {
+  const int status = *Child::Fork([&] {
                         std::filesystem::current_path(folder.path());
                         dup2(creat("messages", 0600), STDERR_FILENO);
-                        return cli::Child::Exec(words);
+                        return Child::Exec(words);
                       })->Wait();
   return {status, Contents(folder.path() / "messages"),
           Contents(folder.path() / "out.xclbin")};

@@ -279,16 +279,10 @@ TEST(Worker, OneThatIsBusyDiesWithItsSessionOrItsDaemon) {
   folder.Write("faulty.xclbin", Faulty());
   for (const bool with_daemon : {false, true}) {
     LoggedDaemon daemon({"--session_grace=2s"});
-    const std::vector<std::string> words = {"client/cli/polarisctl",
-                                            "launch",
-                                            "--xclbin",
-                                            folder.path() / "faulty.xclbin",
-                                            "misbehave",
-                                            "7",
-                                            "0",
-                                            "null"};
-    const auto client =
-        cli::Child::Fork([&] { return cli::Child::Exec(words); });
+    const std::vector<std::string> words = {
+        "cli/polarisctl", "launch", "--xclbin", folder.path() / "faulty.xclbin",
+        "misbehave",      "7",      "0",        "null"};
+    const auto client = Child::Fork([&] { return Child::Exec(words); });
     const std::string mark = "printed: looping in ";
     ASSERT_TRUE(
         Eventually([&] { return absl::StrContains(daemon.log(), mark); }));

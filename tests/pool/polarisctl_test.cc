@@ -23,7 +23,7 @@ using testing::Not;
 // Both outputs, and then "exit N".
 std::string Polarisctl(const std::string& servers, const std::string& words) {
   const std::string command =
-      absl::StrCat("POLARIS_SERVER=", servers, " client/cli/polarisctl ", words,
+      absl::StrCat("POLARIS_SERVER=", servers, " cli/polarisctl ", words,
                    " 2>&1; echo exit $?");
   // NOLINTNEXTLINE(bugprone-command-processor)
   FILE* pipe = popen(command.c_str(), "r");

@@ -40,11 +40,11 @@ TEST(Pool, ABurstOfThirtySpreadsAndADeathDisturbsOnlyItsOwnClients) {
   const Strings arguments = {"/proc/self/exe", "client",
                              std::to_string(start[0]), std::to_string(check[0]),
                              victim.address()};
-  std::list<cli::Child> clients;
+  std::list<Child> clients;
   while (clients.size() < kClients) {
-    clients.push_back(cli::Child::Fork([&] {
+    clients.push_back(Child::Fork([&] {
                         dup2(ready[1], STDOUT_FILENO);
-                        return cli::Child::Exec(arguments);
+                        return Child::Exec(arguments);
                       }).value());
   }
   for (const int each : {start[0], check[0], ready[1]}) close(each);
@@ -66,7 +66,7 @@ TEST(Pool, ABurstOfThirtySpreadsAndADeathDisturbsOnlyItsOwnClients) {
   victim.Kill();
   close(check[1]);
   std::multiset<int> outcomes;
-  for (cli::Child& client : clients) outcomes.insert(client.Wait().value());
+  for (Child& client : clients) outcomes.insert(client.Wait().value());
   EXPECT_EQ(outcomes.count(kRecovered), counts[0]);
   EXPECT_EQ(outcomes.count(kUndisturbed), kClients - counts[0]);
 }

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/private_daemon.h"
 #include "polaris/client.h"
+#include "subprocess/private_daemon.h"
 
 namespace polaris {
 
@@ -22,7 +22,7 @@ class Daemon {
   explicit Daemon(std::vector<std::string> flags = {}) {
     // The second lets a test that is not root look into /proc/PID.
     flags.insert(flags.begin(), {"--listen=127.0.0.1:0", "--allow_core_dumps"});
-    daemon_ = cli::PrivateDaemon::Start(flags, "server/polarisd").value();
+    daemon_ = PrivateDaemon::Start(flags, "server/polarisd").value();
     setenv("POLARIS_SERVER", address().c_str(), /*replace=*/1);
   }
 
@@ -32,7 +32,7 @@ class Daemon {
   }
 
   const std::string& address() const { return daemon_->address(); }
-  cli::Child& process() { return daemon_->process(); }
+  Child& process() { return daemon_->process(); }
 
   void Kill() {
     killed_ = true;
@@ -50,7 +50,7 @@ class Daemon {
   }
 
  private:
-  std::unique_ptr<cli::PrivateDaemon> daemon_;
+  std::unique_ptr<PrivateDaemon> daemon_;
   bool killed_ = false;
 };
 

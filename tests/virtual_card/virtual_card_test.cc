@@ -17,7 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
 #include "base/files.h"
-#include "client/cli/private_daemon.h"
+#include "subprocess/private_daemon.h"
 #include "tests/chaos/proxy.h"
 #include "tests/support/folder.h"
 #include "tests/xrt/model_cards.h"
@@ -133,10 +133,10 @@ class VirtualCard : public testing::Test {
         "'"));
   }
 
-  static std::unique_ptr<cli::PrivateDaemon> StartDaemon(
+  static std::unique_ptr<PrivateDaemon> StartDaemon(
       const std::vector<std::string>& flags) {
     auto daemon =
-        cli::PrivateDaemon::Start(flags, *prefix_ / "bin/polarisd").value();
+        PrivateDaemon::Start(flags, *prefix_ / "bin/polarisd").value();
     setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
     setenv("DAEMON_PID", std::to_string(daemon->process().pid()).c_str(),
            /*replace=*/1);
@@ -144,7 +144,7 @@ class VirtualCard : public testing::Test {
   }
 
   // The model is below the daemon only.
-  static std::unique_ptr<cli::PrivateDaemon> StartDaemonOn(ModelCards& cards) {
+  static std::unique_ptr<PrivateDaemon> StartDaemonOn(ModelCards& cards) {
     cards.Export();
     // The model needs the C++ runtime that it was built with. In a release, the
     // daemon's own is private, and XRT would load the machine's.
@@ -195,7 +195,7 @@ TEST_F(VirtualCard, OpenClHostsWork) {
 
 TEST_F(VirtualCard, AHostWithNoEventsIsRightOnBothBackEndsAndOverALongLink) {
   const auto expect_right = [](const char* xclbin,
-                               const cli::PrivateDaemon& daemon) {
+                               const PrivateDaemon& daemon) {
     setenv("XCLBIN", xclbin, /*replace=*/1);
     EXPECT_THAT(RunHosts("Eventless.*"), Passes());
     // A round trip of 10 ms.

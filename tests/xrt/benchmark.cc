@@ -16,11 +16,11 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "client/cli/private_daemon.h"
 #include "polaris/client.h"
 #include "server/device/emulated/builtin_kernels.h"
 #include "server/device/emulated/emulated_device.h"
 #include "server/device/xrt/xrt_device.h"
+#include "subprocess/private_daemon.h"
 #include "tests/xrt/direct.h"
 #include "tests/xrt/model_cards.h"
 #include "virtual_card/entries.h"
@@ -160,9 +160,9 @@ void MeasureDaemon(const Plan& plan) {
   served.Export();
   ModelCards::WriteXclbin(served.folder() / "kernels.xclbin", Builtins());
   const auto daemon =
-      cli::PrivateDaemon::Start({"--device=xrt", "--listen=127.0.0.1:0",
-                                 "--xclbin_dir=" + served.folder().string()},
-                                "prefix/bin/polarisd")
+      PrivateDaemon::Start({"--device=xrt", "--listen=127.0.0.1:0",
+                            "--xclbin_dir=" + served.folder().string()},
+                           "prefix/bin/polarisd")
           .value();
   const Device device = Client({daemon->address()}).OpenDevice();
   LaunchOnce(device, {});
@@ -206,7 +206,7 @@ int main(int argc, char** argv) {
       polaris::MeasureVirtualCard(plan);
     } else {
       words.insert(words.begin(), {"prefix/bin/polarisctl", "run", "--xrt"});
-      return polaris::cli::Child::Exec(words);
+      return polaris::Child::Exec(words);
     }
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "benchmark: %s\n", failure.what());

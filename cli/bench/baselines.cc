@@ -1,0 +1,177 @@
+#include "cli/bench/baselines.h"
+
+#include <arpa/inet.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "client/remote/channel.h"
+#include "subprocess/child.h"
+
+namespace polaris::bench {
+namespace {
+
+// The byte that begins each TCP copy.
+constexpr std::byte kToServer{1};
+constexpr std::byte kToClient{2};
+
+bool SendAll(int socket, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t sent =
+        send(socket, bytes.data(), std::min(bytes.size(), kMiB), MSG_NOSIGNAL);
+    if (sent <= 0) return false;
+    bytes = bytes.subspan(sent);
+  }
+  return true;
+}
+
+bool ReceiveAll(int socket, std::span<std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t received = recv(socket, bytes.data(), bytes.size(), 0);
+    if (received <= 0) return false;
+    bytes = bytes.subspan(received);
+  }
+  return true;
+}
+
+// Both ends of a TCP connection.
+absl::StatusOr<std::pair<int, int>> TcpPair(Route route) {
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const absl::Cleanup close_listener = [listener] { close(listener); };
+  const int near = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in name{AF_INET, 0, {inet_addr(route.listen)}, {}};
+  auto* address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof(name);
+  const bool listening = bind(listener, address, size) == 0 &&
+                         listen(listener, 1) == 0 &&
+                         getsockname(listener, address, &size) == 0;
+  name.sin_addr = {inet_addr(route.connect)};
+  if (!listening || connect(near, address, size) != 0) {
+    return absl::ErrnoToStatus(errno,
+                               "cannot connect to the baseline's server");
+  }
+  const int far = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
+  const int yes = 1;
+  for (const int end : {near, far}) {
+    setsockopt(end, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
+  }
+  return std::pair(near, far);
+}
+
+void ServeTcp(int socket, size_t size) {
+  std::vector<std::byte> buffer(size, std::byte{1});
+  for (std::byte order{}; ReceiveAll(socket, {&order, 1});) {
+    if (order == kToClient) {
+      SendAll(socket, buffer);
+    } else if (ReceiveAll(socket, buffer)) {
+      SendAll(socket, {&order, 1});
+    }
+  }
+}
+
+// The child process: tells its gRPC port over `socket`, and serves both.
+[[noreturn]] void Serve(int socket, size_t size, Route route) {
+  grpc::AsyncGenericService service;
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort(std::string(route.listen) + ":0",
+                           grpc::InsecureServerCredentials(), &port);
+  builder.RegisterAsyncGenericService(&service);
+  const auto queue = builder.AddCompletionQueue();
+  const auto server = builder.BuildAndStart();
+  SendAll(socket, AsBytes(&port, sizeof(port)));
+  std::thread(ServeTcp, socket, size).detach();
+
+  const auto await = [&queue] {
+    void* tag = nullptr;
+    bool ok = false;
+    return queue->Next(&tag, &ok) && ok;
+  };
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream(&context);
+  service.RequestCall(&context, &stream, queue.get(), queue.get(), &context);
+  for (grpc::ByteBuffer message; await();) {
+    stream.Read(&message, &context);
+    if (!await()) break;
+    stream.Write(message, &context);
+  }
+  _exit(0);
+}
+
+absl::Status Checked(bool ok) {
+  return ok ? absl::OkStatus()
+            : absl::UnavailableError("the baseline's server has gone");
+}
+
+class ForkedBaselines final : public Baselines {
+ public:
+  ForkedBaselines(Child server, int socket)
+      : server_(std::move(server)), socket_(socket) {}
+  ~ForkedBaselines() override { close(socket_); }
+
+  absl::Status OpenEcho(Route route) {
+    Address address{"", route.connect, 0};
+    RETURN_IF_ERROR(Checked(ReceiveAll(
+        socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
+    ASSIGN_OR_RETURN(const auto names, address.Resolve());
+    ASSIGN_OR_RETURN(const auto channel,
+                     internal::Channel::Create({address, names[0]}, {}));
+    echo_ = channel->Open("Echo", "", {});
+    return absl::OkStatus();
+  }
+
+  absl::Status TcpSend(std::span<std::byte> bytes) override {
+    std::byte done{};
+    return Checked(SendAll(socket_, {&kToServer, 1}) &&
+                   SendAll(socket_, bytes) && ReceiveAll(socket_, {&done, 1}));
+  }
+
+  absl::Status TcpReceive(std::span<std::byte> bytes) override {
+    return Checked(SendAll(socket_, {&kToClient, 1}) &&
+                   ReceiveAll(socket_, bytes));
+  }
+
+  absl::Status Echo(std::span<const std::byte> payload) override {
+    const grpc::Slice slice(payload.data(), payload.size());
+    grpc::ByteBuffer reply;
+    return Checked(echo_->Exchange({&slice, 1}, reply, /*spin=*/false) &&
+                   reply.Length() == payload.size());
+  }
+
+ private:
+  Child server_;
+  const int socket_;
+  std::unique_ptr<internal::Stream> echo_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Baselines>> Baselines::Start(size_t size,
+                                                            Route route) {
+  ASSIGN_OR_RETURN(const auto ends, TcpPair(route));
+  absl::StatusOr<Child> server = Child::Fork([&]() -> int {
+    close(ends.first);
+    Serve(ends.second, size, route);
+  });
+  close(ends.second);
+  RETURN_IF_ERROR(server.status());
+  auto baselines =
+      std::make_unique<ForkedBaselines>(*std::move(server), ends.first);
+  RETURN_IF_ERROR(baselines->OpenEcho(route));
+  return baselines;
+}
+
+}  // namespace polaris::bench

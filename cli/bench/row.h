@@ -1,0 +1,45 @@
+#ifndef CLI_BENCH_ROW_H_
+#define CLI_BENCH_ROW_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace polaris::bench {
+
+// One piece of work: what it took us, a baseline and a peer, in seconds.
+struct Row {
+  // How the result is stated, and so which way its target points.
+  enum class Measure {
+    // The baseline's time over ours; at least the target.
+    kSpeed,
+    // Our time over the baseline's; at most the target.
+    kTime,
+    // Our time less the baseline's, in milliseconds; at most the target.
+    kExtra,
+  };
+
+  std::string work;
+  // Empty if there is none.
+  std::string baseline_name;
+  Measure measure = Measure::kTime;
+  double target = 0;
+  // How many times as fast as the peer we mean to be.
+  double peer_target = 0;
+  // If not 0, times are shown as rates.
+  uint64_t bytes = 0;
+
+  double ours = 0;
+  double baseline = 0;
+  std::optional<double> peer = std::nullopt;
+};
+
+// The row's result against its baseline.
+double ResultOf(const Row& row);
+
+void PrintHeading(bool with_peer);
+void Print(const Row& row);
+
+}  // namespace polaris::bench
+
+#endif  // CLI_BENCH_ROW_H_

@@ -1,0 +1,253 @@
+#include "cli/bench/suite.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "client/access.h"
+
+namespace polaris::bench {
+namespace {
+
+using internal::ThrowIfFailed;
+using Measure = Row::Measure;
+
+constexpr uint64_t kSmallCopy = 4 * kKiB;
+// About the size of the launch's request on the wire.
+constexpr uint64_t kLaunchPayload = 80;
+
+double Quantile(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  return values[static_cast<size_t>(share *
+                                    static_cast<double>(values.size()))];
+}
+
+// In seconds, for one call.
+double Time(int calls, const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < calls; ++i) work();
+  const std::chrono::duration<double> taken =
+      std::chrono::steady_clock::now() - start;
+  return taken.count() / calls;
+}
+
+}  // namespace
+
+Suite::Suite(const Plan& plan, const Device& device, Baselines& baselines,
+             Subject* peer, Report report)
+    : plan_(plan),
+      device_(device),
+      baselines_(baselines),
+      ours_(OurSubject(device, plan.bulk_size)),
+      peer_(peer),
+      report_(std::move(report)),
+      host_(plan.bulk_size, std::byte{1}) {}
+
+void Suite::OnLoopback(const ClientOptions& local, const ClientOptions& other) {
+  BulkCopies(0.9);
+  SharedCopies(Client(local).OpenDevice());
+  BlockingCalls();
+  QueuedCalls();
+  CopiesOfRows();
+  CallsDuringBulk();
+  CallsInACrowd(other);
+}
+
+std::array<double, 3> Suite::Medians(int calls,
+                                     const std::array<Work, 3>& works) const {
+  std::array<std::vector<double>, 3> samples;
+  // The first turn only warms up.
+  for (int turn = 0; turn <= plan_.repeats; ++turn) {
+    for (const int side : {0, 1, 2}) {
+      const double time = works[side] ? Time(calls, works[side]) : 0;
+      if (turn > 0) samples[side].push_back(time);
+    }
+  }
+  return {Quantile(samples[0], 0.5), Quantile(samples[1], 0.5),
+          Quantile(samples[2], 0.5)};
+}
+
+void Suite::Compare(Row row, int calls, const Work& ours, const Work& baseline,
+                    const Work& peer) const {
+  const std::array times = Medians(calls, {ours, baseline, peer});
+  row.ours = times[0];
+  if (baseline) row.baseline = times[1];
+  if (peer) row.peer = times[2];
+  report_(row);
+}
+
+void Suite::CompareAll(Row row, int calls, const WorkOn& work,
+                       const Work& baseline) {
+  Compare(
+      std::move(row), calls, [&] { work(*ours_); }, baseline,
+      peer_ ? Work([&] { work(*peer_); }) : nullptr);
+}
+
+Suite::Work Suite::Echo(size_t bytes) {
+  return [this, bytes] { ThrowIfFailed(baselines_.Echo(Host(bytes))); };
+}
+
+void Suite::BulkCopies(double target) {
+  const auto row = [&](const char* way) {
+    return Row{FormatByteSize(host_.size()) + way,
+               "plain TCP",
+               Measure::kSpeed,
+               target,
+               5,
+               host_.size()};
+  };
+  CompareAll(
+      row(" to the device"), 1, [&](Subject& it) { it.Write(host_, true); },
+      [&] { ThrowIfFailed(baselines_.TcpSend(host_)); });
+  CompareAll(
+      row(" to the host"), 1, [&](Subject& it) { it.Read(host_); },
+      [&] { ThrowIfFailed(baselines_.TcpReceive(host_)); });
+}
+
+void Suite::SharedCopies(const Device& local) {
+  const size_t size = host_.size();
+  const HostBuffer shared = local.MallocHost(size);
+  const std::span bytes(static_cast<std::byte*>(shared.data()), size);
+  const auto subject = OurSubject(local, size);
+  // One direction of memcpy can take twice as long as the other.
+  const auto compare = [&](const char* way, const Work& ours) {
+    const std::array times = Medians(
+        1, {ours, [&] { std::memcpy(host_.data(), bytes.data(), size); },
+            [&] { std::memcpy(bytes.data(), host_.data(), size); }});
+    Row row{
+        FormatByteSize(size) + way, "memcpy", Measure::kSpeed, 0.8, 0, size};
+    row.ours = times[0];
+    row.baseline = std::min(times[1], times[2]);
+    report_(row);
+  };
+  compare(" shared, to the device", [&] { subject->Write(bytes, true); });
+  compare(" shared, to the host", [&] { subject->Read(bytes); });
+}
+
+void Suite::BlockingCalls() {
+  const auto row = [](const char* work) {
+    return Row{work, "bare gRPC", Measure::kTime, 1, 1.5};
+  };
+  CompareAll(
+      row("4 KiB to the device"), plan_.small_calls,
+      [&](Subject& it) { it.Write(Host(kSmallCopy), true); }, Echo(kSmallCopy));
+  CompareAll(
+      row("4 KiB to the host"), plan_.small_calls,
+      [&](Subject& it) { it.Read(Host(kSmallCopy)); }, Echo(kSmallCopy));
+  CompareAll(
+      row("Launch on 256 integers"), plan_.small_calls,
+      [](Subject& it) { it.Launch(true); }, Echo(kLaunchPayload));
+}
+
+void Suite::QueuedCalls() {
+  CompareAll(
+      {"Write, launch and read, queued", "empty gRPC", Measure::kTime, 2, 2.5},
+      plan_.small_calls,
+      [&](Subject& it) {
+        it.Write(Host(kSmallCopy), false);
+        it.Launch(false);
+        it.Read(Host(2 * kSmallCopy).last(kSmallCopy));
+      },
+      Echo(0));
+  CompareAll(
+      {absl::StrCat(plan_.queued_launches, " queued launches"), "",
+       Measure::kTime, 0, 30},
+      1,
+      [&](Subject& it) {
+        for (int i = 0; i < plan_.queued_launches; ++i) it.Launch(false);
+        it.Finish();
+      },
+      nullptr);
+}
+
+void Suite::CopiesOfRows() {
+  const uint64_t size = host_.size() / 16;
+  const size_t rows = size / Subject::kRowBytes;
+  const auto row = [&](const char* way) {
+    return Row{absl::StrCat(rows, " rows", way),
+               "flat",
+               Measure::kSpeed,
+               0.6,
+               1,
+               size};
+  };
+  CompareAll(
+      row(" to the device"), 1,
+      [&](Subject& it) { it.WriteRows(host_.data(), rows); },
+      [&] { ours_->Write(Host(size), true); });
+  CompareAll(
+      row(" to the host"), 1,
+      [&](Subject& it) { it.ReadRows(host_.data(), rows); },
+      [&] { ours_->Read(Host(size)); });
+}
+
+void Suite::QueuedCopies() {
+  CompareAll(
+      {absl::StrCat(plan_.small_calls, " queued copies of 1 KiB"), "empty gRPC",
+       Measure::kTime, 2},
+      1,
+      [&](Subject& it) {
+        for (int i = 0; i < plan_.small_calls; ++i) it.Write(Host(kKiB), false);
+        it.Finish();
+      },
+      Echo(0));
+}
+
+void Suite::CallsDuringBulk() {
+  const auto caller = OurSubject(device_, kSmallCopy);
+  // With pauses, so that calls meet every phase of the copy, and the quick ones
+  // between its chunks do not outnumber the slow ones.
+  const auto sample = [&](std::vector<double>& times) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    times.push_back(Time(1, [&] { caller->Launch(true); }));
+  };
+  for (const bool upload : {true, false}) {
+    std::vector<double> idle;
+    std::vector<double> busy;
+    for (int turn = 0; turn < plan_.repeats; ++turn) {
+      auto copy = std::async(std::launch::async, [&] {
+        upload ? ours_->Write(host_, true) : ours_->Read(host_);
+      });
+      do {
+        sample(busy);
+      } while (copy.wait_for(std::chrono::seconds(0)) !=
+               std::future_status::ready);
+      copy.get();
+      while (idle.size() < busy.size()) sample(idle);
+    }
+    Row row{absl::StrCat("p99 of a call during ",
+                         upload ? "an upload" : "a download"),
+            "idle", Measure::kExtra, 5};
+    row.ours = Quantile(busy, 0.99);
+    row.baseline = Quantile(idle, 0.99);
+    report_(row);
+  }
+}
+
+void Suite::CallsInACrowd(const ClientOptions& other) {
+  const Device crowded = Client(other).OpenDevice();
+  const auto subject = OurSubject(crowded, kSmallCopy);
+  const auto compare = [&](int count, const char* what) {
+    Compare(
+        {absl::StrCat("Launch with ", count, what), "with one", Measure::kTime,
+         1.2},
+        plan_.small_calls, [&] { subject->Launch(true); },
+        [&] { ours_->Launch(true); });
+  };
+  std::vector<Buffer> buffers(plan_.live_buffers - 1);
+  for (Buffer& each : buffers) each = crowded.Malloc(64);
+  compare(plan_.live_buffers, " buffers");
+  crowded.CreateQueue().Free(std::move(buffers));
+
+  // Each keeps a session open.
+  buffers = std::vector<Buffer>(plan_.idle_sessions);
+  for (Buffer& each : buffers) each = Client(other).OpenDevice().Malloc(64);
+  compare(plan_.idle_sessions, " idle sessions");
+}
+
+}  // namespace polaris::bench

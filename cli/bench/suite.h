@@ -1,0 +1,85 @@
+// The measurements. docs/performance.md gives their method.
+#ifndef CLI_BENCH_SUITE_H_
+#define CLI_BENCH_SUITE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "cli/bench/baselines.h"
+#include "cli/bench/row.h"
+#include "cli/bench/subject.h"
+
+namespace polaris::bench {
+
+struct Plan {
+  uint64_t bulk_size;
+  int repeats;
+  // In one turn.
+  int small_calls;
+  int queued_launches;
+  int live_buffers;
+  int idle_sessions;
+};
+inline constexpr Plan kFullPlan = {256 * kMiB, 11, 1000, 10'000, 100'000, 200};
+// Only to see that it works.
+inline constexpr Plan kQuickPlan = {4 * kMiB, 1, 10, 100, 100, 2};
+
+// Measures one device. Failures throw.
+class Suite {
+ public:
+  using Report = std::function<void(const Row&)>;
+
+  // `peer`, which may be null, has a buffer of `plan.bulk_size`.
+  Suite(const Plan& plan, const Device& device, Baselines& baselines,
+        Subject* peer, Report report);
+
+  // All that need no delay. `local` names a daemon on a Unix socket, and
+  // `other` a second one like the first.
+  void OnLoopback(const ClientOptions& local, const ClientOptions& other);
+
+  void BulkCopies(double target);
+  void BlockingCalls();
+  void QueuedCalls();
+  // For a link with delay.
+  void QueuedCopies();
+
+ private:
+  using Work = std::function<void()>;
+  using WorkOn = std::function<void(Subject&)>;
+
+  void SharedCopies(const Device& local);
+  void CopiesOfRows();
+  void CallsDuringBulk();
+  void CallsInACrowd(const ClientOptions& other);
+
+  // Times the works by turns, so that all meet the same noise. In seconds, for
+  // one call; 0 for a work that is null.
+  std::array<double, 3> Medians(int calls,
+                                const std::array<Work, 3>& works) const;
+  // Reports those. Only `ours` is required.
+  void Compare(Row row, int calls, const Work& ours, const Work& baseline,
+               const Work& peer = nullptr) const;
+  // The same work on our device and on the peer's.
+  void CompareAll(Row row, int calls, const WorkOn& work, const Work& baseline);
+  Work Echo(size_t bytes);
+  std::span<std::byte> Host(size_t bytes) { return {host_.data(), bytes}; }
+
+  const Plan plan_;
+  const Device device_;
+  Baselines& baselines_;
+  const std::unique_ptr<Subject> ours_;
+  Subject* const peer_;
+  const Report report_;
+  std::vector<std::byte> host_;
+};
+
+}  // namespace polaris::bench
+
+#endif  // CLI_BENCH_SUITE_H_

@@ -1,0 +1,40 @@
+// The devices of $POLARIS_SERVER under the IDs that polarisctl uses. The
+// library orders a pool anew for each process, but an ID on a command line must
+// mean what an earlier `polarisctl devices` showed. So these follow the order
+// of the servers.
+#ifndef CLI_CENSUS_H_
+#define CLI_CENSUS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/remote/survey.h"
+#include "polaris/client.h"
+
+namespace polaris::cli {
+
+class Census {
+ public:
+  // Opens no session. Fails if no daemon answers; full and draining ones do.
+  static absl::StatusOr<Census> Take();
+
+  // With those that did not answer.
+  const std::vector<internal::Answer>& daemons() const { return daemons_; }
+  const std::vector<DeviceInfo>& devices() const { return devices_; }
+
+  // Fails, saying why, if there is no such device.
+  absl::Status Check(int id) const;
+  // That very device, in a session of its own.
+  absl::StatusOr<Device> Open(int id) const;
+
+ private:
+  internal::Settings settings_;
+  std::vector<internal::Answer> daemons_;
+  std::vector<DeviceInfo> devices_;
+  // By device.
+  std::vector<internal::Peer> peers_;
+};
+
+}  // namespace polaris::cli
+
+#endif  // CLI_CENSUS_H_

@@ -1,0 +1,29 @@
+// The commands of polarisctl.
+#ifndef CLI_COMMANDS_H_
+#define CLI_COMMANDS_H_
+
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "cli/command_line.h"
+
+namespace polaris::cli {
+
+struct Command {
+  absl::string_view name;
+  absl::string_view summary;
+  absl::string_view help;
+  std::span<const Option> options;
+  // Options end at the first operand, since the rest belong to another program.
+  bool wraps_program;
+  // Returns the exit status. May also throw polaris::Error.
+  absl::StatusOr<int> (*run)(const CommandLine&);
+};
+
+extern const Command kBench, kDevices, kDoctor, kEndSession, kFault, kInspect,
+    kLaunch, kPack, kRun, kTop;
+
+}  // namespace polaris::cli
+
+#endif  // CLI_COMMANDS_H_

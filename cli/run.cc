@@ -1,0 +1,200 @@
+// polarisctl run
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "polaris/client.h"
+#include "subprocess/private_daemon.h"
+#include "virtual_card/report.h"
+#include "virtual_card/setup.h"
+
+namespace polaris::cli {
+namespace {
+
+using virtual_card::ReportReader;
+
+// All but the first are flags of polarisd.
+constexpr Option kRunOptions[] = {
+    {"xrt", "", "Show the devices to XRT and OpenCL as local cards."},
+    {"emulated_memory", "SIZE", "The private device's memory (8GiB)."},
+    {"emulated_banks", "N", "Into how many banks it is split (1)."},
+    {"emulated_devices", "N", "How many such devices there are (1)."},
+    {"xclbin_dir", "FOLDER", "The xclbins that it serves."},
+    {"launch_timeout", "TIME", "How long a kernel may run (10m)."},
+    {"kernel_memory", "SIZE", "What packed kernels' heaps may hold together."},
+    {"session_grace", "TIME",
+     "How long a program that has died keeps its memory (10s)."},
+};
+
+void AppendToPath(const char* variable, const std::string& folder) {
+  const absl::string_view old = absl::NullSafeStringView(std::getenv(variable));
+  setenv(variable, absl::StrCat(old, old.empty() ? "" : ":", folder).c_str(),
+         /*replace=*/1);
+}
+
+std::vector<virtual_card::RemoteDevice> ListRemoteDevices() {
+  const Client client;
+  std::vector<virtual_card::RemoteDevice> devices;
+  for (const DeviceInfo& info : client.ListDevices()) {
+    uint64_t memory = 0;
+    for (const BankInfo& bank : info.banks) {
+      // A group, such as HBM[0:3], has no memory of its own.
+      if (!absl::StrContains(bank.tag, ':')) memory += bank.size;
+    }
+    devices.push_back({info.platform, memory});
+  }
+  // This says why.
+  if (devices.empty()) client.OpenDevice();
+  return devices;
+}
+
+// Returns an exit status. The daemon is asked from a child, so that this
+// process has none of the library's threads when it forks the program.
+absl::StatusOr<int> PlugCards(const std::filesystem::path& folder) {
+  const auto plug = [&] {
+    std::string problem;
+    try {
+      const absl::Status status =
+          virtual_card::PlugRemoteCards(folder, ListRemoteDevices());
+      if (status.ok()) return 0;
+      problem = std::string(status.message());
+    } catch (const std::exception& error) {
+      problem = error.what();
+    }
+    std::fprintf(stderr, "polarisctl: %s\n", Printable(problem).c_str());
+    return 1;
+  };
+  ASSIGN_OR_RETURN(Child child, Child::Fork(plug));
+  return *child.Wait();
+}
+
+// Runs the program to its end, passing on the signals that are sent to us, and
+// printing any reports.
+absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
+                              ReportReader* reports = nullptr) {
+  sigset_t signals;
+  sigset_t before;
+  sigemptyset(&signals);
+  for (const int signal :
+       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    sigaddset(&signals, signal);
+  }
+  sigprocmask(SIG_BLOCK, &signals, &before);
+  const auto start = [&] {
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    return Child::Exec(arguments);
+  };
+  const int arrivals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+  if (arrivals < 0) return absl::ErrnoToStatus(errno, "cannot watch signals");
+  const absl::Cleanup close_arrivals = [&] { close(arrivals); };
+  ASSIGN_OR_RETURN(Child program, Child::Fork(start));
+  while (!program.Wait(/*block=*/false)) {
+    pollfd watched[] = {{arrivals, POLLIN, 0},
+                        {reports ? reports->descriptor() : -1, POLLIN, 0}};
+    poll(watched, std::size(watched), -1);
+    if (reports) reports->PrintNext();
+    signalfd_siginfo info{};
+    if (read(arrivals, &info, sizeof(info)) <= 0) continue;
+    const int signal = info.ssi_signo;
+    // The terminal sends its keys' signals to the program as well.
+    const bool from_keys =
+        info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+    if (signal != SIGCHLD && !from_keys) program.Signal(signal);
+  }
+  return *program.Wait();
+}
+
+absl::StatusOr<int> SuperviseOnCards(
+    const std::vector<std::string>& arguments) {
+  ASSIGN_OR_RETURN(const auto folder, PrivateFolder::Create());
+  ASSIGN_OR_RETURN(const int plugged, PlugCards(folder->path()));
+  if (plugged != 0) return plugged;
+  // With any value, XRT would pass the driver by.
+  unsetenv("XCL_EMULATION_MODE");
+  ASSIGN_OR_RETURN(
+      const auto environment,
+      virtual_card::PrepareEnvironment(
+          folder->path(), ProgramFolder().parent_path() / "lib/polaris"));
+  for (const auto& [name, value] : environment) {
+    setenv(name.c_str(), value.c_str(), /*replace=*/1);
+  }
+  ASSIGN_OR_RETURN(const auto reports, ReportReader::Create(folder->path()));
+  ASSIGN_OR_RETURN(const int status, Supervise(arguments, reports.get()));
+  while (reports->PrintNext()) {
+  }
+  return status == 0 && reports->failed() ? 1 : status;
+}
+
+absl::StatusOr<int> Run(const CommandLine& line) {
+  if (line.operands.empty()) {
+    return Invalid("name a program, as in `polarisctl run -- ./app`");
+  }
+  if (std::getenv("PATH") != nullptr) AppendToPath("PATH", ProgramFolder());
+  AppendToPath("LD_LIBRARY_PATH", ProgramFolder().parent_path() / "lib");
+
+  const bool xrt = line.Has("xrt");
+  std::vector<std::string> flags;
+  for (const auto& [name, value] : line.options) {
+    if (name != "xrt") flags.push_back(absl::StrCat("--", name, "=", value));
+  }
+  std::unique_ptr<PrivateDaemon> daemon;
+  if (!UserNamesDaemons()) {
+    // Only this user can reach its socket.
+    flags.emplace_back("--allow_upload");
+    ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(flags));
+    setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
+    ForgetCredentials();
+  } else if (!flags.empty()) {
+    return Invalid(flags[0],
+                   " is for a private daemon, but POLARIS_SERVER is set");
+  } else if (!xrt) {
+    return Child::Exec(line.operands);
+  }
+  ASSIGN_OR_RETURN(const int status, xrt ? SuperviseOnCards(line.operands)
+                                         : Supervise(line.operands));
+  daemon.reset();
+  // A shell stops its script at Ctrl-C only if the command dies of it.
+  if (status == 128 + SIGINT) {
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
+    std::raise(SIGINT);
+  }
+  return status;
+}
+
+}  // namespace
+
+const Command kRun = {
+    "run",
+    "Run a program, with a private emulated daemon if none is named.",
+    R"([OPTIONS] -- PROGRAM [ARGUMENTS]
+
+Runs PROGRAM against $POLARIS_SERVER. If that is unset, it starts a private
+daemon with an emulated device, which lives as long as the program. This
+package's bin/ and lib/ are added to the end of the search paths. Exits with the
+program's status.
+
+With --xrt, PROGRAM is an unchanged Vitis host. If a launch fails or the daemon
+is lost, the status is not 0.
+)",
+    kRunOptions,
+    /*wraps_program=*/true,
+    Run};
+
+}  // namespace polaris::cli

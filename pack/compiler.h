@@ -1,0 +1,69 @@
+#ifndef PACK_COMPILER_H_
+#define PACK_COMPILER_H_
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace polaris::pack {
+
+using Words = std::vector<std::string>;
+
+// The oldest major version of g++ that has the options which packing uses.
+inline constexpr int kOldestCompiler = 8;
+
+// Tells the user something that is no failure.
+void Note(absl::string_view message);
+
+// Runs g++ and its tools, whose messages go straight to the user.
+class Compiler {
+ public:
+  // `flags` are the user's -I and -D.
+  static absl::StatusOr<std::unique_ptr<Compiler>> Create(Words flags);
+  // Removes the temporary files.
+  ~Compiler();
+
+  // A new name for a temporary file or folder.
+  std::string Temporary(absl::string_view suffix);
+  absl::StatusOr<std::string> WriteTemporary(absl::string_view suffix,
+                                             const std::string& text);
+
+  // Whether the program succeeded. Fails if it is not installed.
+  static absl::StatusOr<bool> Run(const Words& words, bool quiet = false);
+
+  // The major version of g++. Fails unless it finds the C++ library's headers.
+  absl::StatusOr<int> Version();
+
+  // Runs g++ with the user's flags and `words`, and returns the file it made.
+  // `source` is the user's file, for messages.
+  absl::StatusOr<std::string> Make(const std::string& source,
+                                   const Words& words);
+
+  // The preprocessed text. If a header is missing, says where to get it.
+  absl::StatusOr<std::string> Preprocess(const std::string& source,
+                                         const Words& words);
+
+ private:
+  Compiler(Words flags, std::string folder)
+      : flags_(std::move(flags)), folder_(std::move(folder)) {}
+
+  std::string AdviseOnHeaders(const std::string& source, const Words& words);
+
+  const Words flags_;
+  const std::string folder_;
+  int files_ = 0;
+  // 0 until it is known.
+  int version_ = 0;
+};
+
+// The words of all the lists.
+Words Join(std::initializer_list<Words> lists);
+
+}  // namespace polaris::pack
+
+#endif  // PACK_COMPILER_H_

@@ -1,0 +1,56 @@
+// Functions and their parameters, as the compiler's debug information has them.
+#ifndef PACK_DWARF_H_
+#define PACK_DWARF_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace polaris::pack {
+
+struct Function {
+  struct Parameter {
+    enum class Shape {
+      kValue,
+      // A reference to anything but an array.
+      kReference,
+      // A pointer, an array, a reference to one, or an hls::burst_maxi.
+      kMemory,
+      // An hls::stream, however it is passed.
+      kStream,
+      // It leads to a pointer or a function, which a device cannot follow.
+      kIndirect,
+    };
+
+    std::string name;
+    Shape shape = Shape::kValue;
+    // With typedefs and enums resolved, so that it tells what a number is.
+    std::string type;
+    // How a C source would declare a value of it.
+    std::string c_type;
+    // The exact type, in GNU C++.
+    std::string cpp_type;
+    // Of the value, or of what a reference refers to.
+    uint64_t size = 0;
+  };
+
+  std::string name;
+  // With its namespaces, from the global one.
+  std::string full_name;
+  // Where it is defined.
+  std::string file;
+  int line = 0;
+  bool c_linkage = false;
+  bool returns_value = false;
+  bool variadic = false;
+  std::vector<Parameter> parameters;
+};
+
+// The functions outside classes that an ELF shared object defines.
+absl::StatusOr<std::vector<Function>> ReadFunctions(const std::string& path);
+
+}  // namespace polaris::pack
+
+#endif  // PACK_DWARF_H_
