@@ -151,10 +151,11 @@ absl::StatusOr<std::optional<gid_t>> ParseGroup(const std::string& text) {
 
 // A connection that has not authenticated takes two descriptors, and all of
 // them together must leave half for the rest.
-size_t MostStrangers() {
+size_t MostUnauthenticated() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  return std::min<size_t>(limits::kStrangers, files.rlim_cur / 4);
+  return std::min<size_t>(limits::kUnauthenticatedConnections,
+                          files.rlim_cur / 4);
 }
 
 absl::StatusOr<std::unique_ptr<Server>> StartServer(
@@ -165,7 +166,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(
   options.config = absl::GetFlag(FLAGS_config);
   options.tls = {absl::GetFlag(FLAGS_tls_cert), absl::GetFlag(FLAGS_tls_key),
                  absl::GetFlag(FLAGS_tls_client_ca)};
-  options.strangers = MostStrangers();
+  options.unauthenticated = MostUnauthenticated();
   ASSIGN_OR_RETURN(options.socket.mode,
                    ParseFlag(FLAGS_socket_mode, ParseMode));
   ASSIGN_OR_RETURN(options.socket.group,
@@ -272,8 +273,7 @@ int AwaitStop(const sigset_t& signals, const std::function<void()>& reload) {
 const char* AwaitDrained(Server& server, absl::Duration timeout,
                          const sigset_t& signals,
                          const std::function<void()>& reload) {
-  const Instant deadline =
-      std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(timeout);
+  const Instant deadline = SteadyNow() + absl::ToChronoNanoseconds(timeout);
   const timespec interval = absl::ToTimespec(kDrainInterval);
   server.Drain();
   if (const size_t open = server.sessions().size(); open > 0) {
@@ -282,7 +282,7 @@ const char* AwaitDrained(Server& server, absl::Duration timeout,
                      " for ", open, open == 1 ? " session" : " sessions"));
   }
   while (!server.sessions().idle()) {
-    if (std::chrono::steady_clock::now() >= deadline) {
+    if (SteadyNow() >= deadline) {
       return "--drain_timeout has passed";
     }
     const int signal = sigtimedwait(&signals, nullptr, &interval);

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/alarm.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "server/inventory/file_watch.h"
 
@@ -29,13 +30,13 @@ class Reloader {
   void Start(std::function<void()> reload) {
     if (path_.empty()) return;
     reload_ = std::move(reload);
-    alarm_.RingBy(std::chrono::steady_clock::now() + kInterval);
+    alarm_.RingBy(SteadyNow() + kInterval);
     alarm_.Start();
   }
 
   void Request() {
     requested_ = true;
-    alarm_.RingBy(std::chrono::steady_clock::now());
+    alarm_.RingBy(SteadyNow());
   }
 
   // Waits for a reading in progress.
@@ -58,7 +59,7 @@ class Reloader {
     } else if (change != FileWatch::Change::kNone) {
       reload_();
     }
-    alarm_.RingBy(std::chrono::steady_clock::now() + kInterval);
+    alarm_.RingBy(SteadyNow() + kInterval);
   }
 
   const std::string path_;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/session/tenant.h"
+#include "server/tenant/tenant.h"
 
 namespace polaris::server {
 

@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/version.h"
-#include "server/session/limits.h"
-#include "server/session/meter.h"
+#include "server/tenant/limits.h"
+#include "server/tenant/meter.h"
 #include "xclbin/names.h"
 
 namespace polaris::server {
@@ -117,15 +117,15 @@ void AddCommands(const TenantMeter& meter, const Labels& labels, Page& page) {
   }
 }
 
-void AddTenant(const Tenant& tenant, const Holdings& daemon, Page& page) {
+void AddTenant(const Tenant& tenant, const Budgets& daemon, Page& page) {
   const Labels labels = {{"tenant", tenant.name()}};
   const auto add = [&](const char* name, const char* help, double value) {
     page.Add(name, help, labels, value);
   };
   const TenantMeter& meter = tenant.meter();
-  const Holdings& holdings = tenant.holdings();
+  const Budgets& budgets = tenant.budgets();
   AddCommands(meter, labels, page);
-  const uint64_t sessions = holdings.sessions->used();
+  const uint64_t sessions = budgets.sessions->used();
   const uint64_t room =
       limits::kSessions - std::min(daemon.sessions->used(), limits::kSessions);
   add("sessions", "Open sessions.", sessions);
@@ -142,13 +142,13 @@ void AddTenant(const Tenant& tenant, const Holdings& daemon, Page& page) {
              With(labels, "reason", kEndingNames[i]),
              meter.sessions_ended[i].value());
   }
-  add("tenant_buffers", "Live buffers.", holdings.buffers->used());
+  add("tenant_buffers", "Live buffers.", budgets.buffers->used());
   add("tenant_busy_seconds_total",
       "Time that finished launches ran on compute units.",
       Seconds(Span(meter.busy_nanoseconds.value())));
   add("tenant_queued_bytes",
       "Daemon memory for open calls, queued commands and their results.",
-      holdings.queued_bytes->used());
+      budgets.queued_bytes->used());
   add("tenant_memory_bytes", "Device memory held, on all devices.",
       tenant.memory()->used());
   if (const uint64_t quota = tenant.settings()->memory; quota != UINT64_MAX) {
@@ -248,9 +248,9 @@ std::vector<prometheus::MetricFamily> CollectMetrics(
            inventory.host_memory_used());
   page.Add("host_memory_limit_bytes", "The value of --host_memory.", {},
            inventory.host_memory_limit());
-  AddLatencies(*server.roster().daemon().latencies, page);
-  for (const auto& tenant : server.roster().Tenants()) {
-    AddTenant(*tenant, server.roster().daemon(), page);
+  AddLatencies(*server.tenants().daemon().latencies, page);
+  for (const auto& tenant : server.tenants().Tenants()) {
+    AddTenant(*tenant, server.tenants().daemon(), page);
   }
   for (const auto& card : server.cards().all()) AddCard(*card, page);
   return std::move(page).Finish();

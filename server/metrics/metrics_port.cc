@@ -4,10 +4,10 @@
 #include <prometheus/exposer.h>
 
 #include <exception>
-#include <mutex>
 #include <string>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "server/rpc/listen.h"
 #include "server/rpc/peer.h"
@@ -36,19 +36,19 @@ class MetricsPort::Collector final : public prometheus::Collectable {
   explicit Collector(Source source) : source_(std::move(source)) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (!source_) return {};
     return source_();
   }
 
   void Stop() {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     source_ = nullptr;
   }
 
  private:
-  mutable std::mutex mutex_;
-  Source source_;
+  mutable Mutex mutex_;
+  Source source_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Start(Address address,

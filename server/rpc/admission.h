@@ -2,15 +2,15 @@
 #define SERVER_RPC_ADMISSION_H_
 
 #include <memory>
-#include <mutex>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/access/roster.h"
+#include "base/mutex.h"
+#include "server/access/tenant_registry.h"
 #include "server/rpc/call.h"
 #include "server/rpc/connections.h"
-#include "server/rpc/crowd.h"
-#include "server/rpc/sparse_log.h"
-#include "server/rpc/strangers.h"
+#include "server/rpc/fair_eviction_set.h"
+#include "server/rpc/rate_limited_log.h"
+#include "server/rpc/unauthenticated_connections.h"
 
 namespace polaris::server {
 
@@ -20,8 +20,8 @@ namespace polaris::server {
 class Admission {
  public:
   // Both pointers may be null.
-  Admission(const Roster& roster, const Connections* connections,
-            Strangers* strangers);
+  Admission(const TenantRegistry& tenants, const Connections* connections,
+            UnauthenticatedConnections* unauthenticated);
 
   // Gives the call its identity and returns true, or ends it. Only the health
   // service is open to all, and its calls have no identity.
@@ -38,16 +38,16 @@ class Admission {
 
   absl::Status AdmitTenant(absl::string_view path,
                            const std::shared_ptr<Call>& call);
-  void AdmitAnyone(const std::shared_ptr<Call>& call);
+  void AdmitHealthCall(const std::shared_ptr<Call>& call);
 
-  const Roster& roster_;
+  const TenantRegistry& tenants_;
   const Connections* const connections_;
-  Strangers* const strangers_;
-  SparseLog log_;
+  UnauthenticatedConnections* const unauthenticated_;
+  RateLimitedLog log_;
 
-  std::mutex mutex_;
-  absl::flat_hash_map<const Call*, OpenCall> calls_;
-  Crowd<std::shared_ptr<Call>> health_calls_;
+  Mutex mutex_;
+  absl::flat_hash_map<const Call*, OpenCall> calls_ ABSL_GUARDED_BY(mutex_);
+  FairEvictionSet<std::shared_ptr<Call>> health_calls_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

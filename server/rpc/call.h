@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "server/rpc/peer.h"
 #include "server/session/client_connection.h"
-#include "server/session/tenant.h"
+#include "server/tenant/tenant.h"
 
 namespace polaris::server {
 
@@ -24,12 +24,12 @@ class Call {
 
   // Who calls. Only a health call has none.
   const std::shared_ptr<const Identity>& identity() const { return identity_; }
-  // The one that it came on. Null if that is not known.
+  // The connection that it came on. Null if that is not known.
   std::shared_ptr<const ClientConnection> connection() const {
     return connection_.lock();
   }
 
-  // These four are for the handler's first moment.
+  // These four may be called only before the handler first returns.
   virtual absl::string_view Metadata(absl::string_view key) const = 0;
   virtual Peer peer() const = 0;
   // Whether TLS has verified a client certificate. If so, adds its names.

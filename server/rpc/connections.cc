@@ -12,7 +12,7 @@
 #include <climits>
 
 #include "server/rpc/socket_owner.h"
-#include "server/session/limits.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -35,24 +35,25 @@ std::string LoginName(uid_t user) {
 
 }  // namespace
 
-Connection::Connection(int descriptor, std::optional<UnixUser> user)
+AcceptedConnection::AcceptedConnection(int descriptor,
+                                       std::optional<UnixUser> user)
     : descriptor_(descriptor),
       cookie_(CookieOf(descriptor)),
       user_(std::move(user)) {}
 
-bool Connection::IsOpen() const {
+bool AcceptedConnection::IsOpen() const {
   pollfd ended{descriptor_, POLLRDHUP, 0};
   return poll(&ended, 1, 0) <= 0 && CookieOf(descriptor_) == cookie_;
 }
 
-bool Connection::IsUnread() const {
+bool AcceptedConnection::IsUnread() const {
   tcp_info facts{};
   socklen_t size = sizeof facts;
   return getsockopt(descriptor_, IPPROTO_TCP, TCP_INFO, &facts, &size) == 0 &&
          facts.tcpi_notsent_bytes > 0 && facts.tcpi_unacked == 0;
 }
 
-void Connection::SetTimeout(std::chrono::milliseconds timeout) const {
+void AcceptedConnection::SetTimeout(std::chrono::milliseconds timeout) const {
   // Unlike `descriptor_`, this cannot become another socket's after the check.
   const int own = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
   if (own < 0) return;
@@ -74,9 +75,9 @@ bool Connections::Add(int descriptor) {
                                              : Peer::FromName(name);
   const Key key(peer.host, peer.port);
   auto connection =
-      std::make_shared<Connection>(descriptor, UserOf(descriptor));
+      std::make_shared<AcceptedConnection>(descriptor, UserOf(descriptor));
 
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (const auto old = by_descriptor_.extract(descriptor)) {
     by_peer_.erase(old.mapped());
   }
@@ -100,20 +101,21 @@ std::optional<UnixUser> Connections::UserOf(int descriptor) {
   return UnixUser{*id, name->second};
 }
 
-std::shared_ptr<const Connection> Connections::Find(const Peer& peer) const {
-  std::lock_guard lock(mutex_);
+std::shared_ptr<const AcceptedConnection> Connections::Find(
+    const Peer& peer) const {
+  MutexLock lock(mutex_);
   const auto found = by_peer_.find({peer.host, peer.port});
   return found == by_peer_.end() ? nullptr : found->second.connection;
 }
 
-void Connections::SpareUnread(std::chrono::milliseconds usual,
-                              std::chrono::milliseconds paused) {
-  std::lock_guard lock(mutex_);
+void Connections::ExtendTimeoutsOfPausedClients(
+    std::chrono::milliseconds usual, std::chrono::milliseconds paused) {
+  MutexLock lock(mutex_);
   for (auto& [key, entry] : by_peer_) {
     // Sessions keep their connections, and calls only borrow them.
     const bool spare =
         entry.connection.use_count() > 1 && entry.connection->IsUnread();
-    if (std::exchange(entry.spared, spare) == spare) continue;
+    if (std::exchange(entry.extended, spare) == spare) continue;
     entry.connection->SetTimeout(spare ? std::max(usual, paused) : usual);
   }
 }

@@ -5,21 +5,21 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "server/access/roster.h"
+#include "base/mutex.h"
+#include "server/access/tenant_registry.h"
 #include "server/rpc/peer.h"
 #include "server/session/client_connection.h"
 
 namespace polaris::server {
 
 // A connection that gRPC owns, and may have closed.
-class Connection final : public ClientConnection {
+class AcceptedConnection final : public ClientConnection {
  public:
-  Connection(int descriptor, std::optional<UnixUser> user);
+  AcceptedConnection(int descriptor, std::optional<UnixUser> user);
 
   bool IsOpen() const override;
   // None if it comes from another machine, or users are not told apart.
@@ -49,20 +49,20 @@ class Connections {
   // those of another user's connection.
   bool Add(int descriptor);
   // Null if it is not known.
-  std::shared_ptr<const Connection> Find(const Peer& peer) const;
+  std::shared_ptr<const AcceptedConnection> Find(const Peer& peer) const;
 
   // A client that is stopped with replies on their way does not read them.
   // While a session uses such a connection, it gets the timeout `paused` in
   // place of `usual`. Call this more often than `usual`, from one thread.
-  void SpareUnread(std::chrono::milliseconds usual,
-                   std::chrono::milliseconds paused);
+  void ExtendTimeoutsOfPausedClients(std::chrono::milliseconds usual,
+                                     std::chrono::milliseconds paused);
 
  private:
   using Key = std::pair<std::string, int>;
-  struct Entry {
+  struct Record {
     int descriptor = 0;
-    std::shared_ptr<const Connection> connection;
-    bool spared = false;
+    std::shared_ptr<const AcceptedConnection> connection;
+    bool extended = false;
   };
 
   std::optional<UnixUser> UserOf(int descriptor);
@@ -71,10 +71,10 @@ class Connections {
   // For Add() alone.
   std::map<uid_t, std::string> names_;
 
-  mutable std::mutex mutex_;
-  std::map<Key, Entry> by_peer_;
+  mutable Mutex mutex_;
+  std::map<Key, Record> by_peer_ ABSL_GUARDED_BY(mutex_);
   // An entry goes when its descriptor is used again, which bounds their number.
-  std::map<int, Key> by_descriptor_;
+  std::map<int, Key> by_descriptor_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

@@ -1,12 +1,12 @@
 // The Memcpy and Memcpy2D streams.
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <utility>
 
+#include "base/mutex.h"
+#include "server/command/transfer.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/session_call.h"
-#include "server/session/transfer.h"
 
 namespace polaris::server {
 namespace {
@@ -19,7 +19,7 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     call().Read([self = this->shared_from_this()](grpc::ByteBuffer* wire) {
       v1::Command command;
       const absl::Status status = self->TakeFirst(wire, *(command.*kPlace)());
-      if (!status.ok()) return self->Abort(status);
+      if (!status.ok()) return self->Abort(WithCommandsTaken(status, 0));
       self->SubmitOnly(std::move(command));
     });
   }
@@ -29,10 +29,10 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   bool brought_data() const override { return brought_data_; }
 
   void BeginTransfer(const std::shared_ptr<Transfer>& transfer) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     transfer_ = transfer;
     const bool aborted = aborted_;
-    lock.unlock();
+    lock.Unlock();
     if (aborted) {
       transfer->Abandon();
     } else if (transfer->direction() == Transfer::Direction::kUpload) {
@@ -56,10 +56,10 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
 
   void Abort(const absl::Status& why) override {
     call().Finish(why);
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     aborted_ = true;
     const std::shared_ptr<Transfer> transfer = transfer_;
-    lock.unlock();
+    lock.Unlock();
     if (transfer) transfer->Abandon();
   }
 
@@ -76,6 +76,10 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
                      request.GetTypeName());
     }
     window_ = request.window();
+    if (request.chunk_bytes() != 0) {
+      chunk_bytes_ =
+          std::clamp<uint64_t>(request.chunk_bytes(), kPageSize, kChunkBytes);
+    }
     brought_data_ = chunk_.data().remaining() > 0;
     ASSIGN_OR_RETURN(first_chunk_charge_,
                      this->session_->Charge(wire->Length()));
@@ -126,11 +130,11 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
 
   // A download sends one chunk, and fetches the next.
   void Fetch() {
-    transfer_->Read(
-        [self = this->shared_from_this()](absl::StatusOr<SharedBytes> read) {
-          self->fetched_ = std::move(read);
-          self->SendNext();
-        });
+    transfer_->Read(chunk_bytes_, [self = this->shared_from_this()](
+                                      absl::StatusOr<SharedBytes> read) {
+      self->fetched_ = std::move(read);
+      self->SendNext();
+    });
   }
 
   void SendNext() {
@@ -152,6 +156,7 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   }
 
   uint32_t window_ = 0;
+  uint64_t chunk_bytes_ = kChunkBytes;
   uint64_t sent_ = 0;
   bool brought_data_ = false;
   std::atomic<int> halves_ = 0;
@@ -164,9 +169,10 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   // Memcpy2DResponse is the same on the wire.
   v1::MemcpyResponse last_;
 
-  std::mutex mutex_;
-  bool aborted_ = false;
-  // Set once, before the first chunk moves.
+  Mutex mutex_;
+  bool aborted_ ABSL_GUARDED_BY(mutex_) = false;
+  // Set once, under the lock, before the first chunk moves. Only Abort() can
+  // run before that, so the other functions read it without the lock.
   std::shared_ptr<Transfer> transfer_;
 };
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/access/roster.h"
+#include "server/access/tenant_registry.h"
 #include "server/rpc/call.h"
 #include "server/session/session_table.h"
 
@@ -27,7 +27,7 @@ Handler ServeSubmit;
 
 // operator_calls.cc
 Handler ServeEndSession;
-void ServeListSessions(const Roster& roster, SessionTable& sessions,
+void ServeListSessions(const TenantRegistry& tenants, SessionTable& sessions,
                        const std::shared_ptr<Call>& call);
 // Ask once the request is in, since a client can hold that back past a reload.
 absl::Status CheckAdministrator(const Call& call, absl::string_view rpc);

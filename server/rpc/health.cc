@@ -36,7 +36,7 @@ std::vector<Transport::Route> Health::Routes() {
 }
 
 void Health::Refresh() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto& [call, watcher] : watchers_) Tell(call, watcher);
 }
 
@@ -52,11 +52,11 @@ void Health::Check(const std::shared_ptr<Call>& call) {
 // The stream stays open until the client or the daemon goes.
 void Health::Watch(const std::shared_ptr<Call>& call) {
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     watchers_[call].writing = true;
   }
   call->OnEnd([this, call] {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     watchers_.erase(call);
   });
   ReadRequest<HealthCheckRequest>(call, [this, call](const auto& request) {
@@ -69,7 +69,7 @@ void Health::Watch(const std::shared_ptr<Call>& call) {
 }
 
 void Health::Resume(const std::shared_ptr<Call>& call, bool liveness) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = watchers_.find(call);
   if (found == watchers_.end()) return;
   found->second.writing = false;

@@ -4,11 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/rpc/transport.h"
 
 namespace polaris::server {
@@ -41,14 +41,15 @@ class Health {
   void Check(const std::shared_ptr<Call>& call);
   void Watch(const std::shared_ptr<Call>& call);
   void Resume(const std::shared_ptr<Call>& call, bool liveness);
-  // Needs the lock.
-  void Tell(const std::shared_ptr<Call>& call, Watcher& watcher);
+  void Tell(const std::shared_ptr<Call>& call, Watcher& watcher)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::function<bool()> ready_;
   const std::function<bool()> alive_;
-  std::mutex mutex_;
-  // Those whose request has not come count as writing.
-  std::map<std::shared_ptr<Call>, Watcher> watchers_;
+  Mutex mutex_;
+  // A watcher whose request has not arrived counts as writing, so it is told
+  // nothing.
+  std::map<std::shared_ptr<Call>, Watcher> watchers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

@@ -10,8 +10,8 @@
 #include "server/rpc/admission.h"
 #include "server/rpc/health.h"
 #include "server/rpc/listen.h"
-#include "server/rpc/strangers.h"
 #include "server/rpc/transport.h"
+#include "server/rpc/unauthenticated_connections.h"
 
 namespace polaris::server {
 
@@ -20,23 +20,24 @@ namespace polaris::server {
 // main port delays a probe, and a crowd here takes nothing from clients.
 class HealthPort {
  public:
-  // Nobody authenticates here, so `connections` limits all of them. `roster`
+  // Nobody authenticates here, so `connections` limits all of them. `tenants`
   // and `health` must outlive the port.
   static absl::StatusOr<std::unique_ptr<HealthPort>> Start(
       const Address& address, size_t connections,
-      std::chrono::milliseconds handshake_timeout, const Roster& roster,
-      Health& health) {
-    std::unique_ptr<HealthPort> port(new HealthPort(roster));
+      std::chrono::milliseconds handshake_timeout,
+      const TenantRegistry& tenants, Health& health) {
+    std::unique_ptr<HealthPort> port(new HealthPort(tenants));
     ASSIGN_OR_RETURN(port->listener_,
                      Listener::Bind(address, {}, absl::OkStatus()));
-    ASSIGN_OR_RETURN(port->strangers_, Strangers::Start(connections));
+    ASSIGN_OR_RETURN(port->unauthenticated_,
+                     UnauthenticatedConnections::Start(connections));
     Transport::Options options{{}, handshake_timeout};
     options.in_background = true;
     ASSIGN_OR_RETURN(port->transport_,
                      Transport::Start(health.Routes(), port->admission_,
                                       std::move(options)));
     port->listener_->Start([self = port.get()](int listening, int connection) {
-      self->strangers_->Add(connection);
+      self->unauthenticated_->Add(connection);
       self->transport_->Adopt(listening, connection);
     });
     return port;
@@ -45,10 +46,10 @@ class HealthPort {
   const Address& address() const { return listener_->address(); }
 
  private:
-  explicit HealthPort(const Roster& roster)
-      : admission_(roster, nullptr, nullptr) {}
+  explicit HealthPort(const TenantRegistry& tenants)
+      : admission_(tenants, nullptr, nullptr) {}
 
-  std::unique_ptr<Strangers> strangers_;
+  std::unique_ptr<UnauthenticatedConnections> unauthenticated_;
   Admission admission_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Listener> listener_;

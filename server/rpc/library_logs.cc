@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/grpc_version.h"
-#include "server/rpc/sparse_log.h"
+#include "server/rpc/rate_limited_log.h"
 
 #if POLARIS_OLD_GRPC
 #include "proto/protobuf_compat.h"
@@ -23,7 +23,7 @@ namespace polaris::server {
 namespace {
 
 void LogGrpcError(absl::string_view message) {
-  static auto& sparse = *new SparseLog;
+  static auto& sparse = *new RateLimitedLog;
   sparse.Warn(absl::StrCat("gRPC: ", message));
 }
 

@@ -18,11 +18,11 @@ namespace polaris::server {
 namespace {
 
 // Reads the message that waits, and acts on it. The caller closes `files`.
-absl::Status TakeHandover(int connection, Tickets& tickets,
+absl::Status TakeHandover(int connection, HandoverTickets& tickets,
                           std::vector<int>& files) {
   // With room for one more of each, to see that there are too many. The kernel
   // closes the descriptors that do not fit.
-  char ticket[Tickets::kBytes + 1];
+  char ticket[HandoverTickets::kBytes + 1];
   alignas(cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
   iovec data{ticket, sizeof(ticket)};
   msghdr message{};
@@ -49,7 +49,7 @@ absl::Status TakeHandover(int connection, Tickets& tickets,
 
 std::unique_ptr<MemorySocket> MemorySocket::Start(const Address& main,
                                                   Listener::Options options,
-                                                  Tickets& tickets) {
+                                                  HandoverTickets& tickets) {
   if (!main.is_unix()) return nullptr;
   options.type = SOCK_SEQPACKET;
   const absl::StatusOr<Address> beside =
@@ -74,59 +74,64 @@ std::unique_ptr<MemorySocket> MemorySocket::Start(const Address& main,
 
 MemorySocket::~MemorySocket() {
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     stopping_ = true;
-    for (const Visit& visit : visits_) {
-      if (visit.silent) shutdown(visit.connection, SHUT_RD);
+    for (const Handover& handover : handovers_) {
+      if (handover.silent) shutdown(handover.connection, SHUT_RD);
     }
   }
-  changed_.notify_all();
+  changed_.SignalAll();
   listener_.reset();
-  for (Visit& visit : visits_) visit.thread.join();
+  // The threads take the lock as they end, so they are joined without it.
+  std::list<Handover> ending;
+  MutexLock lock(mutex_);
+  ending.swap(handovers_);
 }
 
 void MemorySocket::Adopt(int connection) {
-  std::unique_lock lock(mutex_);
-  const auto has_room = [this] {
-    visits_.remove_if([](const Visit& visit) { return visit.over; });
-    return stopping_ || visits_.size() < kMostConnections;
+  MutexLock lock(mutex_);
+  const auto has_room = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    handovers_.remove_if(
+        [](const Handover& handover) { return handover.over; });
+    return stopping_ || handovers_.size() < kMostConnections;
   };
   if (!has_room()) {
-    const auto oldest = std::ranges::find(visits_, true, &Visit::silent);
-    if (oldest != visits_.end()) shutdown(oldest->connection, SHUT_RD);
-    changed_.wait(lock, has_room);
+    const auto oldest = std::ranges::find(handovers_, true, &Handover::silent);
+    if (oldest != handovers_.end()) shutdown(oldest->connection, SHUT_RD);
+    while (!has_room()) changed_.Wait(mutex_);
   }
   if (!stopping_) {
-    Visit& visit = visits_.emplace_back(Visit{connection});
+    Handover& handover = handovers_.emplace_back(Handover{connection});
     try {
-      visit.thread = std::jthread([this, &visit] { Serve(visit); });
+      handover.thread = std::jthread([this, &handover] { Serve(handover); });
       return;
     } catch (const std::system_error&) {
       // No thread is to be had, and the client does without shared memory.
-      visits_.pop_back();
+      handovers_.pop_back();
     }
   }
-  lock.unlock();
+  lock.Unlock();
   close(connection);
 }
 
-void MemorySocket::Serve(Visit& visit) {
-  pollfd wanted{visit.connection, POLLIN, 0};
-  poll(&wanted, 1, std::chrono::milliseconds(kPatience).count());
-  std::unique_lock lock(mutex_);
-  visit.silent = false;
-  lock.unlock();
+void MemorySocket::Serve(Handover& handover) {
+  pollfd wanted{handover.connection, POLLIN, 0};
+  poll(&wanted, 1, std::chrono::milliseconds(kTimeToSend).count());
+  MutexLock lock(mutex_);
+  handover.silent = false;
+  lock.Unlock();
 
   std::vector<int> files;
-  const absl::Status status = TakeHandover(visit.connection, tickets_, files);
+  const absl::Status status =
+      TakeHandover(handover.connection, tickets_, files);
   for (const int file : files) close(file);
   const absl::string_view answer = status.ok() ? "ok" : status.message();
-  send(visit.connection, answer.data(), answer.size(), MSG_NOSIGNAL);
-  close(visit.connection);
+  send(handover.connection, answer.data(), answer.size(), MSG_NOSIGNAL);
+  close(handover.connection);
 
-  lock.lock();
-  visit.over = true;
-  changed_.notify_all();
+  lock.Lock();
+  handover.over = true;
+  changed_.SignalAll();
 }
 
 }  // namespace polaris::server

@@ -2,16 +2,15 @@
 #define SERVER_RPC_MEMORY_SOCKET_H_
 
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "base/address.h"
+#include "base/mutex.h"
+#include "server/command/shared_memory.h"
 #include "server/rpc/listen.h"
-#include "server/session/shared_memory.h"
 
 namespace polaris::server {
 
@@ -24,36 +23,37 @@ class MemorySocket {
   static constexpr char kSuffix[] = ".shm";
   // With this many, the oldest that has sent nothing gives way to a new one.
   static constexpr size_t kMostConnections = 64;
-  static constexpr auto kPatience = std::chrono::seconds(5);
+  static constexpr auto kTimeToSend = std::chrono::seconds(5);
 
   // `main` and `options` are those of the daemon's socket. Null for TCP, and,
   // with a line in the log, if the socket cannot be made. `tickets` must
   // outlive the result.
   static std::unique_ptr<MemorySocket> Start(const Address& main,
                                              Listener::Options options,
-                                             Tickets& tickets);
+                                             HandoverTickets& tickets);
   ~MemorySocket();
 
  private:
-  struct Visit {
+  struct Handover {
     int connection = -1;
-    // While this is so, the connection is open.
+    // True until its message arrives or its time runs out. The connection is
+    // open for at least that long.
     bool silent = true;
     bool over = false;
     std::jthread thread = {};
   };
 
-  explicit MemorySocket(Tickets& tickets) : tickets_(tickets) {}
+  explicit MemorySocket(HandoverTickets& tickets) : tickets_(tickets) {}
 
   void Adopt(int connection);
-  void Serve(Visit& visit);
+  void Serve(Handover& handover);
 
-  Tickets& tickets_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool stopping_ = false;
+  HandoverTickets& tickets_;
+  Mutex mutex_;
+  CondVar changed_;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   // Oldest first.
-  std::list<Visit> visits_;
+  std::list<Handover> handovers_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Listener> listener_;
 };
 

@@ -1,8 +1,8 @@
 // The RPCs that show sessions and end them.
 #include <memory>
 
+#include "server/rpc/charged_reply.h"
 #include "server/rpc/handlers.h"
-#include "server/rpc/long_answer.h"
 #include "server/rpc/session_call.h"
 
 namespace polaris::server {
@@ -12,7 +12,7 @@ void DescribeTenant(const Tenant& tenant, v1::TenantStatus& out) {
   const std::shared_ptr<const Tenant::Settings> settings = tenant.settings();
   out.set_name(tenant.name());
   out.set_weight(settings->weight);
-  out.set_sessions(tenant.holdings().sessions->used());
+  out.set_sessions(tenant.budgets().sessions->used());
   out.set_memory_bytes(tenant.memory()->used());
   if (settings->memory != UINT64_MAX) {
     out.set_memory_quota_bytes(settings->memory);
@@ -31,15 +31,16 @@ absl::Status CheckAdministrator(const Call& call, absl::string_view rpc) {
                    " is not one"));
 }
 
-void ServeListSessions(const Roster& roster, SessionTable& sessions,
+void ServeListSessions(const TenantRegistry& tenants, SessionTable& sessions,
                        const std::shared_ptr<Call>& call) {
   ReadRequest<v1::ListSessionsRequest>(
-      call, [&roster, &sessions, call, answer = LongAnswer(call)](const auto&) {
+      call,
+      [&tenants, &sessions, call, answer = ChargedReply(call)](const auto&) {
         const Tenant* only = CheckAdministrator(*call, "").ok()
                                  ? nullptr
                                  : call->identity()->tenant().get();
         v1::ListSessionsResponse response;
-        for (const std::shared_ptr<const Tenant>& tenant : roster.Tenants()) {
+        for (const std::shared_ptr<const Tenant>& tenant : tenants.Tenants()) {
           if (only != nullptr && only != tenant.get()) continue;
           DescribeTenant(*tenant, *response.add_tenants());
         }

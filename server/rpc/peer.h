@@ -12,7 +12,7 @@ namespace polaris::server {
 struct Peer {
   // From gRPC's name for it, such as "ipv4:10.0.0.7:40312".
   static Peer FromUri(absl::string_view uri);
-  // The same, from an IP socket's name.
+  // From an IP socket's name.
   static Peer FromName(const SocketName& name);
   static Peer OfUnixSocket(int descriptor);
 

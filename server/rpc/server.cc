@@ -16,8 +16,8 @@
 #include "server/rpc/health_port.h"
 #include "server/rpc/memory_socket.h"
 #include "server/rpc/reflection.h"
-#include "server/rpc/strangers.h"
 #include "server/rpc/transport.h"
+#include "server/rpc/unauthenticated_connections.h"
 
 namespace polaris::server {
 namespace {
@@ -27,8 +27,8 @@ constexpr auto kHealthInterval = std::chrono::milliseconds(250);
 constexpr auto kTrimInterval = std::chrono::seconds(5);
 // The network thread is stuck if it has not come round for this long.
 constexpr auto kStuckTime = std::chrono::seconds(5);
-// How many times more strangers the main port takes than the health port.
-constexpr size_t kStrangersPerProbe = 8;
+// The main port takes this many times more unauthenticated connections.
+constexpr size_t kMainToHealthPortRatio = 8;
 
 constexpr std::pair<const char*, Handler*> kMethods[] = {
     {"OpenSession", ServeOpenSession},
@@ -50,7 +50,7 @@ constexpr std::pair<const char*, Handler*> kMethods[] = {
     {"EndSession", ServeEndSession},
 };
 
-std::vector<Transport::Route> Routes(const Roster& roster,
+std::vector<Transport::Route> Routes(const TenantRegistry& tenants,
                                      SessionTable& sessions, Health& health) {
   std::vector<Transport::Route> routes = health.Routes();
   for (auto& route : ReflectionRoutes()) routes.push_back(std::move(route));
@@ -59,12 +59,12 @@ std::vector<Transport::Route> Routes(const Roster& roster,
                       std::bind_front(serve, std::ref(sessions))});
   }
   routes.push_back({absl::StrCat("/", kServiceName, "/ListSessions"),
-                    std::bind_front(ServeListSessions, std::cref(roster),
+                    std::bind_front(ServeListSessions, std::cref(tenants),
                                     std::ref(sessions))});
   return routes;
 }
 
-Roster::Policy PolicyOf(const Server::Options& options) {
+TenantRegistry::Policy PolicyOf(const Server::Options& options) {
   return {.config = options.config,
           .tls = options.tls != TlsFiles::Set(),
           .client_ca = !options.tls.client_ca.empty(),
@@ -73,7 +73,7 @@ Roster::Policy PolicyOf(const Server::Options& options) {
 }
 
 // Why other machines must not reach the daemon, if so.
-absl::Status Exposure(const Roster::Policy& policy) {
+absl::Status WhyNotToExpose(const TenantRegistry::Policy& policy) {
   if (policy.allow_insecure || (policy.tls && policy.authenticates())) {
     return absl::OkStatus();
   }
@@ -97,18 +97,18 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
 
 Server::Server(std::shared_ptr<Cards> cards, const Options& options)
     : cards_(std::move(cards)),
-      roster_(PolicyOf(options)),
+      tenants_(PolicyOf(options)),
       sessions_(*cards_, options.sessions),
       connections_(std::make_unique<Connections>(
           /*identify_users=*/!PolicyOf(options).authenticates())),
       health_(std::make_unique<Health>([this] { return ready(); },
                                        [this] { return alive(); })),
-      housekeeper_([this, options] { KeepHouse(options); }) {
+      housekeeper_([this, options] { RunHousekeeping(options); }) {
   sessions_.environment().uploads->CountAgainst(options.host_memory);
 }
 
 absl::Status Server::Serve(const Options& options) {
-  const Roster::Policy policy = PolicyOf(options);
+  const TenantRegistry::Policy policy = PolicyOf(options);
   if (policy.allow_upload && !policy.config.empty()) {
     return Invalid(
         "--allow_upload is for a daemon without --config; set `upload: true` "
@@ -131,16 +131,17 @@ absl::Status Server::Serve(const Options& options) {
   if (policy.tls) {
     ASSIGN_OR_RETURN(transport.tls, TlsFiles::Open(options.tls));
   }
-  RETURN_IF_ERROR(roster_.Load());
+  RETURN_IF_ERROR(tenants_.Load());
   ASSIGN_OR_RETURN(listener_, Listener::Bind(options.listen, options.socket,
-                                             Exposure(policy)));
+                                             WhyNotToExpose(policy)));
   if (policy.authenticates() && !options.listen.is_unix()) {
-    ASSIGN_OR_RETURN(strangers_, Strangers::Start(options.strangers));
+    ASSIGN_OR_RETURN(unauthenticated_, UnauthenticatedConnections::Start(
+                                           options.unauthenticated));
   }
-  admission_ = std::make_unique<Admission>(roster_, connections_.get(),
-                                           strangers_.get());
+  admission_ = std::make_unique<Admission>(tenants_, connections_.get(),
+                                           unauthenticated_.get());
   ASSIGN_OR_RETURN(transport_,
-                   Transport::Start(Routes(roster_, sessions_, *health_),
+                   Transport::Start(Routes(tenants_, sessions_, *health_),
                                     *admission_, std::move(transport)));
   memory_socket_ = MemorySocket::Start(options.listen, options.socket,
                                        *sessions_.environment().tickets);
@@ -149,14 +150,14 @@ absl::Status Server::Serve(const Options& options) {
       close(connection);
       return;
     }
-    if (strangers_) strangers_->Add(connection);
+    if (unauthenticated_) unauthenticated_->Add(connection);
     transport_->Adopt(listening, connection);
   });
   if (options.health_listen) {
     auto port = HealthPort::Start(
         *options.health_listen,
-        std::max<size_t>(options.strangers / kStrangersPerProbe, 1),
-        options.handshake_timeout, roster_, *health_);
+        std::max<size_t>(options.unauthenticated / kMainToHealthPortRatio, 1),
+        options.handshake_timeout, tenants_, *health_);
     if (!port.ok()) return Prefixed(port.status(), "--health_listen: ");
     health_port_ = *std::move(port);
   }
@@ -167,10 +168,10 @@ Server::~Server() {
   memory_socket_.reset();
   listener_.reset();
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     stopping_ = true;
   }
-  stop_.notify_one();
+  stop_.Signal();
   housekeeper_.join();
   // Before the transport goes, so that clients are told why.
   sessions_.Stop();
@@ -184,7 +185,7 @@ std::optional<Address> Server::health_address() const {
 }
 
 absl::Status Server::ReloadConfig() {
-  const absl::Status loaded = roster_.Load();
+  const absl::Status loaded = tenants_.Load();
   config_ok_ = loaded.ok();
   RETURN_IF_ERROR(loaded);
   admission_->EndRevoked();
@@ -198,19 +199,20 @@ void Server::Drain() {
 }
 
 bool Server::alive() const {
-  return std::chrono::steady_clock::now() < heartbeat_.load() + kStuckTime;
+  return SteadyNow() < heartbeat_.load() + kStuckTime;
 }
 
-void Server::KeepHouse(const Options& options) {
+void Server::RunHousekeeping(const Options& options) {
   const std::chrono::milliseconds timeout = options.socket.silence;
   Instant leases_due, connections_due, trim_due;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stopping_) {
-    const Instant now = std::chrono::steady_clock::now();
+    const Instant now = SteadyNow();
     if (now >= leases_due) leases_due = now + sessions_.ExpireLeases();
     if (now >= connections_due) {
       connections_due = now + timeout / 4;
-      connections_->SpareUnread(timeout, options.sessions.longest_lease);
+      connections_->ExtendTimeoutsOfPausedClients(
+          timeout, options.sessions.longest_lease);
     }
     if (now >= trim_due) {
       trim_due = now + kTrimInterval;
@@ -218,7 +220,7 @@ void Server::KeepHouse(const Options& options) {
       malloc_trim(0);
     }
     health_->Refresh();
-    stop_.wait_until(lock, std::min(leases_due, now + kHealthInterval));
+    stop_.WaitUntil(mutex_, std::min(leases_due, now + kHealthInterval));
   }
 }
 

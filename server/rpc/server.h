@@ -3,15 +3,14 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "base/address.h"
-#include "server/access/roster.h"
+#include "base/mutex.h"
+#include "server/access/tenant_registry.h"
 #include "server/access/tls_files.h"
 #include "server/rpc/listen.h"
 #include "server/session/session_table.h"
@@ -23,7 +22,7 @@ class Connections;
 class Health;
 class HealthPort;
 class MemorySocket;
-class Strangers;
+class UnauthenticatedConnections;
 class Transport;
 
 // Serves cards over gRPC.
@@ -39,7 +38,7 @@ class Server {
     Listener::Options socket = {};
     std::chrono::milliseconds handshake_timeout = std::chrono::seconds(10);
     // The most connections that have not authenticated.
-    size_t strangers = limits::kStrangers;
+    size_t unauthenticated = limits::kUnauthenticatedConnections;
     // For a daemon with no config.
     bool allow_upload = false;
     // A plaintext port for the health service alone.
@@ -56,7 +55,7 @@ class Server {
 
   // With the real port, if port 0 was asked for.
   const Address& address() const;
-  // The same, if there is a health port.
+  // The health port's address, if there is one.
   std::optional<Address> health_address() const;
 
   // Reads the config again, and ends the calls and sessions of those who are no
@@ -69,7 +68,7 @@ class Server {
   void Drain();
 
   const Cards& cards() const { return *cards_; }
-  const Roster& roster() const { return roster_; }
+  const TenantRegistry& tenants() const { return tenants_; }
   SessionTable& sessions() { return sessions_; }
   // Whether the network thread is not stuck. Takes no lock.
   bool alive() const;
@@ -81,26 +80,26 @@ class Server {
  private:
   Server(std::shared_ptr<Cards> cards, const Options& options);
   absl::Status Serve(const Options& options);
-  void KeepHouse(const Options& options);
+  void RunHousekeeping(const Options& options);
 
   const std::shared_ptr<Cards> cards_;
-  Roster roster_;
+  TenantRegistry tenants_;
   std::atomic<bool> config_ok_ = true;
-  std::atomic<Instant> heartbeat_ = std::chrono::steady_clock::now();
+  std::atomic<Instant> heartbeat_ = SteadyNow();
   SessionTable sessions_;
   const std::unique_ptr<Connections> connections_;
   const std::unique_ptr<Health> health_;
-  // Null if everyone is known, and on a Unix socket.
-  std::unique_ptr<Strangers> strangers_;
+  // Null on a Unix socket, and if the daemon does not authenticate.
+  std::unique_ptr<UnauthenticatedConnections> unauthenticated_;
   std::unique_ptr<Admission> admission_;
   std::unique_ptr<HealthPort> health_port_;
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<Listener> listener_;
   std::unique_ptr<MemorySocket> memory_socket_;
 
-  std::mutex mutex_;
-  std::condition_variable stop_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar stop_;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread housekeeper_;
 };
 

@@ -8,8 +8,8 @@
 #include "proto/chunk_codec.h"
 #include "proto/protocol.h"
 #include "server/rpc/call.h"
-#include "server/session/limits.h"
 #include "server/session/session_table.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 
@@ -51,7 +51,7 @@ class SessionCall : public Caller,
     self->session_ = *std::move(session);
     if (const absl::Status status = self->session_->Attach(self);
         !status.ok()) {
-      return call->Finish(status);
+      return call->Finish(WithCommandsTaken(status, 0));
     }
     call->OnEnd([self] {
       self->Abort(absl::CancelledError());
@@ -70,7 +70,7 @@ class SessionCall : public Caller,
         session_->Submit(std::move(command), this->shared_from_this()).status();
     // Even a refused command may have carried an acknowledgement.
     session_->Advance();
-    if (!status.ok()) Abort(status);
+    if (!status.ok()) Abort(WithCommandsTaken(status, 0));
   }
 
   std::shared_ptr<Call> call_;

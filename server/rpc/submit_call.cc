@@ -1,11 +1,11 @@
 // The Submit stream.
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/rpc/batch.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/session_call.h"
@@ -41,13 +41,13 @@ class SubmitCall final : public SessionCall<SubmitCall> {
   uint64_t stream_number() const override { return number_; }
 
   void Post(std::shared_ptr<const Outcome> outcome) override {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     --due_;
     if (!aborted_) unsent_.push_back(std::move(outcome));
   }
 
   void Flush() override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (writing_) return;
     if (unsent_.empty()) {
       // A stream that broke a rule does not wait for results still to come.
@@ -61,7 +61,7 @@ class SubmitCall final : public SessionCall<SubmitCall> {
       batch.push_back(std::move(unsent_.front()));
       unsent_.pop_front();
     }
-    lock.unlock();
+    lock.Unlock();
     const grpc::ByteBuffer wire = EncodeBatch(batch);
     // The batch stays, so that it counts against the session until it is sent.
     call_->Write(wire, [self = shared_from_this(), batch = std::move(batch)] {
@@ -71,7 +71,7 @@ class SubmitCall final : public SessionCall<SubmitCall> {
 
   void Abort(const absl::Status& why) override {
     call_->Finish(why);
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     aborted_ = true;
     unsent_.clear();
   }
@@ -79,7 +79,7 @@ class SubmitCall final : public SessionCall<SubmitCall> {
  private:
   void Read() {
     call_->Read([self = shared_from_this()](grpc::ByteBuffer* wire) {
-      if (wire == nullptr || wire->Length() <= Workers::kBriefBytes)
+      if (wire == nullptr || wire->Length() <= WorkerThreads::kBriefBytes)
         return self->Received(wire);
       self->session_->workers().Post(
           [self, large = *wire]() mutable { self->Received(&large); });
@@ -91,11 +91,11 @@ class SubmitCall final : public SessionCall<SubmitCall> {
     const absl::Status status =
         wire ? Admit(*wire, admitted) : absl::OkStatus();
     session_->Advance();
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     due_ += admitted;
     if (wire == nullptr || !status.ok()) {
-      ending_ = status;
-      lock.unlock();
+      ending_ = WithCommandsTaken(status, taken_);
+      lock.Unlock();
       return Flush();
     }
     paused_ = unsent_.size() >= kMaxUnsent;
@@ -119,13 +119,14 @@ class SubmitCall final : public SessionCall<SubmitCall> {
       ASSIGN_OR_RETURN(const bool due,
                        session_->Submit(batch.TakeCommand(i), self));
       admitted += due;
+      ++taken_;
     }
     return absl::OkStatus();
   }
 
   void Written() {
     {
-      std::lock_guard lock(mutex_);
+      MutexLock lock(mutex_);
       writing_ = false;
       if (paused_ && unsent_.size() < kMaxUnsent) {
         paused_ = false;
@@ -136,16 +137,19 @@ class SubmitCall final : public SessionCall<SubmitCall> {
   }
 
   const uint64_t number_ = ++streams_opened;
+  // The commands that the session has taken. Only one batch is admitted at a
+  // time.
+  uint64_t taken_ = 0;
 
-  std::mutex mutex_;
-  std::deque<std::shared_ptr<const Outcome>> unsent_;
+  Mutex mutex_;
+  std::deque<std::shared_ptr<const Outcome>> unsent_ ABSL_GUARDED_BY(mutex_);
   // Results that have not been posted yet. Exact once reading has ended.
-  int64_t due_ = 0;
-  bool writing_ = false;
-  bool paused_ = false;
-  bool aborted_ = false;
+  int64_t due_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool paused_ ABSL_GUARDED_BY(mutex_) = false;
+  bool aborted_ ABSL_GUARDED_BY(mutex_) = false;
   // Set once no more is read.
-  std::optional<absl::Status> ending_;
+  std::optional<absl::Status> ending_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -13,16 +13,17 @@
 #include <chrono>
 #include <future>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "proto/await.h"
+#include "proto/errors.h"
 #include "server/rpc/admission.h"
 #include "server/rpc/library_logs.h"
 #include "server/rpc/tls_credentials.h"
-#include "server/session/limits.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -108,7 +109,7 @@ class GrpcCall final : public Call,
   }
 
   void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) override {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (closed_) return;
     rpc_->stream.Read(&received_,
                       Track([this, then = std::move(then)](bool ok) mutable {
@@ -120,13 +121,13 @@ class GrpcCall final : public Call,
 
   void Write(const grpc::ByteBuffer& message,
              absl::AnyInvocable<void()> then) override {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (closed_) return;
     writing_ = true;
     rpc_->stream.Write(message,
                        Track([this, then = std::move(then)](bool ok) mutable {
                          {
-                           std::lock_guard lock(mutex_);
+                           MutexLock lock(mutex_);
                            writing_ = false;
                          }
                          if (ok) then();
@@ -134,7 +135,7 @@ class GrpcCall final : public Call,
   }
 
   void Reply(const grpc::ByteBuffer& message) override {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (std::exchange(closed_, true)) return;
     rpc_->stream.WriteAndFinish(message, {}, grpc::Status::OK,
                                 Track([](bool) {}));
@@ -144,7 +145,7 @@ class GrpcCall final : public Call,
     const std::string message(status.message());
     if (on_exhausted_ && absl::IsResourceExhausted(status))
       on_exhausted_(status);
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (std::exchange(closed_, true)) return;
     if (writing_) {
       grpc_call_cancel_with_status(
@@ -152,6 +153,11 @@ class GrpcCall final : public Call,
           static_cast<grpc_status_code>(status.raw_code()), message.c_str(),
           nullptr);
     } else {
+      if (!status.ok()) {
+        rpc_->context.AddTrailingMetadata(
+            kErrorDetailKey,
+            DetailOf(status).value_or(v1::ErrorDetail()).SerializeAsString());
+      }
       rpc_->stream.Finish(
           {static_cast<grpc::StatusCode>(status.raw_code()), message},
           Track([](bool) {}));
@@ -165,40 +171,41 @@ class GrpcCall final : public Call,
     Stream stream{&context};
   };
 
-  // Needs the lock.
   template <typename Then>
-  Tag* Track(Then then) {
+  Tag* Track(Then then) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     ++in_flight_;
     return new Tag(
         [self = shared_from_this(), then = std::move(then)](bool ok) mutable {
           then(ok);
-          self->Landed();
+          self->OnOperationComplete();
         });
   }
 
   void Ended() {
     {
-      std::lock_guard lock(mutex_);
+      MutexLock lock(mutex_);
       closed_ = true;
     }
     for (auto& ended : std::exchange(on_end_, {})) ended();
-    Landed();
+    OnOperationComplete();
   }
 
   // gRPC's part goes as soon as it can: a running kernel may hold this object
   // for long, and the server cannot stop while a ServerContext lives.
-  void Landed() {
-    std::lock_guard lock(mutex_);
+  void OnOperationComplete() {
+    MutexLock lock(mutex_);
     if (--in_flight_ == 0) rpc_.reset();
   }
 
   StatusHook on_exhausted_;
-  std::mutex mutex_;
+  Mutex mutex_;
+  // Released under the lock when the last operation completes, so the handler
+  // can read it without the lock when the call arrives.
   std::unique_ptr<Rpc> rpc_ = std::make_unique<Rpc>();
   // Tags that gRPC holds, beginning with the one for the call's end.
-  int in_flight_ = 1;
-  bool closed_ = false;
-  bool writing_ = false;
+  int in_flight_ ABSL_GUARDED_BY(mutex_) = 1;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
   grpc::ByteBuffer received_;
   std::vector<absl::AnyInvocable<void()>> on_end_;
 };
@@ -211,7 +218,7 @@ class GrpcTransport final : public Transport {
   ~GrpcTransport() override {
     if (server_) {
       {
-        std::lock_guard lock(mutex_);
+        MutexLock lock(mutex_);
         in_use_.reset();
       }
       server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
@@ -249,9 +256,10 @@ class GrpcTransport final : public Transport {
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    thread_ = std::thread(
-        options.in_background ? &GrpcTransport::Glance : &GrpcTransport::Poll,
-        this);
+    thread_ =
+        std::thread(options.in_background ? &GrpcTransport::PollPeriodically
+                                          : &GrpcTransport::Poll,
+                    this);
     if (!server_) return absl::InternalError("gRPC did not start");
     for (size_t i = 0; i < routes_.size(); ++i) {
       Accept(*methods[i].first, methods[i].second, routes_[i]);
@@ -286,7 +294,7 @@ class GrpcTransport final : public Transport {
   }
 
   void Accept(RawService& service, int method, const Route& route) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (!in_use_) return;
     GrpcCall::Accept(service, method, *queue_, in_use_, on_exhausted_,
                      [this, &service, method,
@@ -304,8 +312,7 @@ class GrpcTransport final : public Transport {
     const gpr_timespec beat = gpr_time_from_seconds(1, GPR_TIMESPAN);
     for (;;) {
       if (heartbeat_ != nullptr) {
-        heartbeat_->store(std::chrono::steady_clock::now(),
-                          std::memory_order_relaxed);
+        heartbeat_->store(SteadyNow(), std::memory_order_relaxed);
       }
       void* tag = nullptr;
       bool ok = false;
@@ -316,7 +323,7 @@ class GrpcTransport final : public Transport {
     }
   }
 
-  void Glance() {
+  void PollPeriodically() {
     constexpr auto kRest = std::chrono::milliseconds(50);
     for (;;) {
       void* tag = nullptr;
@@ -347,10 +354,11 @@ class GrpcTransport final : public Transport {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::thread thread_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::promise<void> unused_;
   // Null once no more calls are accepted.
-  std::shared_ptr<void> in_use_{this, [this](void*) { unused_.set_value(); }};
+  std::shared_ptr<void> in_use_ ABSL_GUARDED_BY(mutex_){
+      this, [this](void*) { unused_.set_value(); }};
 };
 
 }  // namespace

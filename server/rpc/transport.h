@@ -33,8 +33,9 @@ class Transport {
     std::optional<TlsFiles> tls;
     // For TLS and the start of HTTP/2 together.
     std::chrono::milliseconds handshake_timeout;
-    // For a second transport with little to do. Its thread only glances at the
-    // network now and then, or the first one's calls would pay for hand-overs.
+    // For a second transport with little to do. Its thread polls the network
+    // only periodically. If it waited there, it would often receive the first
+    // transport's messages, and have to hand them over.
     bool in_background = false;
     // Whether its connections come from a Unix socket.
     bool on_unix_socket = false;

@@ -1,8 +1,8 @@
 // The RPCs with one request and one response.
 #include <utility>
 
+#include "server/rpc/charged_reply.h"
 #include "server/rpc/handlers.h"
-#include "server/rpc/long_answer.h"
 #include "server/rpc/session_call.h"
 #include "server/session/device_list.h"
 #include "server/session/faults.h"
@@ -93,7 +93,7 @@ void ServeListDevices(SessionTable& sessions,
       .Find(call->Metadata(kSessionKey), call->identity(), call->connection())
       .IgnoreError();
   ReadRequest<v1::ListDevicesRequest>(
-      call, [&sessions, call, answer = LongAnswer(call)](const auto&) {
+      call, [&sessions, call, answer = ChargedReply(call)](const auto&) {
         const Tenant& tenant = *call->identity()->tenant();
         v1::ListDevicesResponse response =
             ListDevices(sessions.cards(), tenant);

@@ -82,7 +82,7 @@ class UploadCall final
           if (status.ok()) return;
           if (std::exchange(self->intake_, nullptr)) return self->Abort(status);
           // Nothing was stored yet, so the same message can begin it again.
-          self->session_->environment().room_maker.MakeRoom(
+          self->session_->environment().evictor.MakeRoom(
               status, [self, message, status](bool made) {
                 made ? self->TakeOnWorker(message) : self->Abort(status);
               });

@@ -1,7 +1,7 @@
 #include "server/session/device_list.h"
 
 #include "base/version.h"
-#include "server/session/kernel_list.h"
+#include "server/upload/kernel_list.h"
 
 namespace polaris::server {
 namespace {

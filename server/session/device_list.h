@@ -3,7 +3,7 @@
 
 #include "polaris/v1/accelerator.pb.h"
 #include "server/scheduler/cards.h"
-#include "server/session/tenant.h"
+#include "server/tenant/tenant.h"
 
 namespace polaris::server {
 

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "server/session/commands.h"
-#include "server/session/limits.h"
+#include "server/command/command.h"
 #include "server/session/session_fixture.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -56,8 +56,50 @@ TEST(QueuedBytes, CoverWhatALaunchHoldsWhereverItHasUnknownFields) {
                     message, field, static_cast<int>(random.Between(0, 2)))
               : reflection.MutableMessage(message, field);
     }
-    EXPECT_GE(QueuedBytes(command, false), command.SpaceUsedLong());
+    const auto message = std::make_shared<v1::Command>(std::move(command));
+    EXPECT_GE(Command::Decode(message, FakeCaller()).QueuedBytes(),
+              message->SpaceUsedLong());
   }
+}
+
+TEST_F(QueueTest, ACancelledCommandNeverRunsAndItsQueueGoesOn) {
+  // It waits for a command that never comes.
+  ASSERT_THAT(
+      Send(Set(7, "queue: 1 sequence: 1 wait_for { queue: 2 sequence: 1 }")),
+      IsOk());
+  EXPECT_TRUE(
+      absl::IsCancelled(Do(Text("cancel { order { queue: 1 sequence: 1 } }"))));
+  // This one has yet to arrive.
+  EXPECT_TRUE(
+      absl::IsCancelled(Do(Text("cancel { order { queue: 1 sequence: 2 } }"))));
+  EXPECT_TRUE(absl::IsCancelled(Do(Set(8, "queue: 1 sequence: 2"))));
+  EXPECT_THAT(Do(Increment(x_, "queue: 1 sequence: 3 acknowledged: 2")),
+              IsOk());
+  EXPECT_THAT(Do(Increment(x_, "queue: 2 sequence: 1")), IsOk());
+  EXPECT_EQ(Read<int>(x_), 2);
+}
+
+TEST_F(QueueTest, CancellingACommandThatRunsOrHasEndedGivesItsOwnResult) {
+  const v1::Command cancel = Text("cancel { order { queue: 1 sequence: 1 } }");
+  Gate gate;
+  ASSERT_THAT(Send(Increment(x_, "queue: 1 sequence: 1")), IsOk());
+  ASSERT_TRUE(gate.Holds(1));
+  ASSERT_THAT(Send(cancel), IsOk());
+  gate.Open();
+  EXPECT_TRUE(caller_->Next().has_run_kernel());
+  EXPECT_TRUE(Result(cancel).has_run_kernel());
+  EXPECT_EQ(Read<int>(x_), 1);
+}
+
+TEST_F(QueueTest, AResultSaysWhyItsCommandWasSkipped) {
+  EXPECT_EQ(Result(Set(256, "queue: 1 sequence: 1")).reason(),
+            v1::ErrorDetail::REASON_UNSPECIFIED);
+  EXPECT_EQ(Result(Set(1, "queue: 1 sequence: 2")).reason(),
+            v1::ErrorDetail::REASON_SKIPPED);
+  EXPECT_EQ(
+      Result(Set(1, "queue: 2 sequence: 1 wait_for { queue: 1 sequence: 1 }"))
+          .reason(),
+      v1::ErrorDetail::REASON_DEPENDENCY_FAILED);
 }
 
 TEST_F(QueueTest, QueuesAndComputeUnitsRunSideBySide) {
@@ -258,13 +300,15 @@ class DuplicateDownloadTest : public testing::Test {
         Text("memcpy { kind: COPY_KIND_DEVICE_TO_HOST order { queue: 1 $0 } }",
              order);
     EXPECT_THAT(
-        sequencer_->Admit(std::make_shared<v1::Command>(command), caller),
+        sequencer_->Admit(
+            Command::Decode(std::make_shared<v1::Command>(command), *caller),
+            caller),
         IsOk());
     sequencer_->Advance();
     return caller;
   }
 
-  Workers workers_;
+  WorkerThreads workers_;
   std::deque<Executor::Done> started_;
   const std::shared_ptr<Sequencer> sequencer_ = std::make_shared<Sequencer>(
       [this](const auto& /*command*/, Caller& /*caller*/, Executor::Done done) {

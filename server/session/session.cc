@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "server/session/commands.h"
-#include "server/session/limits.h"
+#include "server/command/command.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -21,21 +21,20 @@ Session::Session(std::shared_ptr<const Environment> environment,
       queued_bytes_(std::make_shared<Budget>(
           "bytes of open calls, queued commands and unacknowledged results in "
           "one session",
-          limits::kQueuedBytesPerSession, tenant->holdings().queued_bytes)),
+          limits::kQueuedBytesPerSession, tenant->budgets().queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers, environment_->room_maker,
+          environment_->cards, environment_->workers, environment_->evictor,
           tenant,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
-                                   tenant->holdings().buffers),
+                                   tenant->budgets().buffers),
           first_handle)),
       name_(absl::StrCat("session ", id(), " of tenant ", tenant->name())),
       meter_(executor_->meter()),
       sequencer_(std::make_shared<Sequencer>(
           [executor = executor_, keep = environment_](
-              std::shared_ptr<const v1::Command> command, Caller& caller,
-              Executor::Done done) {
-            executor->Start(std::move(command), caller, std::move(done));
+              const Command& command, Caller& caller, Executor::Done done) {
+            executor->Start(command, caller, std::move(done));
           },
           queued_bytes_, environment_->workers, meter_)),
       renewed_(environment_->now()) {}
@@ -43,25 +42,25 @@ Session::Session(std::shared_ptr<const Environment> environment,
 uint64_t Session::AmountOf(const Budget* budget) const {
   uint64_t amount = executor_->AmountOf(budget);
   if (queued_bytes_->CountsAgainst(budget)) amount += queued_bytes_->used();
-  std::lock_guard lock(mutex_);
-  if (tenant_->holdings().calls->CountsAgainst(budget))
+  MutexLock lock(mutex_);
+  if (tenant_->budgets().calls->CountsAgainst(budget))
     amount += attached_.size();
   return amount;
 }
 
 Instant Session::LastHeard() const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return holding_lease_.empty() ? renewed_.load() : environment_->now();
 }
 
 bool Session::HasOpenCall() const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return !attached_.empty();
 }
 
 absl::Status Session::Attach(const std::shared_ptr<Caller>& caller) {
   ASSIGN_OR_RETURN(Budget::Charge charge, Charge(kBytesPerCall));
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   RETURN_IF_ERROR(closed_);
   attached_[caller.get()] = {caller, std::move(charge)};
   return absl::OkStatus();
@@ -69,27 +68,28 @@ absl::Status Session::Attach(const std::shared_ptr<Caller>& caller) {
 
 void Session::Detach(const Caller& caller) {
   ReleaseLease(caller);
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   attached_.erase(&caller);
 }
 
-absl::StatusOr<bool> Session::Submit(std::shared_ptr<const v1::Command> command,
+absl::StatusOr<bool> Session::Submit(std::shared_ptr<const v1::Command> message,
                                      const std::shared_ptr<Caller>& caller) {
-  if (OrderOf(*command) != nullptr) {
+  Command command = Command::Decode(std::move(message), *caller);
+  if (command.order != nullptr) {
     return sequencer_->Admit(std::move(command), caller);
   }
   if (caller->stream_number() != 0) {
     return Invalid(
         "each command on the Submit stream needs a request with an `order`");
   }
-  RETURN_IF_ERROR(RunAtOnce(std::move(command), caller));
+  RETURN_IF_ERROR(RunAtOnce(command, caller));
   return true;
 }
 
 void Session::Close(const absl::Status& why) {
   absl::flat_hash_map<const Caller*, Attachment> attached;
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     closed_ = why;
     attached.swap(attached_);
   }
@@ -98,31 +98,26 @@ void Session::Close(const absl::Status& why) {
   executor_->Close();
 }
 
-absl::Status Session::RunAtOnce(std::shared_ptr<const v1::Command> command,
+absl::Status Session::RunAtOnce(const Command& command,
                                 const std::shared_ptr<Caller>& caller) {
   auto outcome = std::make_shared<Outcome>();
-  ASSIGN_OR_RETURN(outcome->charge, queued_bytes_->Take(QueuedBytes(
-                                        *command, caller->streams_data())));
+  ASSIGN_OR_RETURN(outcome->charge, queued_bytes_->Take(command.QueuedBytes()));
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     RETURN_IF_ERROR(closed_);
     // A copy to or from the host renews the lease with each chunk instead, so
     // that a client which freezes part way counts as silent.
-    const v1::CopyKind kind = CopyKindOf(*command);
-    const bool in_chunks = (kind == v1::COPY_KIND_HOST_TO_DEVICE ||
-                            kind == v1::COPY_KIND_DEVICE_TO_HOST) &&
-                           !IsShared(*command);
+    const bool in_chunks = command.Streams(v1::COPY_KIND_HOST_TO_DEVICE) ||
+                           command.Streams(v1::COPY_KIND_DEVICE_TO_HOST);
     if (!in_chunks && attached_.contains(caller.get())) {
       holding_lease_.insert(caller.get());
     }
   }
-  const MeteredCommand metered(*command);
   executor_->Start(
-      std::move(command), *caller,
-      [self = shared_from_this(), caller, outcome, metered,
-       started = std::chrono::steady_clock::now()](v1::Result result) {
-        self->meter_->Count(metered, result,
-                            std::chrono::steady_clock::now() - started);
+      command, *caller,
+      [self = shared_from_this(), caller, outcome, metered = command.metered,
+       started = SteadyNow()](v1::Result result) {
+        self->meter_->Count(metered, result.code(), SteadyNow() - started);
         self->ReleaseLease(*caller);
         outcome->result = std::move(result);
         caller->Post(outcome);
@@ -132,7 +127,7 @@ absl::Status Session::RunAtOnce(std::shared_ptr<const v1::Command> command,
 }
 
 void Session::ReleaseLease(const Caller& caller) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (holding_lease_.erase(&caller) > 0) Renew();
 }
 

@@ -5,19 +5,19 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "base/clock.h"
-#include "server/session/caller.h"
-#include "server/session/executor.h"
-#include "server/session/limits.h"
-#include "server/session/meter.h"
-#include "server/session/sequencer.h"
-#include "server/session/shared_memory.h"
-#include "server/session/uploads.h"
+#include "base/mutex.h"
+#include "server/command/caller.h"
+#include "server/command/executor.h"
+#include "server/command/sequencer.h"
+#include "server/command/shared_memory.h"
+#include "server/tenant/limits.h"
+#include "server/tenant/meter.h"
+#include "server/upload/uploads.h"
 
 namespace polaris::server {
 
@@ -28,11 +28,12 @@ class Session : public std::enable_shared_from_this<Session> {
   // has ended.
   struct Environment {
     const Cards& cards;
-    Workers& workers;
-    RoomMaker& room_maker;
+    WorkerThreads& workers;
+    SessionEvictor& evictor;
     Clock now;
     std::unique_ptr<Uploads> uploads = std::make_unique<Uploads>(now);
-    std::unique_ptr<Tickets> tickets = std::make_unique<Tickets>(now);
+    std::unique_ptr<HandoverTickets> tickets =
+        std::make_unique<HandoverTickets>(now);
   };
 
   Session(std::shared_ptr<const Environment> environment,
@@ -51,7 +52,7 @@ class Session : public std::enable_shared_from_this<Session> {
     return executor_->HasBuffersOn(card);
   }
 
-  Budget& arenas() const { return *tenant_->holdings().arenas; }
+  Budget& arenas() const { return *tenant_->budgets().arenas; }
 
   std::chrono::milliseconds lease() const { return lease_; }
 
@@ -62,7 +63,7 @@ class Session : public std::enable_shared_from_this<Session> {
   XclbinTable& xclbins() { return executor_->xclbins(); }
 
   const Environment& environment() const { return *environment_; }
-  Workers& workers() const { return environment_->workers; }
+  WorkerThreads& workers() const { return environment_->workers; }
 
   // Counts memory that a call holds against the session.
   absl::StatusOr<Budget::Charge> Charge(uint64_t bytes) {
@@ -80,8 +81,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void Detach(const Caller& caller);
 
   // Takes a command from an attached caller. Returns whether the caller is now
-  // due one more result. A command with an order waits for Advance().
-  absl::StatusOr<bool> Submit(std::shared_ptr<const v1::Command> command,
+  // owed one more result. A command with an order waits for Advance().
+  absl::StatusOr<bool> Submit(std::shared_ptr<const v1::Command> message,
                               const std::shared_ptr<Caller>& caller);
   absl::StatusOr<bool> Submit(v1::Command command,
                               const std::shared_ptr<Caller>& caller) {
@@ -103,7 +104,7 @@ class Session : public std::enable_shared_from_this<Session> {
     Budget::Charge charge;
   };
 
-  absl::Status RunAtOnce(std::shared_ptr<const v1::Command> command,
+  absl::Status RunAtOnce(const Command& command,
                          const std::shared_ptr<Caller>& caller);
   void ReleaseLease(const Caller& caller);
 
@@ -117,11 +118,12 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::shared_ptr<Sequencer> sequencer_;
   std::atomic<Instant> renewed_;
 
-  mutable std::mutex mutex_;
-  absl::Status closed_;
-  absl::flat_hash_map<const Caller*, Attachment> attached_;
+  mutable Mutex mutex_;
+  absl::Status closed_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const Caller*, Attachment> attached_
+      ABSL_GUARDED_BY(mutex_);
   // Callers that wait for the device, and so cannot renew the lease.
-  absl::flat_hash_set<const Caller*> holding_lease_;
+  absl::flat_hash_set<const Caller*> holding_lease_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

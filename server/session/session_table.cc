@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "proto/protocol.h"
-#include "server/session/limits.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -79,7 +79,7 @@ void RecordEnd(const Session& session, const Tenant& tenant, SessionEnd how,
 
 }  // namespace
 
-void SessionTable::Entry::NoteConnection(
+void SessionTable::Record::NoteConnection(
     const std::shared_ptr<const ClientConnection>& used) {
   if (used == nullptr || (!connections.empty() && connections.back() == used)) {
     return;
@@ -90,7 +90,7 @@ void SessionTable::Entry::NoteConnection(
   connections.push_back(used);
 }
 
-bool SessionTable::Entry::IsConnected() const {
+bool SessionTable::Record::IsConnected() const {
   return session->HasOpenCall() ||
          std::ranges::any_of(connections,
                              [](const auto& each) { return each->IsOpen(); });
@@ -134,14 +134,16 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   response.set_version(kProtocolVersion);
   response.set_lease_ms(lease.count());
   DescribeLimits(*response.mutable_limits());
+  response.add_capabilities(v1::CAPABILITY_ERROR_DETAIL);
+  response.add_capabilities(v1::CAPABILITY_CANCEL);
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   RETURN_IF_ERROR(identity->Check());
   const std::shared_ptr<Tenant>& tenant = identity->tenant();
-  absl::StatusOr<Budget::Charge> place = TakePlace(*tenant);
+  absl::StatusOr<Budget::Charge> place = ChargeSession(*tenant);
   if (!place.ok()) {
-    EndSessionsInTheWay(place.status());
-    place = TakePlace(*tenant);
+    EvictSessions(place.status());
+    place = ChargeSession(*tenant);
   }
   TenantMeter& meter = tenant->meter();
   (place.ok() ? meter.sessions_opened : meter.sessions_refused).Add();
@@ -149,28 +151,28 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   const auto session =
       std::make_shared<Session>(environment_, tenant, lease, first_handle);
   if (request.timing()) session->RecordTiming();
-  Entry& entry = by_token_[response.session()];
+  Record& entry = by_token_[response.session()];
   entry = {session, identity, std::move(charge), std::string(peer),
            options_.now()};
   entry.NoteConnection(connection);
-  lock.unlock();
+  lock.Unlock();
   Log(LogLevel::kInfo, absl::StrCat(session->name(), " opened from ", peer));
   return response;
 }
 
 absl::Status SessionTable::Refusal(const Tenant& tenant) {
   // Under the lock, or the place would for a moment be missing for Open().
-  std::lock_guard lock(mutex_);
-  absl::Status refusal = TakePlace(tenant).status();
-  return SessionsInTheWay(refusal).empty() ? refusal : absl::OkStatus();
+  MutexLock lock(mutex_);
+  absl::Status refusal = ChargeSession(tenant).status();
+  return SessionsToEvict(refusal).empty() ? refusal : absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(
     absl::string_view token, const std::shared_ptr<const Identity>& identity,
     const std::shared_ptr<const ClientConnection>& connection) {
-  std::lock_guard lock(mutex_);
-  ASSIGN_OR_RETURN(const Entries::iterator found, Lookup(token, *identity));
-  Entry& entry = found->second;
+  MutexLock lock(mutex_);
+  ASSIGN_OR_RETURN(const Records::iterator found, Lookup(token, *identity));
+  Record& entry = found->second;
   entry.identity = identity;
   entry.NoteConnection(connection);
   entry.session->Renew();
@@ -179,36 +181,36 @@ absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(
 
 void SessionTable::Close(absl::string_view token, const Identity& identity,
                          absl::AnyInvocable<void(absl::Status)> done) {
-  std::unique_lock lock(mutex_);
-  const absl::StatusOr<Entries::iterator> found = Lookup(token, identity);
+  MutexLock lock(mutex_);
+  const absl::StatusOr<Records::iterator> found = Lookup(token, identity);
   if (found.ok()) {
-    return Retire(*found, SessionEnd::kClosed, "its client closed it",
-                  std::move(done));
+    return BeginClosing(*found, SessionEnd::kClosed, "its client closed it",
+                        std::move(done));
   }
-  lock.unlock();
+  lock.Unlock();
   done(found.status());
 }
 
 void SessionTable::End(uint64_t id, const Tenant& administrator,
                        absl::AnyInvocable<void(absl::Status)> done) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = std::find_if(
       by_token_.begin(), by_token_.end(),
       [&](const auto& each) { return each.second.session->id() == id; });
   if (found != by_token_.end()) {
-    return Retire(found, SessionEnd::kEnded,
-                  absl::StrCat("an administrator (tenant ",
-                               administrator.name(), ") ended it"),
-                  std::move(done));
+    return BeginClosing(found, SessionEnd::kEnded,
+                        absl::StrCat("an administrator (tenant ",
+                                     administrator.name(), ") ended it"),
+                        std::move(done));
   }
-  lock.unlock();
+  lock.Unlock();
   // Not NOT_FOUND, which says that the caller's own session is lost.
   done(Invalid("there is no open session ", id,
                "; `polarisctl top` lists them"));
 }
 
 void SessionTable::List(const Tenant* only, v1::ListSessionsResponse& out) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Instant now = options_.now();
   for (const auto& [token, entry] : by_token_) {
     const Tenant& tenant = *entry.identity->tenant();
@@ -226,18 +228,19 @@ void SessionTable::List(const Tenant* only, v1::ListSessionsResponse& out) {
     status.set_moved_bytes(session.meter().moved_bytes());
     status.set_busy_ns(session.meter().busy_nanoseconds());
   }
-  lock.unlock();
+  lock.Unlock();
   std::sort(out.mutable_sessions()->pointer_begin(),
             out.mutable_sessions()->pointer_end(),
             [](const auto* a, const auto* b) { return a->id() < b->id(); });
 }
 
 void SessionTable::CloseRevoked() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto next = by_token_.begin(); next != by_token_.end();) {
     const auto entry = next++;
     if (!entry->second.identity->Check().ok()) {
-      Retire(entry, SessionEnd::kRevoked, "the operator revoked its access");
+      BeginClosing(entry, SessionEnd::kRevoked,
+                   "the operator revoked its access");
     }
   }
 }
@@ -246,10 +249,10 @@ std::chrono::nanoseconds SessionTable::ExpireLeases() {
   const Instant now = options_.now();
   Instant soonest = now + options_.grace;
   std::vector<std::pair<SessionId, Span>> paused;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto next = by_token_.begin(); next != by_token_.end();) {
     const auto each = next++;
-    Entry& entry = each->second;
+    Record& entry = each->second;
     const Instant heard = entry.session->LastHeard();
     const Span lease = entry.session->lease();
     if (now < heard + lease) {
@@ -265,13 +268,14 @@ std::chrono::nanoseconds SessionTable::ExpireLeases() {
       continue;
     }
     const Span silence = entry.last_paused > heard ? now - heard : lease;
-    Retire(each, SessionEnd::kExpired,
-           absl::StrCat(
-               "its lease ran out after ",
-               FormatSilence(std::min(silence, longest)), " of silence",
-               connected ? ", the most that --max_session_grace allows" : ""));
+    BeginClosing(
+        each, SessionEnd::kExpired,
+        absl::StrCat(
+            "its lease ran out after ",
+            FormatSilence(std::min(silence, longest)), " of silence",
+            connected ? ", the most that --max_session_grace allows" : ""));
   }
-  lock.unlock();
+  lock.Unlock();
   for (const auto& [session, lease] : paused) {
     for (const std::unique_ptr<Card>& card : cards().all()) {
       card->scheduler().TakeTurnIfNeeded(session, lease);
@@ -283,16 +287,16 @@ std::chrono::nanoseconds SessionTable::ExpireLeases() {
 void SessionTable::MakeRoom(const absl::Status& failure,
                             absl::AnyInvocable<void(bool)> then) {
   if (!Budget::ShortagesOf(failure).empty()) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     // Sessions that are on their way out may be enough.
-    if (making_room_ == 0) EndSessionsInTheWay(failure);
+    if (making_room_ == 0) EvictSessions(failure);
     if (making_room_ > 0) return waiting_for_room_.push_back(std::move(then));
   }
   then(false);
 }
 
 bool SessionTable::HasPausedSessionOn(const Card& card) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   const Instant now = options_.now();
   return std::ranges::any_of(by_token_, [&](const auto& each) {
     return each.second.IsOverdue(now) &&
@@ -300,19 +304,19 @@ bool SessionTable::HasPausedSessionOn(const Card& card) {
   });
 }
 
-std::vector<SessionTable::Entries::iterator> SessionTable::SessionsInTheWay(
+std::vector<SessionTable::Records::iterator> SessionTable::SessionsToEvict(
     const absl::Status& failure) {
   std::vector<Budget::Shortage> shortages = Budget::ShortagesOf(failure);
   if (shortages.empty()) return {};
-  std::multimap<Instant, Entries::iterator> by_silence;
+  std::multimap<Instant, Records::iterator> by_silence;
   const Instant now = options_.now();
   for (auto each = by_token_.begin(); each != by_token_.end(); ++each) {
     if (!each->second.IsOverdue(now)) continue;
     by_silence.emplace(each->second.session->LastHeard(), each);
   }
-  std::vector<Entries::iterator> chosen;
+  std::vector<Records::iterator> chosen;
   for (const auto& [heard, each] : by_silence) {
-    const Entry& entry = each->second;
+    const Record& entry = each->second;
     bool helps = false;
     for (auto& [budget, missing] : shortages) {
       const uint64_t held =
@@ -327,34 +331,35 @@ std::vector<SessionTable::Entries::iterator> SessionTable::SessionsInTheWay(
   return {};
 }
 
-void SessionTable::EndSessionsInTheWay(const absl::Status& failure) {
+void SessionTable::EvictSessions(const absl::Status& failure) {
   const auto ended = [this](const absl::Status& /*ok*/) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (--making_room_ > 0) return;
     auto waiting = std::exchange(waiting_for_room_, {});
-    lock.unlock();
+    lock.Unlock();
     for (auto& then : waiting) then(true);
   };
-  for (const Entries::iterator& each : SessionsInTheWay(failure)) {
+  for (const Records::iterator& each : SessionsToEvict(failure)) {
     ++making_room_;
     const Span silence = options_.now() - each->second.session->LastHeard();
-    Retire(each, SessionEnd::kExpired,
-           absl::StrCat("its lease ran out, and after ", FormatSilence(silence),
-                        " of silence another client needed what it held"),
-           ended);
+    BeginClosing(
+        each, SessionEnd::kExpired,
+        absl::StrCat("its lease ran out, and after ", FormatSilence(silence),
+                     " of silence another client needed what it held"),
+        ended);
   }
 }
 
 bool SessionTable::idle() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return by_token_.empty() && closing_ == 0;
 }
 
 void SessionTable::Stop() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopped_ = true;
-  const Entries entries = std::exchange(by_token_, {});
-  lock.unlock();
+  const Records entries = std::exchange(by_token_, {});
+  lock.Unlock();
   for (const auto& [token, entry] : entries) {
     constexpr char kReason[] = "the daemon is stopping";
     RecordEnd(*entry.session, *entry.identity->tenant(), SessionEnd::kStopped,
@@ -363,17 +368,17 @@ void SessionTable::Stop() {
   }
 }
 
-absl::StatusOr<Budget::Charge> SessionTable::TakePlace(
+absl::StatusOr<Budget::Charge> SessionTable::ChargeSession(
     const Tenant& tenant) const {
   if (stopped_) return absl::UnavailableError("the daemon is stopping");
   if (draining_) {
     return absl::UnavailableError(
         "the daemon is draining, and takes no new sessions");
   }
-  return tenant.holdings().sessions->Take(1);
+  return tenant.budgets().sessions->Take(1);
 }
 
-absl::StatusOr<SessionTable::Entries::iterator> SessionTable::Lookup(
+absl::StatusOr<SessionTable::Records::iterator> SessionTable::Lookup(
     absl::string_view token, const Identity& identity) {
   RETURN_IF_ERROR(identity.Check());
   if (const auto found = by_token_.find(token);
@@ -389,9 +394,9 @@ absl::StatusOr<SessionTable::Entries::iterator> SessionTable::Lookup(
   return UnknownToken(token);
 }
 
-void SessionTable::Retire(Entries::iterator entry, SessionEnd how,
-                          std::string reason,
-                          absl::AnyInvocable<void(absl::Status)> done) {
+void SessionTable::BeginClosing(Records::iterator entry, SessionEnd how,
+                                std::string reason,
+                                absl::AnyInvocable<void(absl::Status)> done) {
   endings_[entry->first] = {entry->second.identity->tenant()->name(),
                             Lost(reason)};
   endings_by_age_.push_back(entry->first);

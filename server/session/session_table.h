@@ -6,20 +6,20 @@
 #include <deque>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
+#include "base/mutex.h"
+#include "server/command/session_evictor.h"
 #include "server/session/client_connection.h"
-#include "server/session/room_maker.h"
 #include "server/session/session.h"
 
 namespace polaris::server {
 
 // All sessions of the daemon. Thread-safe.
-class SessionTable final : public RoomMaker {
+class SessionTable final : public SessionEvictor {
  public:
   struct Options {
     // The default lease, and the shortest.
@@ -39,8 +39,8 @@ class SessionTable final : public RoomMaker {
   // Random, so that clients can tell when two addresses lead to one daemon.
   const std::string& instance() const { return instance_; }
 
-  // The session is for the identity's tenant. To any other tenant, its token is
-  // one that never was.
+  // The session belongs to the identity's tenant. Any other tenant that shows
+  // its token is told that there is no such session.
   absl::StatusOr<v1::OpenSessionResponse> Open(
       const v1::OpenSessionRequest& request,
       const std::shared_ptr<const Identity>& identity, absl::string_view peer,
@@ -71,13 +71,13 @@ class SessionTable final : public RoomMaker {
   void CloseRevoked();
 
   size_t size() {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     return by_token_.size();
   }
 
-  // Closes the sessions whose lease has run out, unless they are paused, and
-  // has paused ones give up turns that others wait for. Returns how soon to
-  // call it again.
+  // Closes the sessions whose lease has run out, unless they are paused. A
+  // paused one loses its turn at a stateful xclbin if another waits for that.
+  // Returns how soon to call this again.
   std::chrono::nanoseconds ExpireLeases();
 
   void MakeRoom(const absl::Status& failure,
@@ -95,7 +95,8 @@ class SessionTable final : public RoomMaker {
   void Stop();
 
  private:
-  struct Entry {
+  // An open session.
+  struct Record {
     void NoteConnection(const std::shared_ptr<const ClientConnection>& used);
     bool IsConnected() const;
     // Whether its client has been silent for its lease.
@@ -108,46 +109,51 @@ class SessionTable final : public RoomMaker {
     Budget::Charge charge;
     std::string peer;
     Instant opened;
-    // Those of its latest calls, the newest last.
+    // The connections that its latest calls came on, the newest last.
     std::vector<std::shared_ptr<const ClientConnection>> connections = {};
     // When it was last found paused. If its connection then closes, it has one
     // more lease to open another.
     Instant last_paused = Instant::min();
   };
-  using Entries = absl::flat_hash_map<std::string, Entry>;
+  using Records = absl::flat_hash_map<std::string, Record>;
   struct Ending {
     std::string tenant;
     absl::Status why;
   };
 
-  // These need the lock.
-  absl::StatusOr<Budget::Charge> TakePlace(const Tenant& tenant) const;
-  // Overdue sessions that hold all that `failure` was short of, the longest
-  // silent first. None if there are not enough.
-  std::vector<Entries::iterator> SessionsInTheWay(const absl::Status& failure);
-  void EndSessionsInTheWay(const absl::Status& failure);
-  absl::StatusOr<Entries::iterator> Lookup(absl::string_view token,
-                                           const Identity& identity);
-  void Retire(Entries::iterator entry, SessionEnd how, std::string reason,
-              absl::AnyInvocable<void(absl::Status)> done = nullptr);
+  absl::StatusOr<Budget::Charge> ChargeSession(const Tenant& tenant) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Overdue sessions that together hold what `failure` was short of, the
+  // longest silent first. Empty if even all of them would not be enough.
+  std::vector<Records::iterator> SessionsToEvict(const absl::Status& failure)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EvictSessions(const absl::Status& failure)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Records::iterator> Lookup(absl::string_view token,
+                                           const Identity& identity)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void BeginClosing(Records::iterator entry, SessionEnd how, std::string reason,
+                    absl::AnyInvocable<void(absl::Status)> done = nullptr)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;
   const std::string instance_;
   std::atomic<bool> draining_ = false;
   std::atomic<size_t> closing_ = 0;
-  Workers workers_;
+  WorkerThreads workers_;
   std::future<void> environment_released_;
   std::shared_ptr<const Session::Environment> environment_;
 
-  std::mutex mutex_;
-  bool stopped_ = false;
-  Entries by_token_;
+  Mutex mutex_;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  Records by_token_ ABSL_GUARDED_BY(mutex_);
   // The latest sessions to end, so that a client which was away learns why.
-  absl::flat_hash_map<std::string, Ending> endings_;
-  std::deque<std::string> endings_by_age_;
+  absl::flat_hash_map<std::string, Ending> endings_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::string> endings_by_age_ ABSL_GUARDED_BY(mutex_);
   // Sessions that are being closed to make room, and who waits for them.
-  size_t making_room_ = 0;
-  std::vector<absl::AnyInvocable<void(bool)>> waiting_for_room_;
+  size_t making_room_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<absl::AnyInvocable<void(bool)>> waiting_for_room_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

@@ -1,7 +1,7 @@
 #include <future>
 
-#include "server/session/limits.h"
 #include "server/session/session_fixture.h"
+#include "server/tenant/limits.h"
 
 namespace polaris::server {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/session/shared_memory.h"
+#include "server/command/shared_memory.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -61,9 +61,9 @@ class SharedMemoryTest : public SessionFixture {
                           " source_pitch: ", (up ? host : device).pitch),
              region, host.offset, host.width, host.height));
   }
-  uint64_t Charged() { return tenant_->holdings().shared_bytes->used(); }
+  uint64_t Charged() { return tenant_->budgets().shared_bytes->used(); }
 
-  Tickets& tickets_ = *session_->environment().tickets;
+  HandoverTickets& tickets_ = *session_->environment().tickets;
 };
 
 TEST_F(SharedMemoryTest, CopiesOfAnyShapeAgreeWithAModel) {
@@ -125,7 +125,7 @@ TEST(StreamingCopy, CopiesExactlyItsBytesAtAnyAlignment) {
 
 TEST_F(SharedMemoryTest, TheFirstCopyMeetsNoPageFaultInSharedMemory) {
   // Small enough to run on this thread.
-  const Rect all = Rect::Flat(0, Workers::kBriefBytes);
+  const Rect all = Rect::Flat(0, WorkerThreads::kBriefBytes);
   const Memfd memory(64 * all.width);
   const uint64_t region = Share(memory).value();
   const uint64_t handle = Malloc(all.width);
@@ -210,7 +210,7 @@ TEST_F(SharedMemoryTest, ATicketWorksOnceAndNotForLong) {
   EXPECT_THAT(redeem(used), IsOk());
   EXPECT_THAT(redeem(used), IsInvalid("the ticket"));
   EXPECT_THAT(redeem(""), IsInvalid("the ticket"));
-  now_ = now_.load() + Tickets::kLifetime;
+  now_ = now_.load() + HandoverTickets::kLifetime;
   EXPECT_THAT(redeem(late), IsInvalid("the ticket"));
   EXPECT_EQ(Charged(), kPageSize);
   const std::string of_closed = issue();
@@ -220,7 +220,7 @@ TEST_F(SharedMemoryTest, ATicketWorksOnceAndNotForLong) {
 
 TEST_F(SharedMemoryTest, LimitsAreMetBeforeAnythingIsMapped) {
   const auto& regions = session_->regions();
-  EXPECT_THAT(Tickets(std::chrono::steady_clock::now).Issue(regions, 1),
+  EXPECT_THAT(HandoverTickets(std::chrono::steady_clock::now).Issue(regions, 1),
               Fails(absl::StatusCode::kFailedPrecondition, "unix:PATH"));
   EXPECT_THAT(tickets_.Issue(regions, 0), IsInvalid("positive"));
   EXPECT_THAT(tickets_.Issue(regions, limits::kSharedBytes + 1),

@@ -1,4 +1,4 @@
-#include "server/session/uploads.h"
+#include "server/upload/uploads.h"
 
 #include <openssl/sha.h>
 
@@ -209,13 +209,13 @@ TEST_F(UploadsTest, RoomIsTakenBeforeTheTransferAndLostByStalling) {
     return uploads.Reserve(tenant, kGiB,
                            [&](const auto& why) { aborted_.push_back(why); });
   };
-  std::vector<std::shared_ptr<Uploads::Room>> rooms(
+  std::vector<std::shared_ptr<Uploads::Pending>> rooms(
       limits::kUploadBytesPerTenant / kGiB);
   for (auto& room : rooms) room = reserve(tenant_).value();
   EXPECT_THAT(reserve(tenant_), IsExhausted("for tenant test"));
   EXPECT_THAT(reserve(other_), IsOk());
   now_ = now_.load() + Uploads::kStallTime;
-  for (size_t i = 1; i < rooms.size(); ++i) uploads.Heard(*rooms[i]);
+  for (size_t i = 1; i < rooms.size(); ++i) uploads.NoteProgress(*rooms[i]);
   EXPECT_THAT(reserve(tenant_), IsOk());
   EXPECT_THAT(aborted_, testing::ElementsAre(IsAborted("sent nothing")));
 }

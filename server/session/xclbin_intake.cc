@@ -10,20 +10,14 @@
 namespace polaris::server {
 namespace {
 
-using MaybeHeld = absl::StatusOr<std::shared_ptr<const Uploads::Held>>;
-
-absl::StatusOr<Card*> CardOf(const Session& session, uint32_t device) {
-  ASSIGN_OR_RETURN(Card* const card, session.environment().cards.Find(device));
-  RETURN_IF_ERROR(card->state()->problem);
-  return card;
-}
+using MaybeKept = absl::StatusOr<std::shared_ptr<const Uploads::Kept>>;
 
 absl::Status Unfit(const Card& card, const absl::Status& why) {
   return Prefixed(why, card.name(), " cannot load this xclbin: ");
 }
 
-// To a tenant, what it may not use is not there.
-MaybeHeld FindServed(const Card& card, const Tenant& tenant,
+// Null if the catalogue lacks it, or if the tenant may not use it.
+MaybeKept FindServed(const Card& card, const Tenant& tenant,
                      const Digest& sha256) {
   const std::shared_ptr<const Catalogue> catalogue = card.state()->catalogue;
   std::shared_ptr<const ApprovedXclbin> xclbin = catalogue->FindContent(sha256);
@@ -32,11 +26,11 @@ MaybeHeld FindServed(const Card& card, const Tenant& tenant,
       refusal != catalogue->refused().end()) {
     return Unfit(card, refusal->second);
   }
-  return std::make_shared<const Uploads::Held>(
-      Uploads::Held{std::move(xclbin), {}});
+  return std::make_shared<const Uploads::Kept>(
+      Uploads::Kept{std::move(xclbin), {}});
 }
 
-MaybeHeld LookFor(const Session& session, const Card& card,
+MaybeKept LookFor(const Session& session, const Card& card,
                   const std::string& hash) {
   Digest sha256;
   if (hash.size() != sha256.size()) {
@@ -50,7 +44,7 @@ MaybeHeld LookFor(const Session& session, const Card& card,
 }
 
 // Gives the xclbin to the session, if the card takes it.
-void GiveTo(const std::shared_ptr<Session>& session, Card& card, MaybeHeld held,
+void GiveTo(const std::shared_ptr<Session>& session, Card& card, MaybeKept held,
             XclbinDone done) {
   if (!held.ok()) return done(held.status());
   if (*held == nullptr) return done(std::nullopt);
@@ -77,7 +71,8 @@ void FindXclbin(const std::shared_ptr<Session>& session,
                 const v1::FindXclbinRequest& request, XclbinDone done) {
   // Describing the kernels of a large one takes a while.
   session->workers().Post([session, request, done = std::move(done)]() mutable {
-    const absl::StatusOr<Card*> card = CardOf(*session, request.device());
+    const absl::StatusOr<Card*> card =
+        FindWorkingCard(session->environment().cards, request.device());
     if (!card.ok()) return done(card.status());
     GiveTo(session, **card, LookFor(*session, **card, request.sha256()),
            std::move(done));
@@ -87,7 +82,8 @@ void FindXclbin(const std::shared_ptr<Session>& session,
 absl::StatusOr<std::unique_ptr<XclbinIntake>> XclbinIntake::Begin(
     std::shared_ptr<Session> session, uint32_t device, uint64_t size,
     std::function<void(const absl::Status&)> abort) {
-  ASSIGN_OR_RETURN(Card* const card, CardOf(*session, device));
+  ASSIGN_OR_RETURN(Card* const card,
+                   FindWorkingCard(session->environment().cards, device));
   ASSIGN_OR_RETURN(auto room, session->environment().uploads->Reserve(
                                   session->tenant(), size, std::move(abort)));
   return std::unique_ptr<XclbinIntake>(
@@ -95,7 +91,8 @@ absl::StatusOr<std::unique_ptr<XclbinIntake>> XclbinIntake::Begin(
 }
 
 XclbinIntake::XclbinIntake(std::shared_ptr<Session> session, Card& card,
-                           std::shared_ptr<Uploads::Room> room, uint64_t size)
+                           std::shared_ptr<Uploads::Pending> room,
+                           uint64_t size)
     : session_(std::move(session)),
       card_(card),
       room_(std::move(room)),
@@ -103,15 +100,16 @@ XclbinIntake::XclbinIntake(std::shared_ptr<Session> session, Card& card,
 
 absl::Status XclbinIntake::Append(ByteReader& bytes) {
   RETURN_IF_ERROR(CheckMayUpload(*session_->tenant()));
-  if (bytes.remaining() > 0) session_->environment().uploads->Heard(*room_);
+  if (bytes.remaining() > 0)
+    session_->environment().uploads->NoteProgress(*room_);
   return file_.Append(bytes);
 }
 
 void XclbinIntake::Finish(XclbinDone done) {
-  GiveTo(session_, card_, Shelve(), std::move(done));
+  GiveTo(session_, card_, Store(), std::move(done));
 }
 
-MaybeHeld XclbinIntake::Shelve() {
+MaybeKept XclbinIntake::Store() {
   const std::shared_ptr<const Tenant>& tenant = session_->tenant();
   RETURN_IF_ERROR(CheckMayUpload(*tenant));
   ASSIGN_OR_RETURN(const auto xclbin, file_.Finish(tenant->name()));

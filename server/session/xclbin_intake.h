@@ -38,13 +38,13 @@ class XclbinIntake {
 
  private:
   XclbinIntake(std::shared_ptr<Session> session, Card& card,
-               std::shared_ptr<Uploads::Room> room, uint64_t size);
+               std::shared_ptr<Uploads::Pending> room, uint64_t size);
 
-  absl::StatusOr<std::shared_ptr<const Uploads::Held>> Shelve();
+  absl::StatusOr<std::shared_ptr<const Uploads::Kept>> Store();
 
   const std::shared_ptr<Session> session_;
   Card& card_;
-  const std::shared_ptr<Uploads::Room> room_;
+  const std::shared_ptr<Uploads::Pending> room_;
   IncomingXclbin file_;
 };
 

@@ -6,8 +6,8 @@
 #include "absl/strings/substitute.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "server/access/roster.h"
-#include "server/rpc/crowd.h"
+#include "server/access/tenant_registry.h"
+#include "server/rpc/fair_eviction_set.h"
 #include "server/rpc/peer.h"
 #include "tests/access/certificates.h"
 #include "tests/support/testing.h"
@@ -132,10 +132,10 @@ TEST(Config, ATokenPastedAnywhereIsNotEchoed) {
 
 class RosterTest : public testing::Test {
  protected:
-  static absl::StatusOr<std::string> Who(Roster::Policy policy,
-                                         const Roster::Evidence& evidence) {
+  static absl::StatusOr<std::string> Who(
+      TenantRegistry::Policy policy, const TenantRegistry::Evidence& evidence) {
     SetLogLevel(LogLevel::kError);
-    Roster roster(std::move(policy));
+    TenantRegistry roster(std::move(policy));
     EXPECT_THAT(roster.Load(), IsOk());
     const auto identity = roster.Identify(evidence);
     if (!identity.ok()) return identity.status();
@@ -149,7 +149,7 @@ class RosterTest : public testing::Test {
 };
 
 TEST_F(RosterTest, NoTokenIsTakenInPlaintextFromAnotherMachine) {
-  const Roster::Evidence remote{false, "Bearer secret"};
+  const TenantRegistry::Evidence remote{false, "Bearer secret"};
   EXPECT_THAT(Who({.config = config_, .allow_insecure = true}, remote),
               IsUnknown("plaintext"));
   EXPECT_THAT(Who({.config = "", .allow_insecure = true}, remote),
@@ -189,8 +189,8 @@ TEST(Peer, BothFormsAgreeOnWhoIsOnThisMachine) {
   EXPECT_FALSE(Peer::FromUri("unknown").on_this_machine());
 }
 
-TEST(Crowd, AFloodDisplacesOnlyItself) {
-  Crowd<int> crowd(3);
+TEST(FairEvictionSet, AFloodDisplacesOnlyItself) {
+  FairEvictionSet<int> crowd(3);
   EXPECT_FALSE(crowd.Add("quiet", 0, -1));
   for (int i = 0; i < 100; ++i) {
     EXPECT_EQ(crowd.Add("loud", 100 - i, i),

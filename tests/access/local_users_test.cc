@@ -14,12 +14,12 @@ namespace polaris::server {
 namespace {
 
 std::shared_ptr<const Identity> IdentityOf(
-    const Roster& roster, const std::optional<UnixUser>& user) {
+    const TenantRegistry& roster, const std::optional<UnixUser>& user) {
   return roster.Identify({.on_this_machine = true, .user = user}).value();
 }
 
 TEST(LocalUsers, OnlyTheDaemonsOwnAndRootAreAdministrators) {
-  const Roster roster({});
+  const TenantRegistry roster({});
   const uid_t other = geteuid() + 1;
   const auto tenant = [&](const std::optional<UnixUser>& user) {
     const Tenant& found = *IdentityOf(roster, user)->tenant();
@@ -41,13 +41,13 @@ TEST(LocalUsers, OnlyTheDaemonsOwnAndRootAreAdministrators) {
 }
 
 TEST(LocalUsers, ThoseWhoHaveLeftMakeRoomForMore) {
-  const Roster roster({});
+  const TenantRegistry roster({});
   std::vector<std::shared_ptr<const Identity>> present;
   uid_t id = geteuid();
   while (present.size() < limits::kLocalUsers) {
     present.push_back(IdentityOf(roster, UnixUser{++id, ""}));
   }
-  const Roster::Evidence newcomer{.user = UnixUser{++id, ""}};
+  const TenantRegistry::Evidence newcomer{.user = UnixUser{++id, ""}};
   EXPECT_THAT(roster.Identify(newcomer), IsExhausted("Unix users"));
   present.pop_back();
   EXPECT_THAT(roster.Identify(newcomer), IsOk());

@@ -88,7 +88,7 @@ TEST_F(StrangersTest, FailedHandshakesFloodNoLogAndLeaveNoDescriptor) {
 }
 
 TEST_F(StrangersTest, AFloodOfConnectionsDisplacesOnlyItself) {
-  options_.strangers = 4;
+  options_.unauthenticated = 4;
   options_.handshake_timeout = std::chrono::minutes(10);
   options_.tls = {};
   Start();

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "server/rpc/admission.h"
-#include "server/rpc/long_answer.h"
+#include "server/rpc/charged_reply.h"
 #include "server/rpc/reflection.pb.h"
 #include "tests/access/fixture.h"
 
@@ -70,9 +70,10 @@ TEST_F(TenantsTest, EveryRpcButHealthRefusesAStrangerBeforeItsBody) {
 
 TEST_F(TenantsTest, WithNoConfigOnlyTheFlagAllowsUploads) {
   for (const bool allowed : {false, true}) {
-    Roster::Policy policy;
+    TenantRegistry::Policy policy;
     policy.allow_upload = allowed;
-    EXPECT_EQ(Roster(policy).Tenants().at(0)->settings()->upload, allowed);
+    EXPECT_EQ(TenantRegistry(policy).Tenants().at(0)->settings()->upload,
+              allowed);
   }
   options_.allow_upload = true;
   EXPECT_THAT(Server::Start(cards_, options_), IsInvalid("set `upload: true`"));
@@ -273,9 +274,10 @@ class IdleCall final : public Call {
 };
 
 TEST_F(TenantsTest, ATenantWithAllItsCallsLeavesRoomForOthers) {
-  Roster roster({.config = WriteConfig(
-                     "tenant { name: 'alice' $0 } tenant { name: 'bob' $1 } "
-                     "tenant { name: 'guest' anonymous: true }")});
+  TenantRegistry roster(
+      {.config =
+           WriteConfig("tenant { name: 'alice' $0 } tenant { name: 'bob' $1 } "
+                       "tenant { name: 'guest' anonymous: true }")});
   ASSERT_THAT(roster.Load(), IsOk());
   Admission admission(roster, nullptr, nullptr);
   const auto call = [&](const char* authorization, const char* host = "::1") {
@@ -388,7 +390,7 @@ TEST_F(TlsTest, TheFilesAreFollowedAsASecretIsSwappedUnlessTheyAreBad) {
 TEST_F(TenantsTest, ALongListOfSessionsCountsAmongQueuedBytes) {
   options_.config = WriteConfig("tenant { name: 'alice' $0 }");
   Start();
-  Budget& queued = *server_->roster().Tenants().at(0)->holdings().queued_bytes;
+  Budget& queued = *server_->roster().Tenants().at(0)->budgets().queued_bytes;
   Visitor alice = Connect("a-secret");
   const auto list = [&] {
     return Ask<v1::ListSessionsResponse>(alice, "ListSessions");
@@ -396,11 +398,11 @@ TEST_F(TenantsTest, ALongListOfSessionsCountsAmongQueuedBytes) {
   queued.SetLimit(0);
   EXPECT_THAT(list(), IsOk());
   queued.SetLimit(kMiB);
-  while (list().value().ByteSizeLong() <= LongAnswer::kFreeBytes) {
+  while (list().value().ByteSizeLong() <= ChargedReply::kFreeBytes) {
     for (int i = 0; i < 50; ++i) ASSERT_THAT(Open(alice), IsOk());
   }
   EXPECT_TRUE(Eventually([&] { return queued.used() == 0; }));
-  queued.SetLimit(LongAnswer::kFreeBytes);
+  queued.SetLimit(ChargedReply::kFreeBytes);
   EXPECT_THAT(list(), IsExhausted("bytes queued for tenant alice"));
 }
 

@@ -14,10 +14,10 @@
 
 #include "base/log.h"
 #include "proto/text_format.h"
+#include "server/command/command.h"
+#include "server/command/transfer.h"
 #include "server/device/emulated/builtin_kernels.h"
 #include "server/device/emulated/emulated_device.h"
-#include "server/session/commands.h"
-#include "server/session/transfer.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace polaris::fuzz {
@@ -91,7 +91,9 @@ class Call final : public server::Caller {
     session.Advance();
     if (!due.value_or(false)) return std::nullopt;
     lock.lock();
-    if (server::OrderOf(command) == nullptr) posted_.wait(lock, answered);
+    if (server::Command::Decode(std::make_shared<v1::Command>(command), *this)
+            .order == nullptr)
+      posted_.wait(lock, answered);
     if (!posted_.wait_for(lock, kPatience, answered)) return std::nullopt;
     return last_;
   }
@@ -171,9 +173,9 @@ class World {
   }
 
   server::Cards cards_;
-  server::Workers workers_;
+  server::WorkerThreads workers_;
   // No session here is ever paused.
-  struct NoRoom final : server::RoomMaker {
+  struct NoRoom final : server::SessionEvictor {
     void MakeRoom(const absl::Status& /*failure*/,
                   absl::AnyInvocable<void(bool)> then) override {
       then(false);
@@ -308,12 +310,12 @@ bool Run(absl::string_view input) {
     }
     session->Close(absl::NotFoundError("closed"));
   }
-  const server::Holdings& holdings = tenant->holdings();
+  const server::Budgets& budgets = tenant->budgets();
   const auto limit =
       std::chrono::steady_clock::now() + std::chrono::seconds(15);
   while (tenant.use_count() > 1 || tenant->memory()->used() > 0 ||
-         holdings.buffers->used() > 0 || holdings.queued_bytes->used() > 0 ||
-         holdings.shared_bytes->used() > 0) {
+         budgets.buffers->used() > 0 || budgets.queued_bytes->used() > 0 ||
+         budgets.shared_bytes->used() > 0) {
     FUZZ_CHECK(std::chrono::steady_clock::now() < limit);
     std::this_thread::yield();
   }

@@ -6,7 +6,7 @@
 
 #include "proto/chunk_codec.h"
 #include "server/rpc/batch.h"
-#include "server/session/tenant.h"
+#include "server/tenant/tenant.h"
 #include "tests/support/testing.h"
 
 namespace polaris::server {
@@ -74,17 +74,17 @@ TEST(Batch, ItPaysForWhatItsArenaHoldsAndNotForTheWorstCase) {
 }
 
 TEST(Batch, OneTenantCannotUseUpTheArenasOfAll) {
-  const Holdings daemon("in this daemon");
+  const Budgets daemon("in this daemon");
   const Tenant greedy("greedy", {}, &daemon);
   const Tenant modest("modest", {}, &daemon);
   std::vector<Budget::Charge> held;
   for (uint64_t size = kGiB; size > 0; size /= 2) {
-    auto charge = greedy.holdings().arenas->Take(size);
+    auto charge = greedy.budgets().arenas->Take(size);
     if (charge.ok()) held.push_back(*std::move(charge));
   }
   const auto has_arena = [](const Tenant& tenant) {
     grpc::ByteBuffer wire = TwoLaunches();
-    return Batch::Decode(wire, *tenant.holdings().arenas)
+    return Batch::Decode(wire, *tenant.budgets().arenas)
                ->request()
                .GetArena() != nullptr;
   };

@@ -1,0 +1,256 @@
+#include "server/command/executor.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "server/command/shared_copy.h"
+#include "server/command/transfer.h"
+
+namespace polaris::server {
+namespace {
+
+std::atomic<SessionId> sessions_made = 0;
+
+bool IsBrief(const Region& region) {
+  return !region.may_block() &&
+         region.rect().Footprint() <= WorkerThreads::kBriefBytes;
+}
+
+bool IsBrief(const Region& device, const SharedRows& host) {
+  return IsBrief(device) && host.rect.Footprint() <= WorkerThreads::kBriefBytes;
+}
+
+// Moves a region into a temporary. Work must be the only holder of its buffer
+// by the time it starts, so that a freed buffer is gone when the work ends.
+Region Take(Region& region) { return std::move(region); }
+
+std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
+                                       Region& region, WorkerThreads& workers,
+                                       Executor::Done done) {
+  return std::make_shared<Transfer>(
+      direction, Take(region), workers,
+      [done = std::move(done)](const absl::Status& status) mutable {
+        done(ResultOf(status));
+      });
+}
+
+v1::Result ResultOfLaunch(Ran ran) {
+  v1::Result result;
+  v1::RunKernelResponse& response = *result.mutable_run_kernel();
+  response.set_compute_unit(std::move(ran.unit));
+  response.set_queue_ns(ran.waited.count());
+  response.set_device_ns(ran.took.count());
+  return result;
+}
+
+}  // namespace
+
+Executor::Executor(const Cards& cards, WorkerThreads& workers,
+                   SessionEvictor& evictor,
+                   std::shared_ptr<const Tenant> tenant,
+                   std::shared_ptr<Budget> buffers, uint64_t first_handle)
+    : cards_(cards),
+      workers_(workers),
+      evictor_(evictor),
+      tenant_(std::move(tenant)),
+      id_(++sessions_made),
+      buffers_(std::move(buffers)),
+      handles_(first_handle),
+      regions_(
+          std::make_shared<SharedRegions>(*tenant_, workers, first_handle)) {}
+
+void Executor::Start(const Command& command, Caller& caller, Done done) {
+  absl::StatusOr<checked::Operation> operation =
+      Validate(command, {cards_, handles_, xclbins_, *regions_, *tenant_});
+  if (!operation.ok()) return done(ResultOf(operation.status()));
+  Invocation call{command, caller, std::move(done)};
+  std::visit([&](auto& checked) { Run(std::move(checked), call); }, *operation);
+}
+
+uint64_t Executor::AmountOf(const Budget* budget) const {
+  uint64_t amount = xclbins_.AmountOf(budget) + regions_->AmountOf(budget);
+  if (buffers_->CountsAgainst(budget)) amount += buffers_->used();
+  MutexLock lock(mutex_);
+  for (const auto& [card, heap] : heaps_) amount += heap->AmountOf(budget);
+  return amount;
+}
+
+bool Executor::HasBuffersOn(const Card& card) const {
+  MutexLock lock(mutex_);
+  const auto found = heaps_.find(&card);
+  return found != heaps_.end() && found->second->size() > 0;
+}
+
+void Executor::Close() {
+  closed_ = true;
+  for (const std::unique_ptr<Card>& card : cards_.all()) {
+    card->scheduler().Withdraw(id_, absl::CancelledError());
+  }
+  handles_.Close();
+  xclbins_.Close();
+  regions_->Close();
+}
+
+void Executor::Run(const checked::Malloc& operation, Invocation& call) {
+  Malloc(operation, std::move(call.done));
+}
+
+void Executor::Malloc(const checked::Malloc& operation, Done done) {
+  auto allocate = [self = shared_from_this(), operation,
+                   done = std::move(done)]() mutable {
+    const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
+    if (handle.ok()) {
+      v1::Result result;
+      result.mutable_malloc()->set_handle(*handle);
+      return done(std::move(result));
+    }
+    self->evictor_.MakeRoom(handle.status(),
+                            [self, operation, failure = handle.status(),
+                             done = std::move(done)](bool made) mutable {
+                              if (!made) return done(ResultOf(failure));
+                              self->Malloc(operation, std::move(done));
+                            });
+  };
+  workers_.RunIndivisible(operation.size, operation.card->memory().may_block(),
+                          std::move(allocate));
+}
+
+std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
+  MutexLock lock(mutex_);
+  std::shared_ptr<Heap>& heap = heaps_[&card];
+  if (!heap)
+    heap =
+        std::make_shared<Heap>(card.memory(), tenant_->id(), tenant_->memory());
+  return heap;
+}
+
+absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
+  ASSIGN_OR_RETURN(Budget::Charge charge, buffers_->Take(1));
+  const std::shared_ptr<Heap> heap = HeapOn(*operation.card);
+  Preference preference = operation.preference;
+  auto buffer = heap->Allocate(operation.size, preference);
+  // A paused session must not keep a bank to itself. Its buffers make way when
+  // a launch needs this one there.
+  if (absl::IsResourceExhausted(buffer.status()) && preference.insist &&
+      evictor_.HasPausedSessionOn(*operation.card)) {
+    preference.insist = false;
+    buffer = heap->Allocate(operation.size, preference);
+  }
+  RETURN_IF_ERROR(buffer.status());
+  return handles_.Add(*std::move(buffer), std::move(charge));
+}
+
+void Executor::Run(const checked::Free& operation, Invocation& call) {
+  auto buffer = handles_.Remove(operation.handle);
+  if (!buffer.ok()) return call.done(ResultOf(buffer.status()));
+  const uint64_t size = (*buffer)->size();
+  const bool may_block = (*buffer)->memory().may_block();
+  workers_.RunIndivisible(
+      size, may_block,
+      [buffer = *std::move(buffer), done = std::move(call.done)]() mutable {
+        buffer.reset();
+        done({});
+      });
+}
+
+void Executor::Run(checked::Fill operation, Invocation& call) {
+  const bool brief = IsBrief(operation.to);
+  Steps steps = FillSteps(Take(operation.to), operation.value);
+  RunSteps(brief, std::move(steps), std::move(call.done));
+}
+
+void Executor::Run(checked::Copy operation, Invocation& call) {
+  const bool brief = IsBrief(operation.to) && IsBrief(operation.from);
+  Steps steps = CopySteps(Take(operation.to), Take(operation.from));
+  RunSteps(brief, std::move(steps), std::move(call.done));
+}
+
+void Executor::Run(checked::Upload operation, Invocation& call) {
+  if (call.caller.streams_data()) {
+    return call.caller.BeginTransfer(MakeTransfer(Transfer::Direction::kUpload,
+                                                  operation.to, workers_,
+                                                  std::move(call.done)));
+  }
+  const bool brief = IsBrief(operation.to);
+  Steps steps = WriteSteps(Take(operation.to), operation.data);
+  RunSteps(brief, std::move(steps),
+           [owner_of_data = call.command.message, done = std::move(call.done)](
+               v1::Result result) mutable { done(std::move(result)); });
+}
+
+void Executor::Run(checked::Download operation, Invocation& call) {
+  if (call.caller.streams_data()) {
+    return call.caller.BeginTransfer(
+        MakeTransfer(Transfer::Direction::kDownload, operation.from, workers_,
+                     std::move(call.done)));
+  }
+  const bool brief = IsBrief(operation.from);
+  auto success = std::make_unique<v1::Result>();
+  std::string& data = call.command.metered.kind == CommandKind::kMemcpy
+                          ? *success->mutable_memcpy()->mutable_data()
+                          : *success->mutable_memcpy_2d()->mutable_data();
+  data.reserve(operation.from.size());
+  Steps steps = ReadSteps(Take(operation.from), data);
+  RunSteps(brief, std::move(steps),
+           [success = std::move(success),
+            done = std::move(call.done)](v1::Result result) mutable {
+             done(std::move(result.code() == 0 ? *success : result));
+           });
+}
+
+void Executor::Run(checked::SharedUpload operation, Invocation& call) {
+  const bool brief = IsBrief(operation.to, operation.from);
+  Steps steps = FromSharedSteps(Take(operation.to), std::move(operation.from));
+  RunSteps(brief, std::move(steps), std::move(call.done));
+}
+
+void Executor::Run(checked::SharedDownload operation, Invocation& call) {
+  const bool brief = IsBrief(operation.from, operation.to);
+  Steps steps = ToSharedSteps(std::move(operation.to), Take(operation.from),
+                              Take(operation.whole));
+  RunSteps(brief, std::move(steps), std::move(call.done));
+}
+
+void Executor::Run(checked::Run operation, Invocation& call) {
+  Card& card = *operation.card;
+  const Owner owner{tenant_->id(), tenant_->settings()->weight, id_};
+  auto ended = [this, &card, done = std::move(call.done)](
+                   absl::StatusOr<Ran> ran,
+                   std::vector<CheckedLaunch::Argument> arguments,
+                   Span busy) mutable {
+    meter_->CountBusy(busy);
+    // Even with nothing to free, a card's own thread hands over: a buffer may
+    // be freed at any moment, and releasing it could wait for that thread.
+    uint64_t freed = 0;
+    for (const CheckedLaunch::Argument& each : arguments) {
+      if (each.buffer) freed += each.buffer->ReleaseCost();
+    }
+    workers_.RunIndivisible(
+        freed, card.memory().may_block(),
+        [ran = std::move(ran), arguments = std::move(arguments),
+         done = std::move(done)]() mutable {
+          arguments.clear();
+          done(ran.ok() ? ResultOfLaunch(*std::move(ran))
+                        : ResultOf(ran.status()));
+        });
+  };
+  card.scheduler().Run({owner, std::move(operation.launch), std::move(ended)});
+  // Close() may have come between the checks and now, and missed this launch.
+  if (closed_) card.scheduler().Withdraw(id_, absl::CancelledError());
+}
+
+void Executor::RunSteps(bool brief, Steps steps, Done done) {
+  workers_.Run(brief, [self = shared_from_this(), steps = std::move(steps),
+                       done = std::move(done)]() mutable {
+    const absl::StatusOr<bool> last =
+        self->closed_ ? absl::CancelledError() : steps();
+    if (last.ok() && !*last) {
+      // To the back of the line, so that one huge command cannot keep a worker.
+      return self->RunSteps(false, std::move(steps), std::move(done));
+    }
+    steps = nullptr;
+    done(ResultOf(last.status()));
+  });
+}
+
+}  // namespace polaris::server

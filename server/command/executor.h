@@ -1,0 +1,91 @@
+#ifndef SERVER_COMMAND_EXECUTOR_H_
+#define SERVER_COMMAND_EXECUTOR_H_
+
+#include <atomic>
+#include <memory>
+
+#include "absl/functional/any_invocable.h"
+#include "base/mutex.h"
+#include "server/command/caller.h"
+#include "server/command/handle_table.h"
+#include "server/command/session_evictor.h"
+#include "server/command/validator.h"
+#include "server/command/worker_threads.h"
+#include "server/memory/heap.h"
+#include "server/memory/steps.h"
+#include "server/tenant/meter.h"
+#include "server/tenant/tenant.h"
+
+namespace polaris::server {
+
+// Holds one session's buffers, and checks and runs its commands. Thread-safe.
+// Work in flight keeps it alive.
+class Executor : public std::enable_shared_from_this<Executor> {
+ public:
+  // Called once, on any thread, perhaps inside Start(). The command no longer
+  // holds any buffer. CANCELLED means that it was given up part way.
+  using Done = absl::AnyInvocable<void(v1::Result)>;
+
+  Executor(const Cards& cards, WorkerThreads& workers, SessionEvictor& evictor,
+           std::shared_ptr<const Tenant> tenant,
+           std::shared_ptr<Budget> buffers, uint64_t first_handle);
+
+  // Returns soon: long work moves to other threads.
+  void Start(const Command& command, Caller& caller, Done done);
+
+  SessionId id() const { return id_; }
+  const std::shared_ptr<SessionMeter>& meter() const { return meter_; }
+  HandleTable::Totals held() const { return handles_.totals(); }
+  const std::shared_ptr<SharedRegions>& regions() const { return regions_; }
+  XclbinTable& xclbins() { return xclbins_; }
+  // How much of `budget` its buffers, uploads and shared memory hold.
+  uint64_t AmountOf(const Budget* budget) const;
+  bool HasBuffersOn(const Card& card) const;
+
+  // Gives up what has not finished, where that can be done, and releases all
+  // buffers that are not in use. May take long.
+  void Close();
+
+ private:
+  // The arguments of Start().
+  struct Invocation {
+    const Command& command;
+    Caller& caller;
+    Done done;
+  };
+
+  void Run(const checked::Malloc& operation, Invocation& call);
+  void Run(const checked::Free& operation, Invocation& call);
+  void Run(checked::Fill operation, Invocation& call);
+  void Run(checked::Copy operation, Invocation& call);
+  void Run(checked::Upload operation, Invocation& call);
+  void Run(checked::Download operation, Invocation& call);
+  void Run(checked::SharedUpload operation, Invocation& call);
+  void Run(checked::SharedDownload operation, Invocation& call);
+  void Run(checked::Run operation, Invocation& call);
+
+  std::shared_ptr<Heap> HeapOn(Card& card);
+  // If memory is short, it tries again once paused sessions have made room.
+  void Malloc(const checked::Malloc& operation, Done done);
+  absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
+  void RunSteps(bool brief, Steps steps, Done done);
+
+  const Cards& cards_;
+  WorkerThreads& workers_;
+  SessionEvictor& evictor_;
+  const std::shared_ptr<const Tenant> tenant_;
+  const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();
+  const SessionId id_;
+  const std::shared_ptr<Budget> buffers_;
+  mutable Mutex mutex_;
+  absl::flat_hash_map<const Card*, std::shared_ptr<Heap>> heaps_
+      ABSL_GUARDED_BY(mutex_);
+  HandleTable handles_;
+  XclbinTable xclbins_;
+  const std::shared_ptr<SharedRegions> regions_;
+  std::atomic<bool> closed_ = false;
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_COMMAND_EXECUTOR_H_

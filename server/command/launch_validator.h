@@ -1,0 +1,19 @@
+// The part of validation that knows about kernels.
+#ifndef SERVER_COMMAND_LAUNCH_VALIDATOR_H_
+#define SERVER_COMMAND_LAUNCH_VALIDATOR_H_
+
+#include "server/command/scope.h"
+
+namespace polaris::server {
+
+absl::StatusOr<CheckedLaunch> ValidateLaunch(
+    const v1::RunKernelRequest& request, Card& card, const Scope& scope);
+
+// Where a buffer of `size` bytes for this argument should start out.
+absl::StatusOr<Preference> PreferenceFor(const v1::KernelArgument& argument,
+                                         uint64_t size, const Card& card,
+                                         const Scope& scope);
+
+}  // namespace polaris::server
+
+#endif  // SERVER_COMMAND_LAUNCH_VALIDATOR_H_

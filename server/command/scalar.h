@@ -1,0 +1,25 @@
+// Turns an argument from the wire into the value that a kernel declares.
+#ifndef SERVER_COMMAND_SCALAR_H_
+#define SERVER_COMMAND_SCALAR_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "polaris/v1/accelerator.pb.h"
+#include "server/catalogue/expression.h"
+#include "xclbin/metadata.h"
+
+namespace polaris::server {
+
+// The value's bytes, for a parameter that is no buffer. A failure's message
+// reads on from the argument's name.
+absl::StatusOr<std::string> EncodeScalar(const v1::Argument& argument,
+                                         const xclbin::Parameter& parameter);
+
+// What a kernel sees in those bytes; 0 if the parameter is no integer.
+Integer DecodeInteger(const std::string& bytes,
+                      const xclbin::Parameter& parameter);
+
+}  // namespace polaris::server
+
+#endif  // SERVER_COMMAND_SCALAR_H_

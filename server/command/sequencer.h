@@ -1,0 +1,160 @@
+#ifndef SERVER_COMMAND_SEQUENCER_H_
+#define SERVER_COMMAND_SEQUENCER_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "absl/functional/any_invocable.h"
+#include "base/mutex.h"
+#include "server/command/caller.h"
+#include "server/command/command.h"
+#include "server/command/worker_threads.h"
+
+namespace polaris::server {
+
+// The queues of one session. It keeps the promises of the Order message in
+// accelerator.proto: order, waits, results kept until acknowledged, and no
+// command run twice. Thread-safe. Work in flight keeps it alive.
+class Sequencer : public std::enable_shared_from_this<Sequencer> {
+ public:
+  // As Executor::Start().
+  using Starter = std::function<void(const Command&, Caller&,
+                                     absl::AnyInvocable<void(v1::Result)>)>;
+
+  Sequencer(
+      Starter start, std::shared_ptr<Budget> queued_bytes,
+      WorkerThreads& workers,
+      std::shared_ptr<SessionMeter> meter = std::make_shared<SessionMeter>());
+
+  // Results of commands that come from now on have a Timing.
+  void RecordTiming();
+
+  // Puts a command that has an order in its queue. Returns whether `caller` is
+  // now owed one more result. Nothing runs or is sent before Advance().
+  absl::StatusOr<bool> Admit(Command command,
+                             const std::shared_ptr<Caller>& caller);
+  absl::Status Acknowledge(const v1::CommandId& last, const Caller& caller);
+
+  // Starts every command whose turn has come, and sends the results there are.
+  void Advance();
+
+  // Forgets all commands and results, and refuses new ones with `why`.
+  void Close(const absl::Status& why);
+
+ private:
+  enum class State {
+    kWaiting,
+    kRunning,
+    // A streamed download that was sent, but not yet acknowledged.
+    kHolding,
+    kEnded,
+  };
+  struct QueuedCommand {
+    State state = State::kWaiting;
+    // Its message is released when it ends.
+    Command command;
+    // Who gets the result. Null while a streamed copy waits to be sent again.
+    std::shared_ptr<Caller> caller;
+    // Set by a CancelRequest. The command never starts after that.
+    bool cancelled = false;
+    Budget::Charge charge;
+    // Commands of other queues that it still waits for.
+    int awaited = 0;
+    // Set if one of those failed.
+    absl::Status dependency_failure;
+    // A streamed download has one once it was sent whole, even if it then
+    // starts over.
+    std::shared_ptr<const Outcome> outcome;
+    // Set if its result is to have a Timing.
+    std::optional<Instant> arrived;
+    Instant started;
+  };
+  // By sequence.
+  using Commands = std::map<uint64_t, QueuedCommand>;
+  struct Queue;
+  struct Dependent {
+    Queue* queue;
+    uint64_t sequence;
+  };
+  struct Queue {
+    uint64_t id = 0;
+    // All are above `acknowledged`.
+    Commands commands;
+    // The first that has not ended.
+    Commands::iterator next = commands.end();
+    // The sequences up to which commands have ended, and been acknowledged.
+    uint64_t ended = 0;
+    uint64_t acknowledged = 0;
+    uint64_t newest_stream = 0;
+    // The first failure since the last wait. Commands are skipped while it is
+    // set.
+    absl::Status failure;
+    // Other queues' commands, by the sequence that they wait for in this one.
+    std::multimap<uint64_t, Dependent> dependents;
+    bool in_ready = false;
+
+    // As commands.lower_bound().
+    Commands::iterator PlaceOf(uint64_t sequence);
+    // The command whose turn it is, if it has arrived.
+    QueuedCommand* Head();
+  };
+  absl::StatusOr<Queue*> FindQueue(uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Lets `caller` use a queue, and applies its acknowledgement.
+  absl::StatusOr<Queue*> Enter(uint64_t id, uint64_t acknowledged,
+                               const Caller& caller)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckWaits(const v1::Order& order)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddDependency(const v1::CommandId& other, Dependent dependent,
+                     QueuedCommand& entry)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // As Admit(), for a `repeat` whose place `entry` already has.
+  absl::StatusOr<bool> Readmit(Queue& queue, QueuedCommand& entry,
+                               const Command& repeat,
+                               const std::shared_ptr<Caller>& caller)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MarkReady(Queue& queue) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These two release the lock while they start commands and send results.
+  // Only the thread that has set `draining_` calls them.
+  void Drain() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartHead(Queue& queue, Instant now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Keeps the result of the queue's first command, and posts it to its caller.
+  void Report(Queue& queue, QueuedCommand& head, v1::Result result)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Moves the queue past its first command.
+  void End(Queue& queue, QueuedCommand& head)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Post(const std::shared_ptr<Caller>& caller,
+            std::shared_ptr<const Outcome> outcome)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnFinished(Queue& queue, uint64_t sequence, const Caller* attempt,
+                  v1::Result result) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const Starter start_;
+  const std::shared_ptr<Budget> queued_bytes_;
+  WorkerThreads& workers_;
+  const std::shared_ptr<SessionMeter> meter_;
+
+  Mutex mutex_;
+  absl::Status closed_ ABSL_GUARDED_BY(mutex_);
+  absl::node_hash_map<uint64_t, Queue> queues_ ABSL_GUARDED_BY(mutex_);
+  // Queues whose head may be able to start.
+  std::deque<Queue*> ready_ ABSL_GUARDED_BY(mutex_);
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+  bool timing_ ABSL_GUARDED_BY(mutex_) = false;
+  // Callers that Drain() must flush, and that it must abort as superseded.
+  std::vector<std::shared_ptr<Caller>> to_flush_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Caller>> replaced_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace polaris::server
+
+#endif  // SERVER_COMMAND_SEQUENCER_H_
