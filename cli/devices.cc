@@ -9,8 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/census.h"
 #include "cli/commands.h"
+#include "cli/device_list.h"
 #include "cli/layout.h"
 #include "polaris/client.h"
 
@@ -127,20 +127,18 @@ void Print(const DeviceInfo& device) {
 }
 
 // Why a daemon is of no use to a new client; empty if it is.
-std::string TroubleOf(const internal::Answer& daemon) {
-  const absl::Status welcome = daemon.Welcome();
-  if (!welcome.ok()) return std::string(welcome.message());
-  if (!daemon.listing.devices().empty()) return "";
-  return "it has no device: " + daemon.listing.problem();
+std::string TroubleOf(const DaemonInfo& daemon) {
+  if (!daemon.refusal.empty() || !daemon.devices.empty()) return daemon.refusal;
+  return "it has no device: " + daemon.why_no_devices;
 }
 
-void PrintAsJson(const Census& census) {
+void PrintAsJson(const DeviceList& list) {
   Json devices = Json::array();
-  for (const DeviceInfo& device : census.devices()) {
+  for (const DeviceInfo& device : list.devices()) {
     devices.push_back(ToJson(device));
   }
   Json daemons = Json::array();
-  for (const internal::Answer& daemon : census.daemons()) {
+  for (const DaemonInfo& daemon : list.daemons()) {
     daemons.push_back(
         {{"server", daemon.server}, {"problem", TroubleOf(daemon)}});
   }
@@ -153,14 +151,14 @@ absl::StatusOr<int> Devices(const CommandLine& line) {
   if (!line.operands.empty()) {
     return Invalid("unexpected argument ", Quoted(line.operands[0]));
   }
-  ASSIGN_OR_RETURN(const Census census, Census::Take());
+  ASSIGN_OR_RETURN(const DeviceList list, DeviceList::Take());
   if (line.Has("json")) {
-    PrintAsJson(census);
+    PrintAsJson(list);
     return 0;
   }
-  RETURN_IF_ERROR(census.Check(0));
-  for (const DeviceInfo& device : census.devices()) Print(device);
-  for (const internal::Answer& daemon : census.daemons()) {
+  RETURN_IF_ERROR(list.Check(0));
+  for (const DeviceInfo& device : list.devices()) Print(device);
+  for (const DaemonInfo& daemon : list.daemons()) {
     if (const std::string trouble = TroubleOf(daemon); !trouble.empty()) {
       PrintLine(
           absl::StrCat("New clients skip ", daemon.server, ": ", trouble));

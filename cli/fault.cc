@@ -5,8 +5,8 @@
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/census.h"
 #include "cli/commands.h"
+#include "cli/device_list.h"
 #include "polaris/client.h"
 
 namespace polaris::cli {
@@ -30,14 +30,14 @@ absl::StatusOr<int> Inject(const CommandLine& line) {
     if (line.operands.size() == 1 &&
         absl::StrReplaceAll(Normalized(line.operands[0]), {{"_", "-"}}) ==
             name) {
-      ASSIGN_OR_RETURN(const Census census, Census::Take());
-      const bool pool = census.daemons().size() > 1;
+      ASSIGN_OR_RETURN(const DeviceList list, DeviceList::Take());
+      const bool pool = list.daemons().size() > 1;
       if (pool && !line.Has("device")) {
         return Invalid(
             "POLARIS_SERVER is a pool, so choose with --device; "
             "`polarisctl devices` lists the IDs");
       }
-      ASSIGN_OR_RETURN(const Device device, census.Open(id));
+      ASSIGN_OR_RETURN(const Device device, list.Open(id));
       device.InjectFault(fault, at_launch);
       // IDs shift when a daemon comes or goes.
       if (pool) {

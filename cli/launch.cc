@@ -14,8 +14,8 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "cli/census.h"
 #include "cli/commands.h"
+#include "cli/device_list.h"
 #include "cli/files.h"
 #include "polaris/client.h"
 #include "xclbin/reader.h"
@@ -131,8 +131,8 @@ absl::StatusOr<Device> ChooseDevice(
     const CommandLine& line, absl::FunctionRef<bool(const DeviceInfo&)> suits) {
   if (line.Has("device")) {
     ASSIGN_OR_RETURN(const int id, line.GetNumber("device"));
-    ASSIGN_OR_RETURN(const Census census, Census::Take());
-    return census.Open(id);
+    ASSIGN_OR_RETURN(const DeviceList list, DeviceList::Take());
+    return list.Open(id);
   }
   const Client client;
   // Listing first would fix the IDs, and keep a burst of launches together.

@@ -14,13 +14,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/top_screen.h"
 #include "cli/top_view.h"
-#include "client/remote/survey.h"
 
 namespace polaris::cli {
 namespace {
@@ -32,36 +30,25 @@ constexpr Option kEndSessionOptions[] = {
 
 constexpr auto kRefreshInterval = std::chrono::seconds(2);
 constexpr auto kSampleCheckInterval = std::chrono::milliseconds(20);
-constexpr absl::Duration kTimeToList = absl::Seconds(2);
-// The answer comes once the session's memory has been wiped.
-constexpr absl::Duration kTimeToEnd = absl::Minutes(2);
 
-absl::Status CallWithin(absl::Duration time, const internal::Answer& daemon,
-                        absl::string_view method,
-                        const google::protobuf::MessageLite& request,
-                        google::protobuf::MessageLite& response) {
-  RETURN_IF_ERROR(daemon.status);
-  const absl::Status status = daemon.channel->Call(
-      method, "", {time, absl::Now() + time}, request, response);
-  return !status.ok() && daemon.channel->timed_out() ? internal::NoAnswer()
-                                                     : status;
+DaemonSample SampleDaemon(const Daemon& daemon) {
+  DaemonSample sample{daemon.info()};
+  try {
+    sample.usage = daemon.GetUsage();
+  } catch (const Error& error) {
+    sample.info = {};
+    sample.info.server = daemon.info().server;
+    sample.info.refusal = error.what();
+  }
+  sample.taken = SteadyNow();
+  return sample;
 }
 
-DaemonSample SampleDaemon(const internal::Answer& daemon) {
-  v1::ListSessionsResponse use;
-  absl::Status status = CallWithin(kTimeToList, daemon, "ListSessions",
-                                   v1::ListSessionsRequest(), use);
-  if (!status.ok()) return {daemon.server, std::move(status)};
-  return {daemon.server, absl::OkStatus(), daemon.listing, std::move(use),
-          std::chrono::steady_clock::now()};
-}
-
-PoolSample SampleAll(const std::vector<internal::Answer>& daemons) {
+PoolSample SampleAll(const DaemonList& list) {
   std::vector<std::future<DaemonSample>> coming;
-  coming.reserve(daemons.size());
-  for (const internal::Answer& daemon : daemons) {
-    coming.push_back(
-        std::async(std::launch::async, SampleDaemon, std::cref(daemon)));
+  coming.reserve(list.daemons.size());
+  for (const Daemon& daemon : list.daemons) {
+    coming.push_back(std::async(std::launch::async, SampleDaemon, daemon));
   }
   PoolSample pool;
   pool.reserve(coming.size());
@@ -69,14 +56,9 @@ PoolSample SampleAll(const std::vector<internal::Answer>& daemons) {
   return pool;
 }
 
-bool AnyAnswers(const std::vector<internal::Answer>& daemons) {
-  return std::any_of(daemons.begin(), daemons.end(),
-                     [](const auto& each) { return each.status.ok(); });
-}
-
 // Each round looks the names up and connects afresh, so it follows daemons as
 // they come and go. Keys and signals do not wait for it.
-[[noreturn]] void Refresh(const internal::Destination& where) {
+[[noreturn]] void Refresh() {
   Screen screen;
   Screen::Draw({{"Asking..."}});
   PoolSample now, before;
@@ -84,16 +66,16 @@ bool AnyAnswers(const std::vector<internal::Answer>& daemons) {
     if (!now.empty()) Screen::Draw(RenderTop(now, &before, Screen::size()));
   };
   for (;;) {
-    std::future<PoolSample> next = std::async(
-        std::launch::async, [&] { return SampleAll(internal::Survey(where)); });
+    std::future<PoolSample> next =
+        std::async(std::launch::async, [] { return SampleAll(FindDaemons()); });
     while (next.wait_for(Span::zero()) != std::future_status::ready) {
       if (screen.Wait(kSampleCheckInterval)) draw();
     }
     before = std::exchange(now, next.get());
     draw();
-    const Instant due = std::chrono::steady_clock::now() + kRefreshInterval;
+    const Instant due = SteadyNow() + kRefreshInterval;
     for (Span left = kRefreshInterval; left > Span::zero();
-         left = due - std::chrono::steady_clock::now()) {
+         left = due - SteadyNow()) {
       if (screen.Wait(left)) draw();
     }
   }
@@ -103,14 +85,12 @@ absl::StatusOr<int> Top(const CommandLine& line) {
   if (!line.operands.empty()) {
     return Invalid("unexpected argument ", Quoted(line.operands[0]));
   }
-  ASSIGN_OR_RETURN(const internal::Destination where,
-                   internal::ReadDestination({}));
   if (!line.Has("once") && isatty(STDOUT_FILENO) != 0 &&
       absl::NullSafeStringView(std::getenv("TERM")) != "dumb") {
-    Refresh(where);
+    Refresh();
   }
-  const std::vector<internal::Answer> daemons = internal::Survey(where);
-  if (!AnyAnswers(daemons)) return internal::NobodyAnswers(daemons);
+  const DaemonList daemons = FindDaemons();
+  if (!daemons.problem.empty()) return absl::UnavailableError(daemons.problem);
   for (const ScreenLine& each : RenderTop(SampleAll(daemons), nullptr, {})) {
     absl::PrintF("%s\n", each.text);
   }
@@ -118,15 +98,15 @@ absl::StatusOr<int> Top(const CommandLine& line) {
 }
 
 // Each daemon numbers its own sessions, so a guess could end the wrong one.
-absl::StatusOr<internal::Answer> ChooseDaemon(
-    const std::vector<internal::Answer>& daemons, const std::string& wanted) {
-  if (!AnyAnswers(daemons)) return internal::NobodyAnswers(daemons);
+absl::StatusOr<Daemon> ChooseDaemon(const std::string& wanted) {
+  const auto [daemons, problem] = FindDaemons();
+  if (!problem.empty()) return absl::UnavailableError(problem);
   if (wanted.empty() && daemons.size() == 1) return daemons[0];
   std::vector<std::string> names;
-  names.reserve(daemons.size());
-  for (const internal::Answer& each : daemons) {
-    if (Normalized(each.server) == Normalized(wanted)) return each;
-    names.push_back(each.server);
+  for (const Daemon& each : daemons) {
+    if (Normalized(names.emplace_back(each.info().server)) ==
+        Normalized(wanted))
+      return each;
   }
   return Invalid(wanted.empty() ? "each daemon numbers its own sessions"
                                 : "there is no daemon " + Quoted(wanted),
@@ -139,16 +119,12 @@ absl::StatusOr<int> EndSession(const CommandLine& line) {
     return Invalid(
         "name one session by its number, which `polarisctl top` shows");
   }
-  ASSIGN_OR_RETURN(const internal::Destination where,
-                   internal::ReadDestination({}));
-  ASSIGN_OR_RETURN(const internal::Answer daemon,
-                   ChooseDaemon(internal::Survey(where), line.Get("daemon")));
-  v1::EndSessionRequest request;
-  request.set_id(id);
-  v1::EndSessionResponse response;
-  const absl::Status status =
-      CallWithin(kTimeToEnd, daemon, "EndSession", request, response);
-  if (!status.ok()) return Prefixed(status, daemon.server, ": ");
+  ASSIGN_OR_RETURN(const Daemon daemon, ChooseDaemon(line.Get("daemon")));
+  try {
+    daemon.EndSession(id);
+  } catch (const Error& error) {
+    throw Error(error.code(), daemon.info().server + ": " + error.what());
+  }
   return 0;
 }
 

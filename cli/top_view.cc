@@ -140,25 +140,24 @@ class Loads {
     if (before == nullptr) return;
     for (const DaemonSample& old : *before) {
       // A daemon that has restarted counts from zero, and uses the ids again.
-      if (!old.status.ok() ||
-          old.listing.instance() != now.listing.instance()) {
+      if (!old.info.answered || old.info.instance != now.info.instance) {
         continue;
       }
       elapsed_ = now.taken - old.taken;
-      for (const auto& each : old.use.tenants()) {
-        tenants_[each.name()] = each.busy_ns();
+      for (const auto& each : old.usage.tenants) {
+        tenants_[each.name] = each.busy.count();
       }
-      for (const auto& each : old.use.sessions()) {
-        sessions_[each.id()] = each.busy_ns();
+      for (const auto& each : old.usage.sessions) {
+        sessions_[each.id] = each.busy.count();
       }
     }
   }
 
-  std::optional<double> Of(const v1::TenantStatus& tenant) {
-    return Share(tenant.busy_ns(), tenants_[tenant.name()]);
+  std::optional<double> Of(const TenantInfo& tenant) {
+    return Share(tenant.busy.count(), tenants_[tenant.name]);
   }
-  std::optional<double> Of(const v1::SessionStatus& session) {
-    return Share(session.busy_ns(), sessions_[session.id()]);
+  std::optional<double> Of(const SessionInfo& session) {
+    return Share(session.busy.count(), sessions_[session.id]);
   }
 
  private:
@@ -180,18 +179,13 @@ TopTable DaemonTable(const PoolSample& pool) {
   TopTable table(
       {{"DAEMON"}, {"VERSION", false, 2}, {"SESSIONS", true, 1}, {"STATE"}});
   for (const DaemonSample& daemon : pool) {
-    const v1::ListDevicesResponse& listing = daemon.listing;
-    if (!daemon.status.ok()) {
-      table.Add({daemon.name, "", "", std::string(daemon.status.message())},
-                Style::kTrouble);
-      continue;
-    }
+    const DaemonInfo& info = daemon.info;
     const std::string& trouble =
-        listing.refusal().empty() ? listing.problem() : listing.refusal();
-    table.Add(
-        {daemon.name, listing.daemon_version(),
-         absl::StrCat(listing.sessions()), trouble.empty() ? "ok" : trouble},
-        trouble.empty() ? Style::kPlain : Style::kTrouble);
+        info.refusal.empty() ? info.why_no_devices : info.refusal;
+    table.Add({info.server, info.version,
+               info.answered ? absl::StrCat(info.sessions) : "",
+               trouble.empty() ? "ok" : trouble},
+              trouble.empty() ? Style::kPlain : Style::kTrouble);
   }
   return table;
 }
@@ -213,29 +207,29 @@ TopTable DeviceTable(const PoolSample& pool) {
                   {"POWER", true, 5},
                   {"STATE"}});
   for (const DaemonSample& daemon : pool) {
-    for (const v1::Device& device : daemon.listing.devices()) {
+    for (const DeviceInfo& device : daemon.info.devices) {
       uint64_t used = 0;
       uint64_t size = 0;
-      for (const v1::Bank& bank : device.banks()) {
-        used += bank.used();
-        size += bank.size();
+      for (const BankInfo& bank : device.banks) {
+        used += bank.used;
+        size += bank.size;
       }
-      std::string trouble = device.problem();
-      if (trouble.empty() && !device.hung_compute_units().empty()) {
-        trouble = "hung: " + absl::StrJoin(device.hung_compute_units(), ", ");
+      std::string trouble = device.problem;
+      if (trouble.empty() && !device.hung_compute_units.empty()) {
+        trouble = "hung: " + absl::StrJoin(device.hung_compute_units, ", ");
       }
-      table.Add({daemon.name, device.name(), device.loaded_xclbin(),
-                 FormatByteSize(used), FormatByteSize(size),
-                 absl::StrCat(device.running_launches()),
-                 absl::StrCat(device.waiting_launches()),
-                 device.has_temperature_celsius()
-                     ? absl::StrFormat("%.0f C", device.temperature_celsius())
-                     : "",
-                 device.has_power_watts()
-                     ? absl::StrFormat("%.0f W", device.power_watts())
-                     : "",
-                 trouble.empty() ? "ok" : trouble},
-                trouble.empty() ? Style::kPlain : Style::kTrouble);
+      table.Add(
+          {daemon.info.server, device.name, device.loaded_xclbin,
+           FormatByteSize(used), FormatByteSize(size),
+           absl::StrCat(device.running_launches),
+           absl::StrCat(device.waiting_launches),
+           device.temperature_celsius
+               ? absl::StrFormat("%.0f C", *device.temperature_celsius)
+               : "",
+           device.power_watts ? absl::StrFormat("%.0f W", *device.power_watts)
+                              : "",
+           trouble.empty() ? "ok" : trouble},
+          trouble.empty() ? Style::kPlain : Style::kTrouble);
     }
   }
   return table;
@@ -280,28 +274,27 @@ std::pair<TopTable, TopTable> UseTables(const PoolSample& pool,
   std::vector<RankedRow> of_tenants, of_sessions;
   for (const DaemonSample& daemon : pool) {
     Loads loads(daemon, before);
-    for (const v1::TenantStatus& each : daemon.use.tenants()) {
+    for (const TenantInfo& each : daemon.usage.tenants) {
       const std::optional<double> share = loads.Of(each);
       of_tenants.push_back(
           {share.value_or(0),
-           each.memory_bytes(),
-           {daemon.name, each.name(), absl::StrCat(each.weight()),
-            absl::StrCat(each.sessions()), FormatByteSize(each.memory_bytes()),
-            each.has_memory_quota_bytes()
-                ? FormatByteSize(each.memory_quota_bytes())
-                : "",
-            ShortTime(each.busy_ns() / 1e9), Percent(share)}});
+           each.memory_bytes,
+           {daemon.info.server, each.name, absl::StrCat(each.weight),
+            absl::StrCat(each.sessions), FormatByteSize(each.memory_bytes),
+            each.memory_quota_bytes ? FormatByteSize(*each.memory_quota_bytes)
+                                    : "",
+            ShortTime(each.busy.count() / 1e9), Percent(share)}});
     }
-    for (const v1::SessionStatus& each : daemon.use.sessions()) {
+    for (const SessionInfo& each : daemon.usage.sessions) {
       const std::optional<double> share = loads.Of(each);
       of_sessions.push_back(
           {share.value_or(0),
-           each.memory_bytes(),
-           {daemon.name, absl::StrCat(each.id()), each.tenant(), each.peer(),
-            ShortTime(each.age_ms() / 1e3), absl::StrCat(each.buffers()),
-            FormatByteSize(each.memory_bytes()), absl::StrCat(each.commands()),
-            FormatByteSize(each.moved_bytes()), ShortTime(each.busy_ns() / 1e9),
-            Percent(share)}});
+           each.memory_bytes,
+           {daemon.info.server, absl::StrCat(each.id), each.tenant, each.peer,
+            ShortTime(each.age.count() / 1e3), absl::StrCat(each.buffers),
+            FormatByteSize(each.memory_bytes), absl::StrCat(each.commands),
+            FormatByteSize(each.moved_bytes),
+            ShortTime(each.busy.count() / 1e9), Percent(share)}});
     }
   }
   AddRanked(std::move(of_tenants), tenants);

@@ -7,19 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "base/clock.h"
-#include "polaris/v1/accelerator.pb.h"
+#include "polaris/admin.h"
 
 namespace polaris::cli {
 
 // What one daemon said at one moment.
 struct DaemonSample {
-  std::string name;
-  // Why the rest is empty, if it is.
-  absl::Status status;
-  v1::ListDevicesResponse listing = {};
-  v1::ListSessionsResponse use = {};
+  DaemonInfo info;
+  Usage usage = {};
   Instant taken = {};
 };
 using PoolSample = std::vector<DaemonSample>;

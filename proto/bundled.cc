@@ -8,6 +8,7 @@
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 
+#include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/log/internal/globals.h"
 #include "absl/strings/string_view.h"
@@ -51,6 +52,8 @@ __attribute__((constructor(101))) void SetUpBundledLibraries() {
   if (absl::log_internal::IsInitialized()) return;
   // Until then, all of gRPC's chatter goes to stderr.
   absl::InitializeLog();
+  // A failure reaches its caller as a status, so only a crash is worth a line.
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   TurnEventEngineOff();
   ConfigureOpenSsl();

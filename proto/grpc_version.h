@@ -7,9 +7,9 @@
 #include <grpcpp/version_info.h>
 
 // Some of those files rest on what gRPC does not promise: the layout in
-// client/remote/socket_hook.h, the names of peers in server/rpc/transport.cc,
-// and the experiments in proto/bundled.cc. For another version, check them
-// against its source, add it here, and run all tests.
+// client/transport/socket_hook.h, the names of peers in
+// server/rpc/transport.cc, and the experiments in proto/bundled.cc. For another
+// version, check them against its source, add it here, and run all tests.
 #if GRPC_CPP_VERSION_MAJOR == 1 && GRPC_CPP_VERSION_MINOR == 51
 #define POLARIS_OLD_GRPC 1
 #elif GRPC_CPP_VERSION_MAJOR == 1 && GRPC_CPP_VERSION_MINOR == 83

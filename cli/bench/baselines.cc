@@ -1,7 +1,9 @@
 #include "cli/bench/baselines.h"
 
 #include <arpa/inet.h>
+#include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -17,8 +19,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
+#include "base/address.h"
+#include "base/bytes.h"
 #include "base/status.h"
-#include "client/remote/channel.h"
 #include "subprocess/child.h"
 
 namespace polaris::bench {
@@ -82,6 +85,12 @@ void ServeTcp(int socket, size_t size) {
   }
 }
 
+bool Await(grpc::CompletionQueue& queue) {
+  void* tag = nullptr;
+  bool ok = false;
+  return queue.Next(&tag, &ok) && ok;
+}
+
 // The child process: tells its gRPC port over `socket`, and serves both.
 [[noreturn]] void Serve(int socket, size_t size, Route route) {
   grpc::AsyncGenericService service;
@@ -95,17 +104,12 @@ void ServeTcp(int socket, size_t size) {
   SendAll(socket, AsBytes(&port, sizeof(port)));
   std::thread(ServeTcp, socket, size).detach();
 
-  const auto await = [&queue] {
-    void* tag = nullptr;
-    bool ok = false;
-    return queue->Next(&tag, &ok) && ok;
-  };
   grpc::GenericServerContext context;
   grpc::GenericServerAsyncReaderWriter stream(&context);
   service.RequestCall(&context, &stream, queue.get(), queue.get(), &context);
-  for (grpc::ByteBuffer message; await();) {
+  for (grpc::ByteBuffer message; Await(*queue);) {
     stream.Read(&message, &context);
-    if (!await()) break;
+    if (!Await(*queue)) break;
     stream.Write(message, &context);
   }
   _exit(0);
@@ -126,11 +130,17 @@ class ForkedBaselines final : public Baselines {
     Address address{"", route.connect, 0};
     RETURN_IF_ERROR(Checked(ReceiveAll(
         socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
-    ASSIGN_OR_RETURN(const auto names, address.Resolve());
-    ASSIGN_OR_RETURN(const auto channel,
-                     internal::Channel::Create({address, names[0]}, {}));
-    echo_ = channel->Open("Echo", "", {});
-    return absl::OkStatus();
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    stub_.emplace(grpc::CreateCustomChannel("ipv4:" + address.ToString(),
+                                            grpc::InsecureChannelCredentials(),
+                                            arguments));
+    echo_ =
+        stub_->PrepareCall(&context_, "/polaris.v1.Accelerator/Echo", &queue_);
+    echo_->StartCall(this);
+    return Checked(Await(queue_));
   }
 
   absl::Status TcpSend(std::span<std::byte> bytes) override {
@@ -147,14 +157,19 @@ class ForkedBaselines final : public Baselines {
   absl::Status Echo(std::span<const std::byte> payload) override {
     const grpc::Slice slice(payload.data(), payload.size());
     grpc::ByteBuffer reply;
-    return Checked(echo_->Exchange({&slice, 1}, reply, /*spin=*/false) &&
-                   reply.Length() == payload.size());
+    echo_->Write({&slice, 1}, this);
+    echo_->Read(&reply, this);
+    const bool first = Await(queue_);
+    return Checked(Await(queue_) && first && reply.Length() == payload.size());
   }
 
  private:
   Child server_;
   const int socket_;
-  std::unique_ptr<internal::Stream> echo_;
+  std::optional<grpc::GenericStub> stub_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> echo_;
 };
 
 }  // namespace

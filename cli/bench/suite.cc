@@ -9,13 +9,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "client/access.h"
 
 namespace polaris::bench {
 namespace {
 
-using internal::ThrowIfFailed;
 using Measure = Row::Measure;
+
+void ThrowIfFailed(const absl::Status& status) {
+  if (!status.ok())
+    throw Error(ErrorCode::kRuntime, std::string(status.message()));
+}
 
 constexpr uint64_t kSmallCopy = 4 * kKiB;
 // About the size of the launch's request on the wire.

@@ -1,35 +1,41 @@
 // Whether the daemons of POLARIS_SERVER can be used.
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/doctor/finding.h"
-#include "client/remote/survey.h"
+#include "polaris/admin.h"
 #include "subprocess/private_daemon.h"
 
 namespace polaris::cli::doctor {
 namespace {
 
-Finding CheckDaemon(const internal::Answer& daemon,
-                    const internal::Settings& settings) {
-  if (!daemon.Welcome().ok()) {
-    Finding finding = Finding::Of(internal::NobodyAnswers({daemon}));
-    if (!UserNamesDaemons() && !daemon.status.ok()) {
+bool IsSet(const char* variable) {
+  return !absl::StripAsciiWhitespace(
+              absl::NullSafeStringView(std::getenv(variable)))
+              .empty();
+}
+
+Finding CheckDaemon(const DaemonInfo& daemon) {
+  if (!daemon.refusal.empty()) {
+    Finding finding = Finding::Of(absl::UnavailableError(daemon.advice));
+    if (!UserNamesDaemons() && !daemon.answered) {
       finding.next =
           "set POLARIS_SERVER, start polarisd, or get a private daemon with "
           "`polarisctl run -- PROGRAM`";
     }
     return finding;
   }
-  const auto& devices = daemon.listing.devices();
   const auto working = std::ranges::count_if(
-      devices, [](const v1::Device& each) { return each.problem().empty(); });
+      daemon.devices,
+      [](const DeviceInfo& each) { return each.problem.empty(); });
   const std::string text = absl::StrCat(
       daemon.server, " answers ",
-      settings.tls_ca.path.empty() ? "in plaintext" : "over TLS",
-      settings.tls_cert.path.empty() ? "" : " with a client certificate",
-      settings.token.path.empty() ? "" : ", and accepts the token",
-      "; it is release ", daemon.listing.daemon_version(), ", with ", working,
-      " of ", devices.size(), " devices working");
+      IsSet("POLARIS_TLS_CA") ? "over TLS" : "in plaintext",
+      IsSet("POLARIS_TLS_CERT") ? " with a client certificate" : "",
+      IsSet("POLARIS_TOKEN_FILE") ? ", and accepts the token" : "",
+      "; it is release ", daemon.version, ", with ", working, " of ",
+      daemon.devices.size(), " devices working");
   if (working > 0) return {true, text};
   return {false, text, "`polarisctl devices` says why"};
 }
@@ -37,11 +43,12 @@ Finding CheckDaemon(const internal::Answer& daemon,
 }  // namespace
 
 Findings CheckDaemons() {
-  const auto where = internal::ReadDestination({});
-  if (!where.ok()) return {Finding::Of(where.status())};
   Findings findings;
-  for (const internal::Answer& daemon : internal::Survey(*where)) {
-    findings.push_back(CheckDaemon(daemon, where->settings));
+  try {
+    for (const Daemon& daemon : FindDaemons().daemons)
+      findings.push_back(CheckDaemon(daemon.info()));
+  } catch (const Error& error) {
+    findings.push_back(Finding::Of(absl::UnavailableError(error.what())));
   }
   return findings;
 }

@@ -51,9 +51,9 @@ const polaris_kernel_info_t* Descriptions::Of(const KernelInfo& kernel) {
       polaris_kernel_info_t{.struct_size = sizeof(polaris_kernel_info_t),
                             .name = Of(kernel.name),
                             .xclbin = Of(kernel.xclbin),
-                            .parameters = Of(kernel.parameters),
+                            .parameters = OfEach(kernel.parameters),
                             .parameter_count = kernel.parameters.size(),
-                            .compute_units = Of(kernel.compute_units),
+                            .compute_units = OfEach(kernel.compute_units),
                             .compute_unit_count = kernel.compute_units.size(),
                             .has_size_rule = kernel.has_size_rule,
                             .free_running = kernel.free_running,
@@ -69,25 +69,44 @@ const polaris_device_info_t* Descriptions::Of(const DeviceInfo& device) {
       .platform = Of(device.platform),
       .server = Of(device.server),
       .server_version = Of(device.server_version),
-      .banks = Of(device.banks),
+      .banks = OfEach(device.banks),
       .bank_count = device.banks.size(),
-      .kernels = Of(device.kernels),
+      .kernels = OfEach(device.kernels),
       .kernel_count = device.kernels.size(),
       .loaded_xclbin = Of(device.loaded_xclbin),
       .saved_bytes = device.saved_bytes,
       .problem = Of(device.problem),
-      .hung_compute_units = Of(device.hung_compute_units),
+      .hung_compute_units = OfEach(device.hung_compute_units),
       .hung_compute_unit_count = device.hung_compute_units.size(),
       .sessions = device.sessions,
       .running_launches = device.running_launches,
       .waiting_launches = device.waiting_launches,
       .temperature_celsius = OrNull(device.temperature_celsius),
-      .power_watts = OrNull(device.power_watts)});
+      .power_watts = OrNull(device.power_watts),
+      .available = device.available});
+}
+
+const polaris_tenant_info_t* Descriptions::Of(const v1::TenantStatus& tenant) {
+  return Keep(polaris_tenant_info_t{
+      sizeof(polaris_tenant_info_t), Of(tenant.name()), tenant.weight(),
+      tenant.sessions(), tenant.memory_bytes(),
+      tenant.has_memory_quota_bytes() ? tenant.memory_quota_bytes()
+                                      : UINT64_MAX,
+      tenant.busy_ns()});
+}
+
+const polaris_session_info_t* Descriptions::Of(
+    const v1::SessionStatus& session) {
+  return Keep(polaris_session_info_t{
+      sizeof(polaris_session_info_t), session.id(), Of(session.tenant()),
+      Of(session.peer()), session.age_ms(), session.buffers(),
+      session.memory_bytes(), session.commands(), session.moved_bytes(),
+      session.busy_ns()});
 }
 
 polaris_device_list_t* NewDeviceList(std::vector<DeviceInfo> devices) {
   auto list = std::make_unique<DeviceList>(std::move(devices));
-  list->devices = list->parts.Of(list->info);
+  list->devices = list->parts.OfEach(list->info);
   list->device_count = list->info.size();
   return list.release();
 }
@@ -95,7 +114,7 @@ polaris_device_list_t* NewDeviceList(std::vector<DeviceInfo> devices) {
 polaris_xclbin_info_t* NewXclbinInfo(XclbinInfo xclbin) {
   auto made = std::make_unique<Xclbin>(std::move(xclbin));
   made->name = made->info.name.c_str();
-  made->kernels = made->parts.Of(made->info.kernels);
+  made->kernels = made->parts.OfEach(made->info.kernels);
   made->kernel_count = made->info.kernels.size();
   return made.release();
 }

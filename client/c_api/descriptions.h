@@ -6,8 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "polaris/c_api.h"
 #include "polaris/types.h"
+#include "polaris/v1/accelerator.pb.h"
 
 namespace polaris::c_api {
 
@@ -16,18 +18,25 @@ namespace polaris::c_api {
 class Descriptions {
  public:
   const polaris_device_info_t* Of(const DeviceInfo& device);
-  const polaris_kernel_info_t* Of(const KernelInfo& kernel);
+
+  // A copy of `text`.
+  const char* Copy(absl::string_view text) {
+    return Keep(std::string(text))->c_str();
+  }
 
   // An array with the C form of each.
-  template <typename Info>
-  auto Of(const std::vector<Info>& items) {
+  template <typename List>
+  auto OfEach(const List& items) {
     std::vector<decltype(Of(items[0]))> pointers;
     pointers.reserve(items.size());
-    for (const Info& item : items) pointers.push_back(Of(item));
+    for (const auto& item : items) pointers.push_back(Of(item));
     return Keep(std::move(pointers))->data();
   }
 
  private:
+  const polaris_tenant_info_t* Of(const v1::TenantStatus& tenant);
+  const polaris_session_info_t* Of(const v1::SessionStatus& session);
+  const polaris_kernel_info_t* Of(const KernelInfo& kernel);
   const polaris_bank_info_t* Of(const BankInfo& bank);
   const polaris_parameter_info_t* Of(const ParameterInfo& parameter);
   static const char* Of(const std::string& text) { return text.c_str(); }

@@ -1,51 +1,21 @@
-// polaris/c_api.h: clients, devices and their memory.
-#include <chrono>
-#include <vector>
-
-#include "absl/strings/string_view.h"
-#include "client/c_api/errors.h"
+// polaris/c_api.h: clients and devices.
+#include "base/status.h"
+#include "client/boundary/process.h"
 #include "client/c_api/handles.h"
+#include "client/session/device_info.h"
+#include "client/session/xclbin_upload.h"
 
 namespace polaris::c_api {
 namespace {
 
-static_assert(static_cast<int>(Fault::kFailLoad) == POLARIS_FAULT_FAIL_LOAD);
-
-std::string TextOrEmpty(const char* text) {
-  return std::string(absl::NullSafeStringView(text));
-}
-
-std::vector<uint64_t> ReadNumbers(const polaris_numbers_t& numbers) {
-  const auto items =
-      Items(numbers.values, numbers.count, "a list of the work-group");
-  return {items.begin(), items.end()};
-}
-
-ClientOptions ReadClientOptions(const polaris_client_options_t* given) {
-  const auto options = ReadStruct(given, "polaris_client_options_t");
-  return {.server = TextOrEmpty(options.server),
-          .lease = std::chrono::milliseconds(options.lease_milliseconds),
-          .token_file = TextOrEmpty(options.token_file),
-          .tls_ca = TextOrEmpty(options.tls_ca),
-          .tls_cert = TextOrEmpty(options.tls_cert),
-          .tls_key = TextOrEmpty(options.tls_key)};
+polaris_device_list_t* NewListOf(const internal::Pool::Devices& devices) {
+  std::vector<DeviceInfo> all;
+  all.reserve(devices->size());
+  for (const internal::PoolDevice& each : *devices) all.push_back(*each.info);
+  return NewDeviceList(std::move(all));
 }
 
 }  // namespace
-
-KernelOptions ReadOptions(const polaris_kernel_options_t* given) {
-  const auto options = ReadStruct(given, "polaris_kernel_options_t");
-  KernelOptions read{TextOrEmpty(options.xclbin),
-                     Texts(options.compute_units, options.compute_unit_count,
-                           "a compute unit's name")};
-  if (options.work_group != nullptr) {
-    const auto group = ReadStruct(options.work_group, "polaris_work_group_t");
-    read.work_group = {
-        ReadNumbers(group.global_size), ReadNumbers(group.local_size),
-        ReadNumbers(group.global_offset), ReadNumbers(group.group_id)};
-  }
-  return read;
-}
 
 // Functions with C linkage are the same in any namespace.
 extern "C" {
@@ -53,7 +23,8 @@ extern "C" {
 polaris_error_t* polaris_client_create(const polaris_client_options_t* options,
                                        polaris_client_t** client) {
   return Create(client, [&] {
-    return new polaris_client_t{internal::Client(ReadClientOptions(options))};
+    return new polaris_client_t{
+        ValueOrThrow(internal::Pool::Open(ReadClientOptions(options)))};
   });
 }
 
@@ -61,112 +32,111 @@ void polaris_client_destroy(polaris_client_t* client) { delete client; }
 
 polaris_error_t* polaris_client_list_devices(const polaris_client_t* client,
                                              polaris_device_list_t** list) {
-  return Create(list,
-                [&] { return NewDeviceList(Unwrap(client).ListDevices()); });
+  return Create(list, [&] {
+    return NewListOf(ValueOrThrow(Unwrap(client).pool->List()));
+  });
+}
+
+polaris_error_t* polaris_client_peek_devices(const polaris_client_t* client,
+                                             polaris_device_list_t** list) {
+  return Create(list, [&] {
+    return NewListOf(ValueOrThrow(Unwrap(client).pool->ListRecent()));
+  });
+}
+
+bool polaris_client_is_pool(const polaris_client_t* client) {
+  return client != nullptr && client->pool->pooled();
 }
 
 polaris_error_t* polaris_client_device_count(const polaris_client_t* client,
                                              int* count) {
-  return Create(count, [&] { return Unwrap(client).device_count(); });
+  return Create(count, [&] {
+    return static_cast<int>(Unwrap(client).pool->devices()->size());
+  });
 }
 
 polaris_error_t* polaris_client_open_device(const polaris_client_t* client,
                                             int id, polaris_device_t** device) {
   return Create(device, [&] {
-    return new polaris_device_t(Unwrap(client).OpenDevice(id));
+    auto [info, session] = ValueOrThrow(Unwrap(client).pool->OpenDevice(id));
+    return new polaris_device_t{std::move(session), std::move(info)};
   });
 }
 
 polaris_error_t* polaris_client_is_lost(const polaris_client_t* client,
                                         bool* lost) {
-  return Create(lost, [&] { return Unwrap(client).lost(); });
+  return Create(lost, [&] { return Unwrap(client).pool->Lost(); });
 }
 
 void polaris_device_destroy(polaris_device_t* device) { delete device; }
 
 const polaris_device_info_t* polaris_device_info(
     const polaris_device_t* device) {
-  return device == nullptr ? nullptr : device->info;
+  return device == nullptr ? nullptr : device->c_info;
 }
 
-polaris_error_t* polaris_device_malloc(const polaris_device_t* device,
-                                       uint64_t size,
-                                       polaris_buffer_t** buffer) {
-  return Create(buffer, [&] {
-    return new polaris_buffer_t{Unwrap(device).Malloc(size)};
+polaris_error_t* polaris_device_fetch_info(const polaris_device_t* device,
+                                           polaris_device_list_t** list) {
+  return Create(list, [&] {
+    const auto all = ValueOrThrow(Unwrap(device).session->ListDevices());
+    // A daemon never withdraws a device.
+    DeviceInfo info = all->at(device->info->index);
+    info.id = device->info->id;
+    return NewDeviceList({std::move(info)});
   });
 }
 
-polaris_error_t* polaris_device_malloc_in_bank(const polaris_device_t* device,
-                                               uint64_t size, int bank,
-                                               polaris_buffer_t** buffer) {
-  return Create(buffer, [&] {
-    return new polaris_buffer_t{Unwrap(device).Malloc(size, bank)};
+uint64_t polaris_device_session_id(const polaris_device_t* device) {
+  return device == nullptr ? 0 : device->session->id();
+}
+
+polaris_error_t* polaris_device_check_session(const polaris_device_t* device) {
+  return Catch([&] { ThrowIfFailed(Unwrap(device).session->link().Check()); });
+}
+
+polaris_error_t* polaris_device_abandon_session(const polaris_device_t* device,
+                                                const char* reason) {
+  return Catch([&] {
+    ThrowIfFailed(internal::RefuseIfUnusable());
+    Unwrap(device)
+        .session->link()
+        .Lose(&NotNull(reason, "the reason"))
+        .IgnoreError();
   });
-}
-
-polaris_error_t* polaris_device_malloc_for(
-    const polaris_device_t* device, uint64_t size, const char* kernel,
-    int argument, const polaris_kernel_options_t* options,
-    polaris_buffer_t** buffer) {
-  return Create(buffer, [&] {
-    return new polaris_buffer_t{
-        Unwrap(device).MallocFor(size, &NotNull(kernel, "the kernel's name"),
-                                 argument, ReadOptions(options))};
-  });
-}
-
-uint64_t polaris_buffer_size(const polaris_buffer_t* buffer) {
-  return buffer == nullptr ? 0 : buffer->object.size();
-}
-
-polaris_location_t polaris_buffer_at(const polaris_buffer_t* buffer,
-                                     uint64_t offset) {
-  return buffer == nullptr ? polaris_location_t{0, 0, offset}
-                           : buffer->object.At(offset).c_value();
-}
-
-void polaris_buffer_destroy(polaris_buffer_t* buffer) { delete buffer; }
-
-void polaris_buffer_destroy_async(polaris_buffer_t* buffer) {
-  if (buffer == nullptr) return;
-  // With no thread or memory to spare, the destructor frees it, and waits.
-  polaris_error_destroy(Catch([&] { buffer->object.FreeAsync(); }));
-  delete buffer;
-}
-
-polaris_error_t* polaris_device_malloc_host(const polaris_device_t* device,
-                                            size_t size,
-                                            polaris_host_buffer_t** buffer) {
-  return Create(buffer, [&] {
-    return new polaris_host_buffer_t{Unwrap(device).MallocHost(size)};
-  });
-}
-
-void* polaris_host_buffer_data(const polaris_host_buffer_t* buffer) {
-  return buffer == nullptr ? nullptr : buffer->object.data();
-}
-
-size_t polaris_host_buffer_size(const polaris_host_buffer_t* buffer) {
-  return buffer == nullptr ? 0 : buffer->object.size();
-}
-
-void polaris_host_buffer_destroy(polaris_host_buffer_t* buffer) {
-  delete buffer;
 }
 
 polaris_error_t* polaris_device_add_xclbin(const polaris_device_t* device,
                                            const void* data, size_t size,
                                            polaris_xclbin_info_t** info) {
   return Create(info, [&] {
-    return NewXclbinInfo(Unwrap(device).AddXclbin(data, size));
+    internal::Link& link = Unwrap(device).session->link();
+    if (data == nullptr || size == 0)
+      ThrowIfFailed(Invalid("the xclbin is empty"));
+    const v1::Xclbin xclbin = ValueOrThrow(
+        FindOrSendXclbin(link, device->info->index, AsBytes(data, size)));
+    XclbinInfo described{xclbin.name(), {}};
+    for (const v1::Kernel& kernel : xclbin.kernels()) {
+      described.kernels.push_back(internal::ToKernelInfo(kernel));
+    }
+    return NewXclbinInfo(std::move(described));
   });
 }
 
 polaris_error_t* polaris_device_inject_fault(const polaris_device_t* device,
                                              int fault, int at_launch) {
+  // Both enumerations list the faults in one order, but the wire's starts at 1.
+  using Request = v1::InjectFaultRequest;
+  static_assert(POLARIS_FAULT_FAIL_LOAD + 1 == Request::FAULT_FAIL_LOAD);
+  static_assert(static_cast<int>(Fault::kFailLoad) == POLARIS_FAULT_FAIL_LOAD);
   return Catch([&] {
-    Unwrap(device).InjectFault(static_cast<Fault>(fault), at_launch);
+    if (at_launch < 0) ThrowIfFailed(Invalid("there is no launch ", at_launch));
+    if (fault < 0 || fault > POLARIS_FAULT_FAIL_LOAD)
+      ThrowIfFailed(Invalid(fault, " is not a fault"));
+    Request request;
+    request.set_device(Unwrap(device).info->index);
+    request.set_fault(static_cast<Request::Fault>(fault + 1));
+    request.set_at_launch(at_launch);
+    ThrowIfFailed(device->session->InjectFault(request));
   });
 }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "client/access.h"
 #include "client/compat/copy.h"
 #include "client/compat/report.h"
 
@@ -12,7 +11,6 @@ namespace {
 
 using polaris::Argument;
 using polaris::Location;
-using polaris::compat::CanDefer;
 using polaris::compat::Guard;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
@@ -138,13 +136,9 @@ bool IsReadOnly(const polaris::DeviceInfo& device, const char* kernel,
 bool MayWriteMore(const Operation& operation, const char* kernel,
                   size_t count) {
   const polaris::DeviceInfo& before = operation.device().info();
-  const auto now = polaris::internal::ValueOrThrow(
-      polaris::internal::Access::ConnectionOf(operation.device())
-          ->ListDevices());
-  if (before.index >= std::ssize(*now)) return true;
+  const polaris::DeviceInfo now = operation.device().FetchInfo();
   for (size_t i = 0; i < count; ++i) {
-    if (IsReadOnly(before, kernel, i) &&
-        !IsReadOnly((*now)[before.index], kernel, i)) {
+    if (IsReadOnly(before, kernel, i) && !IsReadOnly(now, kernel, i)) {
       return true;
     }
   }
@@ -278,22 +272,15 @@ PolarisStatus polaris_internal::polaris_run_kernel_values(PolarisContext* ctxt,
     for (size_t i = 0; i < count; ++i) {
       arguments.push_back(ToArgument(operation, name, i, values[i]));
     }
-    const auto launch = [&](polaris::internal::Queue& queue) {
-      queue.Run(name, arguments);
-      if (operation.HasMappedInput() && MayWriteMore(operation, name, count)) {
-        operation.TreatInputsAsOutputs();
-      }
-    };
     // Only the kernel's size rule says whether null will do.
     const bool has_null =
         std::any_of(values, values + count, [](const Value& value) {
           return value.kind == Value::kPointer && value.address == nullptr;
         });
-    if (operation.pipelined() && !has_null &&
-        CanDefer(operation.device(), name, arguments)) {
-      operation.Defer(launch);
-    } else {
-      operation.Run(launch);
-    }
+    operation.Launch(name, arguments, /*checked=*/!has_null, [&] {
+      if (operation.HasMappedInput() && MayWriteMore(operation, name, count)) {
+        operation.TreatInputsAsOutputs();
+      }
+    });
   });
 }

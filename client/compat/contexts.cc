@@ -4,10 +4,9 @@
 #include <cstdio>
 #include <vector>
 
-#include "client/access.h"
+#include "client/boundary/process.h"
 #include "client/compat/operation.h"
 #include "client/compat/report.h"
-#include "client/remote/process.h"
 
 namespace {
 
@@ -16,11 +15,11 @@ using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
 
-using Seats = std::vector<polaris::internal::Seat>;
+using Devices = std::vector<polaris::DeviceInfo>;
 
 // For the queries that fill an array and return a count or -errno.
 int Query(const char* function, const void* array, int len,
-          absl::FunctionRef<int(const Seats&)> query) {
+          absl::FunctionRef<int(const Devices&)> query) {
   int count = 0;
   const PolarisStatus status = Guard(function, [&] {
     if (len < 0) Refuse("len is ", len, ", but cannot be negative");
@@ -28,18 +27,16 @@ int Query(const char* function, const void* array, int len,
       Refuse("the array is null, with len ", len);
     // Devices and kernels can come while a session lives, but programs call
     // the queries in loops, as they cost the original nothing.
-    count = query(*polaris::internal::ValueOrThrow(
-        Runtime::Get().CurrentPool()->ListRecent()));
+    count = query(Runtime::Get().Connect().client.PeekDevices());
   });
   if (status == POLARIS_OK) return count;
   return status == POLARIS_ERR_INVALID ? -EINVAL : -ENODEV;
 }
 
-int ListMatching(const Seats& seats, const char* name, int* devs, int len) {
+int ListMatching(const Devices& devices, const char* name, int* devs, int len) {
   int count = 0;
-  for (const polaris::internal::Seat& seat : seats) {
-    if (!seat.offered) continue;
-    const polaris::DeviceInfo& info = *seat.info;
+  for (const polaris::DeviceInfo& info : devices) {
+    if (!info.available) continue;
     const bool matches =
         name == nullptr || info.platform == name ||
         std::any_of(info.kernels.begin(), info.kernels.end(),
@@ -73,26 +70,26 @@ void polaris_destroy_context(PolarisContext* ctxt) {
 }
 
 int polaris_get_devices(int* devs, int len) {
-  return Query(__func__, devs, len, [&](const Seats& seats) {
-    return ListMatching(seats, nullptr, devs, len);
+  return Query(__func__, devs, len, [&](const Devices& devices) {
+    return ListMatching(devices, nullptr, devs, len);
   });
 }
 
 int polaris_get_devices_named(const char* firmware_name, int* devs, int len) {
-  return Query("polaris_get_devices", devs, len, [&](const Seats& seats) {
+  return Query("polaris_get_devices", devs, len, [&](const Devices& devices) {
     if (firmware_name == nullptr) Refuse("firmware_name is null");
-    return ListMatching(seats, firmware_name, devs, len);
+    return ListMatching(devices, firmware_name, devs, len);
   });
 }
 
 int polaris_get_driver_version(char* version, int len) {
-  return Query(__func__, version, len, [&](const Seats& seats) {
-    if (seats.empty()) {
+  return Query(__func__, version, len, [&](const Devices& devices) {
+    if (devices.empty()) {
       throw polaris::Error(polaris::ErrorCode::kUnavailable,
                            "the daemon has no device");
     }
-    return 1 + std::snprintf(version, len, "%s",
-                             seats[0].info->server_version.c_str());
+    return 1 +
+           std::snprintf(version, len, "%s", devices[0].server_version.c_str());
   });
 }
 

@@ -20,8 +20,10 @@ void Copy2D(Operation& operation, PolarisMemcpyKind kind, void* dest,
   };
   if (kind == POLARIS_HOST_TO_DEVICE) {
     Runtime::Get().CheckOnHost("src", src);
-    operation.Defer([&, to = destination()](Queue& queue) {
-      queue.Write2D(to, dest_pitch, src, src_pitch, width, height);
+    operation.Defer([&, to = destination()](polaris_queue_t* queue, int mode,
+                                            polaris_event_t** event) {
+      return polaris_queue_write_2d(queue, to.c_value(), dest_pitch, src,
+                                    src_pitch, width, height, mode, event);
     });
   } else if (kind == POLARIS_DEVICE_TO_HOST) {
     Runtime::Get().CheckOnHost("dest", dest);
@@ -29,9 +31,13 @@ void Copy2D(Operation& operation, PolarisMemcpyKind kind, void* dest,
       queue.Read2D(dest, dest_pitch, from, src_pitch, width, height);
     });
   } else {
-    operation.Defer([&, to = destination(), from = source()](Queue& queue) {
-      queue.Copy2D(to, dest_pitch, from, src_pitch, width, height);
-    });
+    operation.Defer(
+        [&, to = destination(), from = source()](
+            polaris_queue_t* queue, int mode, polaris_event_t** event) {
+          return polaris_queue_copy_2d(queue, to.c_value(), dest_pitch,
+                                       from.c_value(), src_pitch, width, height,
+                                       mode, event);
+        });
   }
 }
 

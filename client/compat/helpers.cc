@@ -2,21 +2,21 @@
 #include <cstring>
 #include <vector>
 
-#include "client/c_api/errors.h"
+#include "client/boundary/errors.h"
+#include "client/boundary/process.h"
 #include "client/compat/copy.h"
 #include "client/compat/report.h"
-#include "client/remote/process.h"
 
 namespace {
 
 using polaris::Location;
+using polaris::Queue;
 using polaris::c_api::Catch;
 using polaris::c_api::Create;
 using polaris::compat::BlockKind;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
-using polaris::internal::Queue;
 
 size_t SizeOf(size_t count, size_t element_size = sizeof(float)) {
   size_t size = 0;
@@ -56,7 +56,10 @@ void CheckHostRows(const float* const* rows, size_t count) {
   if (rows == nullptr) Refuse("the array of host rows is null");
   Runtime& runtime = Runtime::Get();
   runtime.CheckOnHost("the array of rows", rows);
-  for (size_t i = 0; i < count; ++i) runtime.CheckOnHost("a row", rows[i]);
+  for (size_t i = 0; i < count; ++i) {
+    if (rows[i] == nullptr) Refuse("host row ", i, " is null");
+    runtime.CheckOnHost("a row", rows[i]);
+  }
 }
 
 }  // namespace
@@ -107,9 +110,12 @@ polaris_error_t* polaris_array_write_rows(float* to, const float* const* from,
     const Location place = operation.Output("dest", to, SizeOf(rows, width));
     CheckHostRows(from, rows);
     const std::vector<const void*> pointers(from, from + rows);
-    operation.Defer([&](Queue& queue) {
-      queue.WriteRows(place, width, pointers.data(), width, rows);
-    });
+    operation.Defer(
+        [&](polaris_queue_t* queue, int mode, polaris_event_t** event) {
+          return polaris_queue_write_rows(queue, place.c_value(), width,
+                                          pointers.data(), width, rows, mode,
+                                          event);
+        });
   });
 }
 

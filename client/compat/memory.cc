@@ -13,7 +13,6 @@ using polaris::compat::Guard;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
 using polaris::compat::Runtime;
-using polaris::internal::Queue;
 
 PolarisStatus Allocate(const char* function, PolarisContext* ctxt,
                        BlockKind kind, size_t size, void** ptr) {
@@ -65,7 +64,10 @@ PolarisStatus polaris_memset(PolarisContext* ctxt, void* ptr, size_t size) {
     Operation operation(ctxt);
     if (size == 0) return;
     const Location to = operation.Output("ptr", ptr, size);
-    operation.Defer([&](Queue& queue) { queue.Fill(to, 0, size); });
+    operation.Defer(
+        [&](polaris_queue_t* queue, int mode, polaris_event_t** event) {
+          return polaris_queue_fill(queue, to.c_value(), 0, size, mode, event);
+        });
   });
 }
 
@@ -102,9 +104,11 @@ PolarisStatus polaris_batch_memcpy(PolarisContext* ctxt, int count,
         "dest", dest, Extent(length, count, dest_step) + dest_padding);
     if (src_step >= length) {
       const Location from = operation.Input("src", src, src_size);
-      return operation.Defer([&](Queue& queue) {
-        queue.Copy2D(to + dest_padding, dest_step, from + src_padding, src_step,
-                     length, count);
+      return operation.Defer([&](polaris_queue_t* queue, int mode,
+                                 polaris_event_t** event) {
+        return polaris_queue_copy_2d(queue, (to + dest_padding).c_value(),
+                                     dest_step, (from + src_padding).c_value(),
+                                     src_step, length, count, mode, event);
       });
     }
     // Source blocks that overlap, as in a broadcast or a sliding window, are

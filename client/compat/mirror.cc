@@ -28,7 +28,7 @@ void Merge(const std::byte* fresh, std::byte* record, std::byte* host,
 
 void Mirror::Push(Queue& queue, Location buffer, uint64_t offset,
                   uint64_t size) {
-  std::byte* const record = record_.data();
+  std::byte* const record = this->record();
   // The changed bytes that have not been sent yet.
   uint64_t begin = 0;
   uint64_t end = distrusted_ ? size_ : 0;
@@ -58,7 +58,7 @@ void Mirror::Pull(Queue& queue, Location buffer, uint64_t offset,
     const uint64_t length = std::min(kPulledAtOnce, offset + size - start);
     queue.Read(fresh.get(), buffer + start, length);
     for (uint64_t at = 0; at < length; at += kPageSize) {
-      Merge(&fresh[at], record_.data() + start + at, data() + start + at,
+      Merge(&fresh[at], record() + start + at, data() + start + at,
             std::min(kPageSize, length - at));
     }
   }

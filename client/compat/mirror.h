@@ -5,8 +5,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "client/compat/host_memory.h"
-#include "client/compat/objects.h"
+#include "polaris/client.h"
 
 namespace polaris::compat {
 
@@ -16,11 +15,15 @@ namespace polaris::compat {
 // overwrite what another thread has written meanwhile.
 class Mirror {
  public:
-  explicit Mirror(uint64_t size) : size_(size), host_(size), record_(size) {}
+  Mirror(const Device& device, uint64_t size)
+      : size_(size),
+        host_(device.MallocHost(size)),
+        record_(device.MallocHost(size)) {}
 
-  std::byte* data() const { return host_.data(); }
+  std::byte* data() const { return static_cast<std::byte*>(host_.data()); }
 
-  // Hold this from Push() to Pull().
+  // Hold this from Push() to Pull(). A call holds any number of these at once,
+  // which clang cannot check, so it is a plain mutex.
   std::mutex& mutex() { return mutex_; }
 
   // Sends the caller's changes within a range to `buffer`.
@@ -33,9 +36,11 @@ class Mirror {
   bool distrusted() const { return distrusted_; }
 
  private:
+  std::byte* record() const { return static_cast<std::byte*>(record_.data()); }
+
   const uint64_t size_;
-  const HostMemory host_;
-  const HostMemory record_;
+  const HostBuffer host_;
+  const HostBuffer record_;
   std::atomic<bool> distrusted_ = false;
   std::mutex mutex_;
 };

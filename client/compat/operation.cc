@@ -1,12 +1,13 @@
 #include "client/compat/operation.h"
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_format.h"
-#include "client/access.h"
+#include "client/compat/launch_check.h"
 #include "client/compat/report.h"
 
 namespace polaris::compat {
@@ -14,7 +15,7 @@ namespace polaris::compat {
 Operation::Operation(std::shared_ptr<Context> context)
     : context_(std::move(context)) {
   if (pipelined()) {
-    internal::ThrowIfFailed(context_->session->link().Check());
+    device().CheckSession();
   } else {
     queue_.emplace(device().CreateQueue());
   }
@@ -43,8 +44,7 @@ Location Operation::StableInput(const char* name, const void* pointer,
                                 Bytes size) {
   const Location source = Input(name, pointer, size);
   if (!MeetsOutput(pointer, size)) return source;
-  snapshots_.push_back(
-      {source, Runtime::Get().Malloc(*context_, ranges_.back().size)});
+  snapshots_.push_back({source, device().Malloc(ranges_.back().size)});
   return snapshots_.back().copy;
 }
 
@@ -64,33 +64,58 @@ bool Operation::IsAligned(uintptr_t alignment) const {
   });
 }
 
+void Operation::Run(absl::FunctionRef<void(Queue&)> work) {
+  Do([&](Queue& queue, int, polaris_event_t**) { work(queue); },
+     /*defer=*/false);
+}
+
+void Operation::Defer(absl::FunctionRef<polaris_error_t*(polaris_queue_t*, int,
+                                                         polaris_event_t**)>
+                          command) {
+  Do(
+      [&](Queue& queue, int mode, polaris_event_t** event) {
+        internal::Check(command(queue.c_handle(), mode, event));
+      },
+      /*defer=*/true);
+}
+
 void Operation::Launch(const char* kernel,
-                       const std::vector<Argument>& arguments, bool checked) {
-  Do([&](Queue& queue) { queue.Run(kernel, arguments); },
-     checked && pipelined() && CanDefer(device(), kernel, arguments));
+                       const std::vector<Argument>& arguments, bool checked,
+                       absl::FunctionRef<void()> then) {
+  absl::InlinedVector<polaris_argument_t, 16> values;
+  for (const Argument& argument : arguments)
+    values.push_back(argument.c_value());
+  const auto launch = [&](Queue& queue, int mode, polaris_event_t** event) {
+    internal::Check(polaris_queue_run(queue.c_handle(), kernel, values.data(),
+                                      values.size(), nullptr, mode, event));
+    if (mode == POLARIS_BLOCKING) then();
+  };
+  Do(launch, checked && pipelined() &&
+                 CanDefer(device().info(), context_->xclbin, kernel, values));
 }
 
 void Operation::Synchronize() {
   Run([](Queue& queue) { queue.Finish(); });
-  if (pipelined()) Runtime::Get().deferrals().Synchronize(context_->id);
+  if (pipelined()) Runtime::Get().pipelined_calls().Synchronize(context_->id);
 }
 
-void Operation::Do(absl::FunctionRef<void(Queue&)> work, bool defer) {
-  if (queue_) return DoCoherently(*queue_, work);
-  absl::InlinedVector<Deferrals::Use, 4> uses;
+void Operation::Do(Work work, bool defer) {
+  const auto coherent = [&](Queue& queue, int mode, polaris_event_t** event) {
+    DoCoherently(queue, [&] { work(queue, mode, event); });
+  };
+  if (queue_) return coherent(*queue_, POLARIS_BLOCKING, nullptr);
+  absl::InlinedVector<PipelinedCalls::Use, 4> uses;
   for (const auto& [pointer, target, size, written] : ranges_) {
     uses.push_back(
         {reinterpret_cast<uintptr_t>(pointer) - target.offset, written});
     // The program may look at mapped memory as soon as the call returns.
     if (target.mirror) defer = false;
   }
-  Runtime::Get().deferrals().Run(
-      device(), context_->id, uses, defer && snapshots_.empty(),
-      [&](Queue& queue) { DoCoherently(queue, work); });
+  Runtime::Get().pipelined_calls().Run(device(), context_->id, uses,
+                                       defer && snapshots_.empty(), coherent);
 }
 
-void Operation::DoCoherently(Queue& queue,
-                             absl::FunctionRef<void(Queue&)> work) {
+void Operation::DoCoherently(Queue& queue, absl::FunctionRef<void()> work) {
   // In address order, so that two calls cannot wait for each other.
   std::set<Mirror*> mirrors;
   for (const Range& range : ranges_) {
@@ -109,7 +134,7 @@ void Operation::DoCoherently(Queue& queue,
     for (const auto& [source, copy] : snapshots_) {
       queue.Copy(copy, source, copy.size());
     }
-    work(queue);
+    work();
     for (const auto& [pointer, target, size, written] : ranges_) {
       if (!target.mirror || !written) continue;
       target.mirror->Pull(queue, target.buffer, target.offset, size);

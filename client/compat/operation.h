@@ -25,7 +25,7 @@ class Operation {
   explicit Operation(std::shared_ptr<Context> context);
   explicit Operation(const PolarisContext* visible);
 
-  bool pipelined() const { return context_->pipelined(); }
+  bool pipelined() const { return context_->pipelined; }
   const Device& device() const { return context_->device; }
 
   // The work touches at most `size` bytes from `pointer`. `name` is for
@@ -49,13 +49,18 @@ class Operation {
   bool IsAligned(uintptr_t alignment) const;
 
   // Call one of these once, after all pointers have been named.
-  void Run(absl::FunctionRef<void(Queue&)> work) { Do(work, /*defer=*/false); }
-  // For work that returns no data, and that the daemon will not refuse. Under
-  // POLARIS_PIPELINE, it may only be queued.
-  void Defer(absl::FunctionRef<void(Queue&)> work) { Do(work, /*defer=*/true); }
-  // Runs a built-in kernel. With `checked`, its size rule is known to be met.
-  void Launch(const char* kernel, const std::vector<Argument>& arguments,
-              bool checked);
+  void Run(absl::FunctionRef<void(Queue&)> work);
+  // For one command that returns no data, and that the daemon will not refuse.
+  // Under POLARIS_PIPELINE, it may only be queued.
+  void Defer(absl::FunctionRef<polaris_error_t*(polaris_queue_t*, int mode,
+                                                polaris_event_t**)>
+                 command);
+  // With `checked`, the kernel's size rule is known to be met, or may fail
+  // later. `then` runs after a launch that waited, while mapped memory is still
+  // held.
+  void Launch(
+      const char* kernel, const std::vector<Argument>& arguments, bool checked,
+      absl::FunctionRef<void()> then = [] {});
   // Waits for the context's queued calls, from all threads, and for the daemon.
   void Synchronize();
 
@@ -72,11 +77,11 @@ class Operation {
   };
 
   Location Add(const char* name, const void* pointer, Bytes size, bool written);
-  void Do(absl::FunctionRef<void(Queue&)> work, bool defer);
-  void DoCoherently(Queue& queue, absl::FunctionRef<void(Queue&)> work);
+  void Do(Work work, bool defer);
+  void DoCoherently(Queue& queue, absl::FunctionRef<void()> work);
 
   const std::shared_ptr<Context> context_;
-  // Unless it is pipelined.
+  // Empty if the context is pipelined, since its thread then has a queue.
   std::optional<Queue> queue_;
   std::vector<Range> ranges_;
   std::vector<Snapshot> snapshots_;

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "client/remote/process.h"
+#include "client/boundary/process.h"
 
 namespace polaris::compat {
 namespace {
@@ -60,7 +60,7 @@ PolarisStatus StatusOf(ErrorCode code) {
 }  // namespace
 
 PolarisStatus Guard(const char* function, absl::FunctionRef<void()> work) {
-  const internal::Entry entry;
+  const internal::ApiCallScope scope;
   try {
     work();
     return POLARIS_OK;

@@ -2,17 +2,15 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "client/access.h"
+#include "base/text.h"
+#include "client/boundary/process.h"
 #include "client/compat/report.h"
-#include "client/remote/process.h"
 
 namespace polaris::compat {
 namespace {
-
-using internal::Access;
-using internal::Pool;
-using internal::ValueOrThrow;
 
 uintptr_t AddressOf(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
@@ -27,16 +25,41 @@ const char* KindName(BlockKind kind) {
   return kind == BlockKind::kHost ? "host" : "mapped";
 }
 
-// Throws for `what`, which belongs to the session `home`, and is used in
-// `here`.
-void RefuseStranger(const std::string& what, const internal::Connection& home,
-                    const internal::Connection& here) {
-  if (!home.link().Check().ok()) {
+// Throws for `what`, which was allocated on `home`, and is used in another
+// session.
+[[noreturn]] void RefuseOtherSession(const std::string& what,
+                                     const Device& home, const Device& here) {
+  try {
+    home.CheckSession();
+  } catch (const Error&) {
     throw Error(ErrorCode::kSessionLost,
                 what + " was allocated in a session that is lost");
   }
-  internal::ThrowIfFailed(here.link().Check());
-  internal::ThrowIfFailed(internal::OutOfReach(what, here));
+  here.CheckSession();
+  throw Error(
+      ErrorCode::kNotSupported,
+      absl::StrCat(what, " is on another daemon than ", here.info().server,
+                   "; copy between daemons through host memory"));
+}
+
+absl::string_view Setting(const char* name) {
+  return absl::StripAsciiWhitespace(
+      absl::NullSafeStringView(std::getenv(name)));
+}
+
+bool IsOn(const char* variable) {
+  const std::string value = Normalized(Setting(variable));
+  bool on = value == "on";
+  if (on || value.empty() || value == "off" || absl::SimpleAtob(value, &on))
+    return on;
+  Refuse(variable, " is ", Quoted(value), ", but must be 1 or 0");
+}
+
+std::shared_ptr<Context> NewContext(const Connection& connection, int device) {
+  return std::make_shared<Context>(Context{{device, -1},
+                                           connection.client.OpenDevice(device),
+                                           connection.pipelined,
+                                           connection.xclbin});
 }
 
 }  // namespace
@@ -49,44 +72,40 @@ Runtime& Runtime::Get() {
   return *runtime;
 }
 
-std::shared_ptr<Pool> Runtime::CurrentPool() {
+Connection Runtime::Connect() {
   const uint64_t failures_before = connection_failures_;
-  std::lock_guard lock(pool_mutex_);
+  MutexLock lock(connect_mutex_);
   // A session that was opened after the last ones were closed would linger.
-  if (!pool_ || (!pool_->pooled() && pool_->Lost() && !internal::Exiting())) {
-    pool_ = nullptr;
-    // Threads that waited for an attempt share its failure, not queue up for
-    // their own.
-    if (connection_failures_ != failures_before)
-      std::rethrow_exception(connection_failure_);
-    try {
-      pool_ = ValueOrThrow(Pool::Open({}));
-    } catch (const Error&) {
-      connection_failure_ = std::current_exception();
-      ++connection_failures_;
-      throw;
-    }
+  if (connection_ && (connection_->client.is_pool() || internal::Exiting() ||
+                      !connection_->client.lost())) {
+    return *connection_;
   }
-  return pool_;
+  connection_.reset();
+  default_context_ = nullptr;
+  // Threads that waited for an attempt share its failure.
+  if (connection_failures_ != failures_before)
+    std::rethrow_exception(connection_failure_);
+  try {
+    const bool pipelined = IsOn("POLARIS_PIPELINE");
+    connection_ = {Client(), pipelined, std::string(Setting("POLARIS_XCLBIN"))};
+  } catch (const Error&) {
+    connection_failure_ = std::current_exception();
+    ++connection_failures_;
+    throw;
+  }
+  return *connection_;
 }
 
 void Runtime::Reset() {
-  deferrals_.DropIdle();
-  std::lock_guard lock(pool_mutex_);
-  pool_ = nullptr;
-}
-
-std::shared_ptr<Context> Runtime::NewContext(int device) {
-  const internal::Seat seat = ValueOrThrow(CurrentPool()->OpenDevice(device));
-  return std::make_shared<Context>(
-      Context{{device, -1},
-              seat.connection,
-              Access::MakeDevice(seat.connection, seat.info)});
+  pipelined_calls_.DropIdle();
+  MutexLock lock(connect_mutex_);
+  connection_.reset();
+  default_context_ = nullptr;
 }
 
 std::shared_ptr<Context> Runtime::CreateContext(int device) {
-  std::shared_ptr<Context> context = NewContext(device);
-  std::lock_guard lock(mutex_);
+  std::shared_ptr<Context> context = NewContext(Connect(), device);
+  MutexLock lock(mutex_);
   context->id = ++last_context_;
   contexts_[&context->visible].context = context;
   return context;
@@ -96,7 +115,7 @@ void Runtime::DestroyContext(const PolarisContext* visible) {
   Registration registration;
   std::vector<Blocks::node_type> blocks;
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     registration = std::move(RegistrationOf(visible));
     contexts_.erase(visible);
     for (const uintptr_t start : registration.blocks) {
@@ -104,43 +123,41 @@ void Runtime::DestroyContext(const PolarisContext* visible) {
     }
   }
   Release(std::move(blocks), std::nullopt);
-  deferrals_.Close(registration.context->id);
+  pipelined_calls_.Close(registration.context->id);
 }
 
 std::shared_ptr<Context> Runtime::FindContext(const PolarisContext* visible) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return RegistrationOf(visible).context;
 }
 
-std::shared_ptr<Context> Runtime::DefaultContext() { return NewContext(0); }
-
-Buffer Runtime::Malloc(const Context& context, uint64_t size) {
-  try {
-    return context.device.Malloc(size);
-  } catch (const Error& error) {
-    if (!context.pipelined() || error.code() != ErrorCode::kResourceExhausted)
-      throw;
-  }
-  // The program may have freed what it needs.
-  deferrals_.AwaitFrees(context.device);
-  return context.device.Malloc(size);
+std::shared_ptr<Context> Runtime::DefaultContext() {
+  const Connection connection = Connect();
+  // Connect() has checked a lone daemon's session. A pool checks its own as it
+  // opens the device, and may then move it.
+  if (connection.client.is_pool()) return NewContext(connection, 0);
+  MutexLock lock(connect_mutex_);
+  if (!default_context_)
+    default_context_ = NewContext(connection_.value_or(connection), 0);
+  return default_context_;
 }
 
 void* Runtime::Allocate(const Context& context, const PolarisContext* owner,
                         BlockKind kind, uint64_t size) {
-  Block block{kind, size, owner, context.device, {}, nullptr, {}};
+  Block block{kind, size,    owner, context.device, context.pipelined,
+              {},   nullptr, {}};
   uintptr_t start = 0;
   if (kind == BlockKind::kHost) {
     block.host = context.device.MallocHost(size);
     start = AddressOf(block.host.data());
   } else {
-    block.buffer = Malloc(context, size);
+    block.buffer = context.device.Malloc(size);
   }
   if (kind == BlockKind::kMapped) {
-    block.mirror = std::make_shared<Mirror>(size);
+    block.mirror = std::make_shared<Mirror>(context.device, size);
     start = AddressOf(block.mirror->data());
   }
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   Registration* registration = owner ? &RegistrationOf(owner) : nullptr;
   if (kind == BlockKind::kDevice) start = addresses_.Take(size);
   blocks_.emplace(start, std::move(block));
@@ -151,9 +168,9 @@ void* Runtime::Allocate(const Context& context, const PolarisContext* owner,
 void Runtime::Free(const PolarisContext* owner, BlockKind kind,
                    const void* pointer) {
   std::vector<Blocks::node_type> blocks;
-  Deferrals::ContextId context = 0;
+  PipelinedCalls::ContextId context = 0;
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     Registration* registration = owner ? &RegistrationOf(owner) : nullptr;
     if (pointer == nullptr) return;
     const auto found = blocks_.find(AddressOf(pointer));
@@ -172,8 +189,7 @@ void Runtime::Free(const PolarisContext* owner, BlockKind kind,
     }
     blocks.push_back(blocks_.extract(found));
   }
-  const bool pipelined =
-      Access::ConnectionOf(blocks[0].mapped().device)->settings().pipeline;
+  const bool pipelined = blocks[0].mapped().pipelined;
   Release(std::move(blocks), pipelined ? std::optional(context) : std::nullopt);
 }
 
@@ -181,14 +197,14 @@ Target Runtime::Resolve(const Context& context, const char* name,
                         const void* pointer) {
   if (pointer == nullptr) Refuse(name, " is null");
   const uintptr_t address = AddressOf(pointer);
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (auto found = blocks_.upper_bound(address); found != blocks_.begin()) {
     const auto& [start, block] = *--found;
     const uint64_t offset = address - start;
     if (offset <= block.size && block.kind != BlockKind::kHost) {
-      if (const Session& home = Access::ConnectionOf(block.device);
-          home != context.session) {
-        RefuseStranger(Describe(name, pointer), *home, *context.session);
+      if (block.device.session_id() != context.device.session_id()) {
+        RefuseOtherSession(Describe(name, pointer), block.device,
+                           context.device);
       }
       return {block.buffer, offset, block.size - offset, block.mirror};
     }
@@ -200,7 +216,7 @@ Target Runtime::Resolve(const Context& context, const char* name,
 }
 
 bool Runtime::IsInDoubt(const void* pointer) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   auto found = blocks_.upper_bound(AddressOf(pointer));
   if (found == blocks_.begin()) return false;
   const auto& [start, block] = *--found;
@@ -209,7 +225,8 @@ bool Runtime::IsInDoubt(const void* pointer) {
 }
 
 void Runtime::CheckOnHost(const char* name, const void* pointer) {
-  std::lock_guard lock(mutex_);
+  if (pointer == nullptr) Refuse("the host pointer is null: ", name);
+  MutexLock lock(mutex_);
   if (addresses_.Contains(AddressOf(pointer))) {
     Refuse(Describe(name, pointer),
            " is a device pointer, where host memory is needed");
@@ -227,23 +244,24 @@ Runtime::Registration& Runtime::RegistrationOf(const PolarisContext* visible) {
 }
 
 void Runtime::Release(std::vector<Blocks::node_type> blocks,
-                      std::optional<Deferrals::ContextId> queued_by) {
+                      std::optional<PipelinedCalls::ContextId> queued_by) {
   std::vector<Buffer> buffers;
   for (Blocks::node_type& block : blocks) {
     if (block.mapped().kind == BlockKind::kHost) continue;
-    deferrals_.Forget(block.key());
+    pipelined_calls_.Forget(block.key());
     buffers.push_back(std::move(block.mapped().buffer));
   }
   if (buffers.empty()) return;
   const Device& device = blocks[0].mapped().device;
   if (queued_by) {
+    device.CheckSession();
     for (Buffer& buffer : buffers)
-      deferrals_.Free(device, *queued_by, std::move(buffer));
+      pipelined_calls_.Free(*queued_by, std::move(buffer));
   } else {
     device.CreateQueue().Free(std::move(buffers));
   }
   // Not reached when the session is lost: its addresses are never issued again.
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   for (const Blocks::node_type& block : blocks) {
     if (block.mapped().kind != BlockKind::kDevice) continue;
     addresses_.Give(block.key(), block.mapped().size);

@@ -8,33 +8,36 @@
 #include <exception>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/mutex.h"
 #include "client/compat/address_space.h"
-#include "client/compat/deferrals.h"
 #include "client/compat/mirror.h"
-#include "client/compat/objects.h"
-#include "client/remote/pool.h"
+#include "client/compat/pipelined_calls.h"
 #include "polaris.h"
+#include "polaris/client.h"
 
 namespace polaris::compat {
 
-// Identified by its address: a new session is a new object.
-using Session = std::shared_ptr<internal::Connection>;
+// A client, with the settings that were in force when it connected.
+struct Connection {
+  Client client;
+  // POLARIS_PIPELINE and POLARIS_XCLBIN.
+  bool pipelined;
+  std::string xclbin;
+};
 
 struct Context {
   // What the caller has a pointer to.
   PolarisContext visible;
-  Session session;
   Device device;
+  bool pipelined;
+  std::string xclbin;
   // 0 for the default context.
-  Deferrals::ContextId id = 0;
-
-  bool pipelined() const { return session->settings().pipeline; }
+  PipelinedCalls::ContextId id = 0;
 };
 
 enum class BlockKind { kDevice, kHost, kMapped };
@@ -57,12 +60,12 @@ class Runtime {
 
   // Connects at the first call, and again when a lone daemon's session is lost.
   // A pool stays, since its IDs do, and replaces its sessions itself.
-  std::shared_ptr<internal::Pool> CurrentPool();
+  Connection Connect();
   // Forgets the daemons and their device IDs, so that the next call reads the
   // settings again. Contexts that exist keep their sessions. Never throws.
   void Reset();
 
-  Deferrals& deferrals() { return deferrals_; }
+  PipelinedCalls& pipelined_calls() { return pipelined_calls_; }
 
   std::shared_ptr<Context> CreateContext(int device);
   void DestroyContext(const PolarisContext* visible);
@@ -70,8 +73,6 @@ class Runtime {
   // The context of polaris/arrays.h and polaris/allocators.h, on device 0.
   std::shared_ptr<Context> DefaultContext();
 
-  // Device memory with no address. It counts on the frees that are queued.
-  Buffer Malloc(const Context& context, uint64_t size);
   // `owner` is null for the default context, which outlives a lost session.
   void* Allocate(const Context& context, const PolarisContext* owner,
                  BlockKind kind, uint64_t size);
@@ -81,7 +82,7 @@ class Runtime {
   Target Resolve(const Context& context, const char* name, const void* pointer);
   // Whether this is mapped memory whose last use on the device failed.
   bool IsInDoubt(const void* pointer);
-  // Refuses a device pointer, which the caller would fault on.
+  // Refuses null, and a device pointer, which the caller would fault on.
   void CheckOnHost(const char* name, const void* pointer);
 
  private:
@@ -91,6 +92,7 @@ class Runtime {
     const PolarisContext* owner;
     // Where it was allocated.
     Device device;
+    bool pipelined;
     Buffer buffer;
     std::shared_ptr<Mirror> mirror;
     HostBuffer host;
@@ -101,28 +103,29 @@ class Runtime {
     absl::flat_hash_set<uintptr_t> blocks;
   };
 
-  std::shared_ptr<Context> NewContext(int device);
-  // Needs the lock.
-  Registration& RegistrationOf(const PolarisContext* visible);
+  Registration& RegistrationOf(const PolarisContext* visible)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Frees blocks that were taken out of `blocks_`. They share a session.
   // With `queued_by`, it only queues that, as a call of that context.
   void Release(std::vector<Blocks::node_type> blocks,
-               std::optional<Deferrals::ContextId> queued_by);
+               std::optional<PipelinedCalls::ContextId> queued_by);
 
   // Held while connecting, so that other calls go on meanwhile.
-  std::mutex pool_mutex_;
-  std::shared_ptr<internal::Pool> pool_;
-  std::exception_ptr connection_failure_;
+  Mutex connect_mutex_;
+  std::optional<Connection> connection_ ABSL_GUARDED_BY(connect_mutex_);
+  std::shared_ptr<Context> default_context_ ABSL_GUARDED_BY(connect_mutex_);
+  std::exception_ptr connection_failure_ ABSL_GUARDED_BY(connect_mutex_);
   std::atomic<uint64_t> connection_failures_ = 0;
 
-  std::mutex mutex_;
-  absl::flat_hash_map<const PolarisContext*, Registration> contexts_;
-  Deferrals::ContextId last_context_ = 0;
+  Mutex mutex_;
+  absl::flat_hash_map<const PolarisContext*, Registration> contexts_
+      ABSL_GUARDED_BY(mutex_);
+  PipelinedCalls::ContextId last_context_ ABSL_GUARDED_BY(mutex_) = 0;
   // By their first address.
-  Blocks blocks_;
-  AddressSpace addresses_;
+  Blocks blocks_ ABSL_GUARDED_BY(mutex_);
+  AddressSpace addresses_ ABSL_GUARDED_BY(mutex_);
 
-  Deferrals deferrals_;
+  PipelinedCalls pipelined_calls_;
 };
 
 }  // namespace polaris::compat

@@ -6,15 +6,15 @@
 #include <filesystem>
 #include <future>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/text.h"
-#include "client/c_api/errors.h"
+#include "client/boundary/errors.h"
 #include "client/compat/runtime.h"
 #include "subprocess/private_daemon.h"
 
@@ -48,7 +48,7 @@ class Redirection {
   }
 
   void Add(const std::string& address) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     if (addresses_.empty()) {
       for (auto& [name, value] : original_) {
         const char* set = std::getenv(name.c_str());
@@ -60,14 +60,14 @@ class Redirection {
   }
 
   void Remove(const std::string& address) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     const bool in_use = addresses_.back() == address;
     std::erase(addresses_, address);
     if (in_use) Apply();
   }
 
  private:
-  void Apply() const {
+  void Apply() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (const auto& [name, value] : original_) {
       if (addresses_.empty() && value) {
         setenv(name.c_str(), value->c_str(), /*replace=*/1);
@@ -85,14 +85,14 @@ class Redirection {
     }
   }
 
-  std::mutex mutex_;
-  std::vector<std::string> addresses_;
-  std::map<std::string, std::optional<std::string>> original_ = {
-      {"POLARIS_SERVER", {}},
-      {"POLARIS_TLS_CA", {}},
-      {"POLARIS_TLS_CERT", {}},
-      {"POLARIS_TLS_KEY", {}},
-      {"POLARIS_TOKEN_FILE", {}}};
+  Mutex mutex_;
+  std::vector<std::string> addresses_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::optional<std::string>> original_
+      ABSL_GUARDED_BY(mutex_) = {{"POLARIS_SERVER", {}},
+                                 {"POLARIS_TLS_CA", {}},
+                                 {"POLARIS_TLS_CERT", {}},
+                                 {"POLARIS_TLS_KEY", {}},
+                                 {"POLARIS_TOKEN_FILE", {}}};
 };
 
 }  // namespace
@@ -174,8 +174,9 @@ void polaris_test_daemon_destroy(polaris_test_daemon_t* daemon) {
   const std::string& address = daemon->daemon->address();
   // Queued calls might be behind a launch that hangs. This fails only if the
   // library is unusable in this process, and has nothing queued.
-  polaris_error_destroy(Catch(
-      [&] { polaris::compat::Runtime::Get().deferrals().Abandon(address); }));
+  polaris_error_destroy(Catch([&] {
+    polaris::compat::Runtime::Get().pipelined_calls().Abandon(address);
+  }));
   polaris_error_destroy(
       Catch([&] { polaris::Redirection::Get().Remove(address); }));
   delete daemon;

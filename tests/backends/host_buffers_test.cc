@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "base/address.h"
-#include "client/remote/host_segment.h"
+#include "client/host_memory/host_segment.h"
 #include "polaris/allocators.h"
 #include "tests/backends/fixture.h"
 
@@ -217,9 +217,9 @@ TEST(HostSegment, WhatIsWrittenAfterSeveringOutlastsMoreOfItAndAFork) {
   constexpr size_t kSize = 3 * kMiB + kPageSize;
   const auto segment = internal::HostSegment::Create(kSize, true).value();
   auto* const bytes = reinterpret_cast<volatile char*>(segment->data());
-  segment->Sever(Rect::Flat(kMiB, 1));
+  segment->MakePrivate(Rect::Flat(kMiB, 1));
   bytes[kMiB] = 'p';
-  segment->Sever({kPageSize - 1, 2, 3, kMiB});
+  segment->MakePrivate({kPageSize - 1, 2, 3, kMiB});
   for (const size_t offset : {kPageSize, 2 * kMiB, 2 * kMiB + 2 * kPageSize}) {
     ASSERT_EQ(pwrite(segment->file(), "d", 1, static_cast<off_t>(offset)), 1);
     EXPECT_EQ(bytes[offset] == 'd', offset > 2 * kMiB + kPageSize);

@@ -2,7 +2,6 @@
 #include <future>
 #include <string>
 
-#include "client/access.h"
 #include "client/c_api/handles.h"
 #include "polaris.h"
 #include "proto/chunk_codec.h"
@@ -151,15 +150,15 @@ TEST_P(XclbinsTest, ADownloadThatIsNotReadBlocksNoLoadAndKeepsItsBytes) {
   reader.queue.Write(buffer, bytes.data(), bytes.size());
   ASSERT_GE(daemon_->Used(), bytes.size());
 
-  internal::Link& link =
-      internal::Access::ConnectionOf(reader.device.c_handle()->object)->link();
+  internal::Link& link = reader.device.c_handle()->session->link();
   const auto start = [&](uint32_t window) {
     v1::MemcpyRequest request;
     request.set_kind(v1::COPY_KIND_DEVICE_TO_HOST);
-    request.mutable_source()->set_handle(internal::Access::Handle(buffer));
+    request.mutable_source()->set_handle(buffer.c_handle()->handle);
     request.set_size(bytes.size());
     request.set_window(window);
-    auto stream = link.Bulk().value()->Open("Memcpy", link.session(), {});
+    auto stream =
+        link.GetChannel(internal::Route::kBulk).value()->Open("Memcpy", {});
     EXPECT_TRUE(stream->Write(Encode(request), /*last=*/window == 0));
     return stream;
   };

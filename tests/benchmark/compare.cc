@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/bench/suite.h"
-#include "client/access.h"
+#include "client/boundary/errors.h"
 #include "subprocess/private_daemon.h"
 #include "tests/access/certificates.h"
 #include "tests/benchmark/long_link.h"
@@ -19,7 +19,7 @@
 namespace polaris::bench {
 namespace {
 
-using internal::ValueOrThrow;
+using c_api::ValueOrThrow;
 
 // As in tools/compare.
 constexpr char kInterface[] = "long0";

@@ -6,8 +6,8 @@
 #include <list>
 
 #include "absl/cleanup/cleanup.h"
-#include "client/access.h"
 #include "client/c_api/handles.h"
+#include "proto/errors.h"
 #include "tests/chaos/proxy.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
@@ -71,7 +71,7 @@ TEST_F(NetworkTest, ACutAtAnyPointFromOpenToCloseGoesUnnoticed) {
         ASSERT_EQ(used(), 0);
         Buffer kept = client.OpenDevice().Malloc(kMiB);
         ASSERT_EQ(used(), kMiB);
-        internal::Access::Disown(kept.c_handle()->object);
+        kept.c_handle()->session = nullptr;
       }
       ASSERT_TRUE(Eventually([&] { return used() == 0; }));
       struck = proxy.struck(mishap) > 0;
@@ -297,15 +297,15 @@ TEST_F(NetworkTest, SmallCopiesArePipelinedInOrderAndAnErrorSurfacesAtTheWait) {
 TEST(BulkConnection, ADevicesFaultInOneCopyDoesNotCutItForOthers) {
   const Daemon daemon;
   const Device device = Client().OpenDevice();
-  internal::Link& link =
-      internal::Access::ConnectionOf(device.c_handle()->object)->link();
-  const auto bulk = link.Bulk().value();
-  EXPECT_THAT(link.Report(*bulk, absl::InternalError("the DMA failed")),
-              IsOk());
-  EXPECT_EQ(link.Bulk().value(), bulk);
-  EXPECT_THAT(bulk->Renew(link.session(), {}), IsOk());
+  internal::Link& link = device.c_handle()->session->link();
+  const auto bulk = link.GetChannel(internal::Route::kBulk).value();
+  EXPECT_THAT(
+      link.Report(*bulk, WithDetail(absl::InternalError("the DMA failed"), {})),
+      IsOk());
+  EXPECT_EQ(link.GetChannel(internal::Route::kBulk).value(), bulk);
+  EXPECT_THAT(bulk->Renew({}), IsOk());
   EXPECT_THAT(link.Report(*bulk, absl::UnavailableError("it broke")), IsOk());
-  EXPECT_NE(link.Bulk().value(), bulk);
+  EXPECT_NE(link.GetChannel(internal::Route::kBulk).value(), bulk);
 }
 
 }  // namespace

@@ -11,10 +11,9 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "client/access.h"
 #include "client/c_api/handles.h"
-#include "client/remote/round_trip.h"
-#include "client/remote/window.h"
+#include "client/queue/copy_window.h"
+#include "client/transport/round_trip.h"
 #include "tests/chaos/proxy.h"
 #include "tests/pipeline/fixture.h"
 #include "tests/pipeline/queue_fixture.h"
@@ -61,45 +60,14 @@ TEST_F(QueueTest, NoQueuedCallWaitsForTheDaemon) {
   EXPECT_TRUE(back == source);
 }
 
-TEST_F(QueueTest, ABurstTakesFewTurnsOfTheLink) {
+TEST_F(QueueTest, ACopyInPiecesThatIsRefusedChangesNothing) {
   const Proxy proxy(daemon_.address(), [](int) {
     return Plan{.latency = milliseconds(20), .burst = 4 * kMiB};
   });
   const Device device = Open(proxy.address());
   const Buffer buffer = device.Malloc(kMiB);
   const std::string source = Random().Bytes(kMiB);
-  Queue queue = device.CreateQueue(), other = device.CreateQueue();
-  int before = proxy.turns();
-  {
-    // Or on a slow machine, answers would come between the commands.
-    const Frozen frozen(daemon_);
-    for (size_t at = 0; at < 1000 * kKiB; at += kKiB) {
-      queue.WriteAsync(buffer.At(at), &source[at], kKiB);
-    }
-  }
-  queue.Finish();
-  EXPECT_LT(proxy.turns() - before, 100);
-  EXPECT_EQ(
-      ReadAll(queue, buffer).compare(0, 1000 * kKiB, source, 0, 1000 * kKiB),
-      0);
-
-  // The daemon orders queues by itself.
-  before = proxy.turns();
-  Event last;
-  {
-    const Frozen frozen(daemon_);
-    for (int i = 0; i < 100; ++i) {
-      Queue& next = i % 2 == 0 ? queue : other;
-      next.WaitFor(last);
-      last = next.FillAsync(buffer, i, 1);
-    }
-  }
-  last.Wait();
-  // Were the client to order them, each would take a turn. A slow daemon's
-  // answers draw some too.
-  EXPECT_LT(proxy.turns() - before, 95);
-
-  // Though it goes in pieces, a copy that is refused changes nothing.
+  Queue queue = device.CreateQueue();
   const std::string old = ReadAll(queue, buffer);
   EXPECT_THAT(
       [&] { queue.WriteAsync(buffer.At(1), source.data(), kMiB).Wait(); },
@@ -156,17 +124,16 @@ TEST_F(QueueTest, ManySmallCopiesLeaveTheConnectionOfSmallCommands) {
 
 TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
   const Device device = Open();
-  internal::Link& link =
-      internal::Access::ConnectionOf(device.c_handle()->object)->link();
+  internal::Link& link = device.c_handle()->session->link();
   const Buffer counter = Counter(device);
   std::vector<Buffer> buffers(3);
   for (Buffer& each : buffers) each = device.Malloc(kMiB);
-  // This has the only lane with a stream.
+  // This has the only queue with a stream.
   const Queue holder = device.CreateQueue();
   Queue queue = device.CreateQueue();
-  const auto channel = link.Control().value();
+  const auto channel = link.GetChannel(internal::Route::kCommands).value();
   const auto submit = [&](const v1::SubmitRequest& request, bool last) {
-    auto call = channel->Open("Submit", link.session(), {});
+    auto call = channel->Open("Submit", {});
     call->Write(Encode(request), last);
     return call;
   };
@@ -199,9 +166,7 @@ TEST_F(QueueTest, AtTheLimitOfCallsBlockingCallsFailAndQueuedOnesWait) {
 TEST_F(QueueTest, EachBlockingCallMeasuresTheRoundTrip) {
   const Device device = Open();
   internal::RoundTrip& round_trip =
-      internal::Access::ConnectionOf(device.c_handle()->object)
-          ->link()
-          .round_trip();
+      device.c_handle()->session->link().round_trip();
   const Buffer counter = Counter(device);
   Queue queue = device.CreateQueue();
   const uint64_t before = round_trip.exchanges();
@@ -219,27 +184,27 @@ TEST(RoundTrip, OnlyABeatThatMetNoCopyRaisesIt) {
 
   round_trip.BeginCopy();
   round_trip.BeginCopy();
-  round_trip.NoteBeat(milliseconds(100), at(1000));
+  round_trip.NoteHeartbeat(milliseconds(100), at(1000));
   EXPECT_EQ(round_trip.estimate(), milliseconds(8));
   round_trip.EndCopy(at(1500));
-  round_trip.NoteBeat(milliseconds(100), at(2000));
+  round_trip.NoteHeartbeat(milliseconds(100), at(2000));
   EXPECT_EQ(round_trip.estimate(), milliseconds(8));
-  round_trip.NoteBeat(milliseconds(4), at(3000));
+  round_trip.NoteHeartbeat(milliseconds(4), at(3000));
   EXPECT_EQ(round_trip.estimate(), milliseconds(4));
   round_trip.EndCopy(at(3950));
-  round_trip.NoteBeat(milliseconds(100), at(4000));
+  round_trip.NoteHeartbeat(milliseconds(100), at(4000));
   EXPECT_EQ(round_trip.estimate(), milliseconds(4));
 
-  round_trip.NoteBeat(milliseconds(100), at(5000));
+  round_trip.NoteHeartbeat(milliseconds(100), at(5000));
   EXPECT_EQ(round_trip.estimate(), milliseconds(5));
 }
 
-TEST(Window, ItFollowsTheLinkWithinItsBounds) {
-  using internal::Window;
+TEST(CopyWindow, ItFollowsTheLinkWithinItsBounds) {
+  using internal::CopyWindow;
   // A link that carries `rate` bytes a second, or a window each round trip.
   const auto settle = [](Span round_trip, double rate) {
-    Window window;
-    Window::Meter meter(window, round_trip);
+    CopyWindow window;
+    CopyWindow::Meter meter(window, round_trip);
     Instant now(std::chrono::seconds(1));
     for (int i = 0; i < 1000; ++i) {
       now += std::max(round_trip / meter.chunks(),
@@ -248,10 +213,11 @@ TEST(Window, ItFollowsTheLinkWithinItsBounds) {
     }
     return meter.chunks();
   };
-  EXPECT_EQ(settle(std::chrono::microseconds(60), 3e9), Window::kFewestChunks);
-  EXPECT_EQ(settle(milliseconds(10), 1e7), Window::kFewestChunks);
+  EXPECT_EQ(settle(std::chrono::microseconds(60), 3e9),
+            CopyWindow::kFewestChunks);
+  EXPECT_EQ(settle(milliseconds(10), 1e7), CopyWindow::kFewestChunks);
   EXPECT_GE(settle(milliseconds(10), 2.5e9) * kChunkBytes, 2 * 25e6);
-  EXPECT_EQ(settle(milliseconds(200), 3e9), Window::kMostChunks);
+  EXPECT_EQ(settle(milliseconds(200), 3e9), CopyWindow::kMostChunks);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "client/remote/dial.h"
+#include "client/pool/options.h"
 #include "tests/access/certificates.h"
 #include "tests/chaos/proxy.h"
 #include "tests/pool/daemons.h"
@@ -53,11 +53,11 @@ TEST(Pool, ABadListIsRefusedWithItsCause) {
 // It only reads the setting, since a daemon may listen at the default.
 TEST(Pool, OnlyABlankListMeansTheDefault) {
   for (const char* list : {",", " ,\r\n, "}) {
-    const absl::Status status = internal::ReadDestination({list}).status();
+    const absl::Status status = internal::ReadPoolOptions({list}).status();
     EXPECT_TRUE(absl::IsInvalidArgument(status));
     EXPECT_THAT(status.ToString(), HasSubstr("names no server"));
   }
-  EXPECT_EQ(internal::ReadDestination({" \r\n"}).value().servers[0].ToString(),
+  EXPECT_EQ(internal::ReadPoolOptions({" \r\n"}).value().servers[0].ToString(),
             kDefaultAddress);
 }
 

@@ -138,6 +138,8 @@ typedef struct polaris_device_info_t {
   /* NULL unless the device reports them. */
   const double* temperature_celsius;
   const double* power_watts;
+  /* Whether its daemon is there, and has a session or would give one. */
+  bool available;
 } polaris_device_info_t;
 
 typedef struct polaris_device_list_t {
@@ -190,6 +192,12 @@ void polaris_client_destroy(polaris_client_t* client);
 /* Asks the daemons, since devices and kernels can come. */
 polaris_error_t* polaris_client_list_devices(const polaris_client_t* client,
                                              polaris_device_list_t** list);
+/* As polaris_client_list_devices(), but up to a second old. It does not fix
+ * which of several like devices of a pool an ID names; opening the ID does. */
+polaris_error_t* polaris_client_peek_devices(const polaris_client_t* client,
+                                             polaris_device_list_t** list);
+/* Whether the client's servers could lead to more than one daemon. */
+bool polaris_client_is_pool(const polaris_client_t* client);
 /* As of the last listing, or else of connecting. */
 polaris_error_t* polaris_client_device_count(const polaris_client_t* client,
                                              int* count);
@@ -271,11 +279,26 @@ typedef struct polaris_argument_t {
 
 typedef struct polaris_buffer_t polaris_buffer_t;
 typedef struct polaris_host_buffer_t polaris_host_buffer_t;
+typedef struct polaris_event_t polaris_event_t;
 
 void polaris_device_destroy(polaris_device_t* device);
 /* As the client last knew it when the device was opened. NULL for NULL. */
 const polaris_device_info_t* polaris_device_info(
     const polaris_device_t* device);
+
+/* Asks the daemon. The list has this one device, as it is now. */
+polaris_error_t* polaris_device_fetch_info(const polaris_device_t* device,
+                                           polaris_device_list_t** list);
+
+/* Devices that share a session have the same number. No other session of this
+ * process ever has it. */
+uint64_t polaris_device_session_id(const polaris_device_t* device);
+/* Fails if the device's session is known to be lost. Never waits. */
+polaris_error_t* polaris_device_check_session(const polaris_device_t* device);
+/* Gives the session up, without a word to its daemon. All its calls, present
+ * and future, fail with POLARIS_ERROR_SESSION_LOST and this reason. */
+polaris_error_t* polaris_device_abandon_session(const polaris_device_t* device,
+                                                const char* reason);
 
 /* The memory starts as zeros. The daemon chooses its bank. */
 polaris_error_t* polaris_device_malloc(const polaris_device_t* device,
@@ -295,9 +318,12 @@ polaris_location_t polaris_buffer_at(const polaris_buffer_t* buffer,
                                      uint64_t offset);
 /* Waits for the queued commands that use the buffer, and frees it. */
 void polaris_buffer_destroy(polaris_buffer_t* buffer);
-/* Returns at once. The buffer is freed when those commands have ended. An
- * allocation that finds memory short waits for such frees of its session. */
-void polaris_buffer_destroy_async(polaris_buffer_t* buffer);
+/* Returns at once. The buffer is freed when those commands have ended, and
+ * after the session's earlier frees of this kind. An allocation that finds
+ * memory short waits for them. Unless `event` is NULL, it gets the end of the
+ * free. */
+void polaris_buffer_destroy_async(polaris_buffer_t* buffer,
+                                  polaris_event_t** event);
 
 /* Host memory that copies are fastest with. It starts as zeros, and stays valid
  * whatever becomes of its session. */
@@ -329,16 +355,25 @@ polaris_error_t* polaris_device_inject_fault(const polaris_device_t* device,
 /* Events
  * ------ */
 
-/* The end of a command. Destroying it does not affect the command. NULL counts
- * as an event that has ended well. */
-typedef struct polaris_event_t polaris_event_t;
-
+/* An event is the end of a command. Destroying it does not affect the command.
+ * NULL counts as an event that has ended well. */
 void polaris_event_destroy(polaris_event_t* event);
 
 /* Returns when the command and all before it in its queue have ended. If it
  * failed or was skipped, this returns the cause, each time. */
 polaris_error_t* polaris_event_wait(const polaris_event_t* event);
 
+/* As polaris_event_wait(), but after a failure the queue goes on skipping. */
+polaris_error_t* polaris_event_peek(const polaris_event_t* event);
+enum {
+  POLARIS_EVENT_PENDING = 0,
+  POLARIS_EVENT_SUCCEEDED = 1,
+  /* It failed, or was skipped. */
+  POLARIS_EVENT_FAILED = 2
+};
+/* What the library knows already. Unlike a wait of no time, this does not send
+ * commands that are held for a batch. */
+int polaris_event_state(const polaris_event_t* event);
 /* Waits for that long at most, or with 0 not at all. Returns whether the
  * command has ended, so that polaris_event_wait() gives its outcome at once. */
 bool polaris_event_wait_for(const polaris_event_t* event, uint64_t nanoseconds);
@@ -372,7 +407,7 @@ polaris_error_t* polaris_event_launch_info(const polaris_event_t* event,
  * returned, by a blocking call or by polaris_event_wait(). */
 typedef struct polaris_queue_t polaris_queue_t;
 
-/* The `mode` of a command. In both, a command's `event` may be NULL if you want
+/* The `mode` of a command. In each, a command's `event` may be NULL if you want
  * none. */
 enum {
   /* The call returns when the command has ended. */
@@ -380,7 +415,11 @@ enum {
   /* The call returns at once, unless too much is queued. Host memory must stay
    * valid, and be left alone, until the command has ended. A launch's arguments
    * and options are copied at once. */
-  POLARIS_QUEUED = 1
+  POLARIS_QUEUED = 1,
+  /* As POLARIS_QUEUED, but the source of a write is yours again when the call
+   * returns. The library copies it. A write of over 8 MiB, or of over 256 KiB
+   * from memory that the daemon shares, blocks instead. */
+  POLARIS_DETACHED = 2
 };
 
 polaris_error_t* polaris_queue_create(const polaris_device_t* device,
@@ -423,17 +462,20 @@ polaris_error_t* polaris_queue_copy_2d(polaris_queue_t* queue,
                                        size_t height, int mode,
                                        polaris_event_t** event);
 
-/* As the 2D forms, with a pointer for each row on the host. They block. */
+/* As the 2D forms, with a pointer for each row on the host. Those pointers
+ * count as host memory. */
 polaris_error_t* polaris_queue_write_rows(polaris_queue_t* queue,
                                           polaris_location_t to,
                                           size_t to_pitch,
                                           const void* const* from, size_t width,
-                                          size_t height);
+                                          size_t height, int mode,
+                                          polaris_event_t** event);
 polaris_error_t* polaris_queue_read_rows(polaris_queue_t* queue,
                                          void* const* to,
                                          polaris_location_t from,
                                          size_t from_pitch, size_t width,
-                                         size_t height);
+                                         size_t height, int mode,
+                                         polaris_event_t** event);
 
 /* Runs a kernel on the queue's device. `options` may be NULL. */
 polaris_error_t* polaris_queue_run(polaris_queue_t* queue, const char* kernel,
@@ -456,6 +498,80 @@ polaris_error_t* polaris_queue_wait_for(polaris_queue_t* queue,
 polaris_error_t* polaris_queue_free(polaris_queue_t* queue,
                                     polaris_buffer_t* const* buffers,
                                     size_t count);
+
+/* Daemons
+ * -------
+ * For tools that watch or administer daemons. These calls open no session, so
+ * they work on a daemon that is full or draining. The fields mean what those of
+ * polaris/admin.h do. */
+
+typedef struct polaris_daemon_info_t {
+  size_t struct_size;
+  const char* server;
+  bool answered;
+  const char* refusal;
+  const char* advice;
+  const char* version;
+  const char* instance;
+  int sessions;
+  const polaris_device_info_t* const* devices;
+  size_t device_count;
+  const char* why_no_devices;
+} polaris_daemon_info_t;
+
+typedef struct polaris_daemon_list_t {
+  size_t struct_size;
+  const polaris_daemon_info_t* const* daemons;
+  size_t daemon_count;
+  const char* problem;
+} polaris_daemon_list_t;
+
+typedef struct polaris_tenant_info_t {
+  size_t struct_size;
+  const char* name;
+  uint32_t weight;
+  uint32_t sessions;
+  uint64_t memory_bytes;
+  /* UINT64_MAX if it has no quota. */
+  uint64_t memory_quota_bytes;
+  uint64_t busy_nanoseconds;
+} polaris_tenant_info_t;
+
+typedef struct polaris_session_info_t {
+  size_t struct_size;
+  uint64_t id;
+  const char* tenant;
+  const char* peer;
+  uint64_t age_milliseconds;
+  uint64_t buffers;
+  uint64_t memory_bytes;
+  uint64_t commands;
+  uint64_t moved_bytes;
+  uint64_t busy_nanoseconds;
+} polaris_session_info_t;
+
+typedef struct polaris_usage_t {
+  size_t struct_size;
+  const polaris_tenant_info_t* const* tenants;
+  size_t tenant_count;
+  const polaris_session_info_t* const* sessions;
+  size_t session_count;
+} polaris_usage_t;
+
+/* `options` may be NULL. */
+polaris_error_t* polaris_find_daemons(const polaris_client_options_t* options,
+                                      polaris_daemon_list_t** list);
+void polaris_daemon_list_destroy(polaris_daemon_list_t* list);
+
+/* In these, `daemon` is an entry of a list that still exists. */
+polaris_error_t* polaris_daemon_get_usage(const polaris_daemon_info_t* daemon,
+                                          polaris_usage_t** usage);
+void polaris_usage_destroy(polaris_usage_t* usage);
+polaris_error_t* polaris_daemon_end_session(const polaris_daemon_info_t* daemon,
+                                            uint64_t session);
+polaris_error_t* polaris_daemon_open_device(const polaris_daemon_info_t* daemon,
+                                            int index,
+                                            polaris_device_t** device);
 
 /* Arrays on device 0
  * ------------------

@@ -34,8 +34,12 @@
 
 namespace polaris {
 
+class Event;
+
 // Not part of the API.
 namespace internal {
+
+struct Bridge;
 template <typename T, void (*kDestroy)(T*)>
 struct Destroyer {
   void operator()(T* handle) const { kDestroy(handle); }
@@ -59,7 +63,7 @@ class Buffer {
   operator Location() const { return At(0); }  // NOLINT(*-explicit-*)
 
   // As destroying it, but without waiting. It then holds nothing.
-  void FreeAsync() { polaris_buffer_destroy_async(handle_.release()); }
+  Event FreeAsync();
 
   polaris_buffer_t* c_handle() const { return handle_.get(); }
 
@@ -203,6 +207,13 @@ class Device {
  public:
   // As the Client last knew it when this device was opened.
   const DeviceInfo& info() const { return *info_; }
+  // Asks the daemon.
+  DeviceInfo FetchInfo() const;
+
+  // Devices that share a session have the same number.
+  uint64_t session_id() const { return polaris_device_session_id(c_handle()); }
+  // Throws if the session is known to be lost. Never waits.
+  void CheckSession() const;
 
   // With no `bank`, the daemon chooses.
   Buffer Malloc(uint64_t size, std::optional<int> bank = std::nullopt) const;
@@ -258,6 +269,11 @@ class Client {
   // pool's device whose daemon has gone keeps its place, with a `problem`.
   std::vector<DeviceInfo> ListDevices() const;
 
+  // As ListDevices(), but up to a second old. It does not fix which of several
+  // like devices of a pool an ID names; opening the ID does.
+  std::vector<DeviceInfo> PeekDevices() const;
+  // Whether the servers could lead to more than one daemon.
+  bool is_pool() const { return polaris_client_is_pool(c_handle()); }
   // As of the last ListDevices(), or else of connecting.
   int device_count() const;
   // Opens a session with the device's daemon, if there is none or it is lost.

@@ -21,12 +21,6 @@ namespace polaris {
 
 class Buffer;
 
-// Not part of the API.
-namespace internal {
-struct Access;
-struct Bridge;
-}  // namespace internal
-
 enum class ErrorCode {
   // The call was refused, and changed nothing.
   kInvalidArgument,
@@ -124,6 +118,8 @@ struct DeviceInfo {
   // If the device reports them.
   std::optional<double> temperature_celsius{};
   std::optional<double> power_watts{};
+  // Whether its daemon is there, and has a session or would give one.
+  bool available = true;
 };
 
 // The one work-group that a launch of an OpenCL C kernel runs. Each list has a
@@ -207,9 +203,30 @@ class Argument {
     return argument;
   }
 
+  // For polaris/c_api.h. It points into this object.
+  polaris_argument_t c_value() const {
+    polaris_argument_t out{};
+    const auto* const held = &value_;
+    if (const auto* const location = std::get_if<Location>(held)) {
+      out.kind = POLARIS_ARGUMENT_BUFFER;
+      out.value.buffer = location->c_value();
+    } else if (const auto* const integer = std::get_if<int64_t>(held)) {
+      out.kind = POLARIS_ARGUMENT_INT;
+      out.value.int_value = *integer;
+    } else if (const auto* const natural = std::get_if<uint64_t>(held)) {
+      out.kind = POLARIS_ARGUMENT_UINT;
+      out.value.uint_value = *natural;
+    } else if (const auto* const real = std::get_if<double>(held)) {
+      out.kind = POLARIS_ARGUMENT_FLOAT;
+      out.value.float_value = *real;
+    } else if (const auto* const bytes = std::get_if<std::string>(held)) {
+      out.kind = POLARIS_ARGUMENT_BYTES;
+      out.value.bytes = {bytes->data(), bytes->size()};
+    }
+    return out;
+  }
+
  private:
-  friend struct internal::Access;
-  friend struct internal::Bridge;
   template <typename T>
   using Widened = std::conditional_t<
       std::is_floating_point_v<T>, double,

@@ -12,8 +12,7 @@
 
 namespace polaris {
 
-// Between the classes and their handles. Their names are written in full, since
-// the library has classes of the same names in this namespace.
+// Between the classes and their handles.
 struct internal::Bridge {
   // Calls a function of the C API whose last argument gives a new handle.
   template <typename Object, typename Function, typename... Arguments>
@@ -25,26 +24,26 @@ struct internal::Bridge {
     return object;
   }
 
-  static polaris::Device MakeDevice(polaris_device_t* handle) {
-    polaris::Device device;
-    Adopt(device, handle);
-    return device;
+  static Event TakeEvent(polaris_event_t* handle) {
+    Event event;
+    Adopt(event, handle);
+    return event;
   }
 
-  static polaris_buffer_t* Release(polaris::Buffer& buffer) {
+  static polaris_buffer_t* Release(Buffer& buffer) {
     return buffer.handle_.release();
   }
 
-  static polaris::Event Run(const polaris::Queue& queue,
-                            std::string_view kernel,
-                            const std::vector<Argument>& arguments,
-                            const KernelOptions& options, int mode) {
+  static Event Run(const Queue& queue, std::string_view kernel,
+                   const std::vector<Argument>& arguments,
+                   const KernelOptions& options, int mode) {
     std::vector<polaris_argument_t> values;
     values.reserve(arguments.size());
-    for (const Argument& argument : arguments) values.push_back(ToC(argument));
-    return Make<polaris::Event>(
-        polaris_queue_run, queue.c_handle(), CString(std::string(kernel)),
-        values.data(), values.size(), CKernelOptions(options).get(), mode);
+    for (const Argument& argument : arguments)
+      values.push_back(argument.c_value());
+    return Make<Event>(polaris_queue_run, queue.c_handle(),
+                       CString(std::string(kernel)), values.data(),
+                       values.size(), CKernelOptions(options).get(), mode);
   }
 
  private:
@@ -52,40 +51,23 @@ struct internal::Bridge {
   static void Adopt(Object& object, T* handle) {
     object.handle_.reset(handle);
   }
-  static void Adopt(polaris::Event& event, polaris_event_t* handle) {
+  static void Adopt(Event& event, polaris_event_t* handle) {
     event.handle_.reset(handle, polaris_event_destroy);
   }
-  static void Adopt(polaris::Device& device, polaris_device_t* handle) {
+  static void Adopt(Device& device, polaris_device_t* handle) {
     device.handle_.reset(handle, polaris_device_destroy);
     device.info_ =
         std::make_shared<DeviceInfo>(FromC(*polaris_device_info(handle)));
   }
-
-  // It points into `argument`.
-  static polaris_argument_t ToC(const Argument& argument) {
-    polaris_argument_t out{};
-    const auto* const held = &argument.value_;
-    if (const auto* const location = std::get_if<Location>(held)) {
-      out.kind = POLARIS_ARGUMENT_BUFFER;
-      out.value.buffer = location->c_value();
-    } else if (const auto* const integer = std::get_if<int64_t>(held)) {
-      out.kind = POLARIS_ARGUMENT_INT;
-      out.value.int_value = *integer;
-    } else if (const auto* const natural = std::get_if<uint64_t>(held)) {
-      out.kind = POLARIS_ARGUMENT_UINT;
-      out.value.uint_value = *natural;
-    } else if (const auto* const real = std::get_if<double>(held)) {
-      out.kind = POLARIS_ARGUMENT_FLOAT;
-      out.value.float_value = *real;
-    } else if (const auto* const bytes = std::get_if<std::string>(held)) {
-      out.kind = POLARIS_ARGUMENT_BYTES;
-      out.value.bytes = {bytes->data(), bytes->size()};
-    }
-    return out;
-  }
 };
 
 inline Argument::Argument(const Buffer& buffer) : value_(buffer.At(0)) {}
+
+inline Event Buffer::FreeAsync() {
+  polaris_event_t* event = nullptr;
+  polaris_buffer_destroy_async(handle_.release(), &event);
+  return internal::Bridge::TakeEvent(event);
+}
 
 inline void Event::Wait() const {
   internal::Check(polaris_event_wait(c_handle()));
@@ -209,13 +191,15 @@ inline void Queue::WriteRows(Location to, size_t to_pitch,
                              const void* const* from, size_t width,
                              size_t height) {
   internal::Check(polaris_queue_write_rows(c_handle(), to.c_value(), to_pitch,
-                                           from, width, height));
+                                           from, width, height,
+                                           POLARIS_BLOCKING, nullptr));
 }
 
 inline void Queue::ReadRows(void* const* to, Location from, size_t from_pitch,
                             size_t width, size_t height) {
   internal::Check(polaris_queue_read_rows(c_handle(), to, from.c_value(),
-                                          from_pitch, width, height));
+                                          from_pitch, width, height,
+                                          POLARIS_BLOCKING, nullptr));
 }
 
 inline std::string Queue::Run(std::string_view kernel,
@@ -281,6 +265,14 @@ inline XclbinInfo Device::AddXclbin(const void* data, size_t size) const {
   return {info->name, internal::FromC(info->kernels, info->kernel_count)};
 }
 
+inline DeviceInfo Device::FetchInfo() const {
+  return internal::GetDevices(polaris_device_fetch_info, c_handle()).front();
+}
+
+inline void Device::CheckSession() const {
+  internal::Check(polaris_device_check_session(c_handle()));
+}
+
 inline Queue Device::CreateQueue() const {
   return internal::Bridge::Make<Queue>(polaris_queue_create, c_handle());
 }
@@ -291,23 +283,18 @@ inline void Device::InjectFault(Fault fault, int at_launch) const {
 }
 
 inline Client::Client(const ClientOptions& options) {
-  using internal::CString;
-  const polaris_client_options_t values = {
-      sizeof values,           CString(options.server),
-      options.lease.count(),   CString(options.token_file),
-      CString(options.tls_ca), CString(options.tls_cert),
-      CString(options.tls_key)};
+  const polaris_client_options_t values = internal::ToC(options);
   polaris_client_t* handle = nullptr;
   internal::Check(polaris_client_create(&values, &handle));
   handle_.reset(handle, polaris_client_destroy);
 }
 
 inline std::vector<DeviceInfo> Client::ListDevices() const {
-  polaris_device_list_t* list = nullptr;
-  internal::Check(polaris_client_list_devices(c_handle(), &list));
-  const internal::Handle<polaris_device_list_t, polaris_device_list_destroy>
-      owned(list);
-  return internal::FromC(list->devices, list->device_count);
+  return internal::GetDevices(polaris_client_list_devices, c_handle());
+}
+
+inline std::vector<DeviceInfo> Client::PeekDevices() const {
+  return internal::GetDevices(polaris_client_peek_devices, c_handle());
 }
 
 inline int Client::device_count() const {

@@ -126,7 +126,29 @@ inline DeviceInfo FromC(const polaris_device_info_t& device) {
     info.temperature_celsius = *device.temperature_celsius;
   }
   if (device.power_watts != nullptr) info.power_watts = *device.power_watts;
+  info.available = device.available;
   return info;
+}
+
+// Calls a function of the C API that gives a list of devices.
+template <typename Function, typename Handle>
+std::vector<DeviceInfo> GetDevices(Function function, const Handle* handle) {
+  polaris_device_list_t* list = nullptr;
+  Check(function(handle, &list));
+  const std::unique_ptr<polaris_device_list_t, void (*)(polaris_device_list_t*)>
+      owned(list, polaris_device_list_destroy);
+  return FromC(list->devices, list->device_count);
+}
+
+// It points into `options`.
+inline polaris_client_options_t ToC(const ClientOptions& options) {
+  return {sizeof(polaris_client_options_t),
+          CString(options.server),
+          options.lease.count(),
+          CString(options.token_file),
+          CString(options.tls_ca),
+          CString(options.tls_cert),
+          CString(options.tls_key)};
 }
 
 }  // namespace polaris::internal

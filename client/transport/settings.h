@@ -1,0 +1,32 @@
+#ifndef CLIENT_TRANSPORT_SETTINGS_H_
+#define CLIENT_TRANSPORT_SETTINGS_H_
+
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace polaris::internal {
+
+// A file that a setting names.
+struct NamedFile {
+  // For messages.
+  std::string setting;
+  // Absolute, or empty if there is none.
+  std::string path;
+};
+
+// What the options and the environment ask of a session.
+struct Settings {
+  // 0 asks for the daemon's default.
+  absl::Duration lease;
+  // For launches that name none.
+  std::string xclbin;
+  NamedFile token;
+  NamedFile tls_ca;
+  NamedFile tls_cert;
+  NamedFile tls_key;
+};
+
+}  // namespace polaris::internal
+
+#endif  // CLIENT_TRANSPORT_SETTINGS_H_
