@@ -60,11 +60,16 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
 // Releases a mutex for a scope, in a function whose caller holds it.
 class ABSL_SCOPED_LOCKABLE MutexUnlock {
  public:
-  explicit MutexUnlock(Mutex& mutex) ABSL_UNLOCK_FUNCTION(mutex)
+  // With ABSL_UNLOCK_FUNCTION, clang would not see that the destructor locks.
+  explicit MutexUnlock(Mutex& mutex)
+#ifdef __clang__
+      __attribute__((release_capability(mutex)))
+#endif
+
       : mutex_(mutex) {
     mutex_.Unlock();
   }
-  ~MutexUnlock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { mutex_.Lock(); }
+  ~MutexUnlock() ABSL_UNLOCK_FUNCTION() { mutex_.Lock(); }
   MutexUnlock(const MutexUnlock&) = delete;
   MutexUnlock& operator=(const MutexUnlock&) = delete;
 

@@ -31,12 +31,13 @@ struct ApprovedXclbin {
   std::string name;
   // The same object for as long as the content is the same.
   std::shared_ptr<const xclbin::Image> image;
-  // For each kernel.
+  // By kernel index. None for a kernel that has no rule.
   std::vector<std::optional<SizeRule>> rules;
+  // Whether its kernels keep state, so that sessions cannot share it.
   bool stateful = false;
-  // Of the file as it came. None if it is built in.
+  // Of the file as it arrived. None if the xclbin is built in.
   std::optional<Digest> sha256;
-  // If so, only its tenant may learn of it.
+  // Whether a tenant uploaded it. If so, no other tenant may learn of it.
   bool uploaded = false;
 };
 

@@ -16,6 +16,7 @@ namespace polaris::server {
 // The kernels that clients may run on one device. Immutable.
 class Catalogue {
  public:
+  // One kernel of an xclbin.
   struct Entry {
     const xclbin::Kernel& kernel() const {
       return xclbin->metadata().kernels[index];
@@ -32,27 +33,27 @@ class Catalogue {
     // Empty for any.
     absl::string_view xclbin;
     absl::FunctionRef<bool(const std::string&)> may_use;
-    // Whether the caller has used this xclbin before. Of several that hold the
-    // kernel, one is taken only if it is the only such one.
+    // Whether the caller has used this xclbin before. If several hold the
+    // kernel, the query fails unless exactly one of them has been used.
     absl::FunctionRef<bool(const std::string&)> has_used;
   };
 
   Catalogue() = default;
-  // It keeps those that the device accepts.
+  // Keeps the xclbins that the device accepts.
   Catalogue(const ApprovedXclbins& all,
             absl::FunctionRef<absl::Status(const xclbin::Metadata&)> accepts);
 
   const ApprovedXclbins& xclbins() const { return xclbins_; }
-  // Why each of the others is left out, by name.
+  // The device's reason for refusing each of the other xclbins, by name.
   const std::map<std::string, absl::Status>& refused() const {
     return refused_;
   }
-  // Null if there is none with this content.
+  // Returns the accepted xclbin with this image, or null.
   std::shared_ptr<const ApprovedXclbin> Find(const xclbin::Image* image) const;
-  // The same, by its hash, and also among those that are left out.
+  // Returns the xclbin with this hash, even if it was refused, or null.
   std::shared_ptr<const ApprovedXclbin> FindContent(const Digest& sha256) const;
 
-  // A message reads on from the device's name.
+  // An error's message is worded to follow the device's name.
   absl::StatusOr<Entry> Resolve(const Query& query) const;
 
  private:

@@ -14,7 +14,7 @@
 namespace polaris::server {
 namespace {
 
-// These two bound the recursion of parsing and of evaluation.
+// These limits bound the recursion of parsing and of evaluation.
 constexpr size_t kMaxLength = 2048;
 constexpr int kMaxNesting = 64;
 

@@ -29,7 +29,7 @@ struct Listing {
   std::set<fs::path> other_files;
 };
 
-// Such as a copy in progress.
+// A hidden file may be a copy in progress.
 bool IsHidden(const fs::path& file) {
   return file.filename().string().starts_with('.');
 }
@@ -82,7 +82,7 @@ std::string NotUsedAsRules(const fs::path& file) {
                       "NAME.txtpb, NAME.textproto or NAME.pbtxt");
 }
 
-// Of those that can be launched.
+// Free-running kernels are left out, since they cannot be launched.
 std::vector<std::string> KernelsWithoutRule(const ApprovedXclbin& xclbin) {
   std::vector<std::string> names;
   const std::vector<xclbin::Kernel>& kernels = xclbin.metadata().kernels;
@@ -163,7 +163,7 @@ absl::Status XclbinFolder::Add(const Path& file, const std::set<Path>& rules,
                      " for all xclbins together");
   }
   const Digest& sha256 = by_uuid_.at(image->metadata.uuid).sha256;
-  // With bad rules it is not served at all, as it would otherwise be unchecked.
+  // With bad rules the xclbin is not served at all, or it would run unchecked.
   const auto approve =
       [&]() -> absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> {
     if (rules.empty()) return ApprovedXclbin::Create(name, image, {}, sha256);
@@ -186,8 +186,9 @@ absl::StatusOr<std::shared_ptr<const xclbin::Image>> XclbinFolder::ReadImage(
   Digest sha256;
   SHA256(reinterpret_cast<const uint8_t*>(read.bytes.data()), read.bytes.size(),
          sha256.data());
-  Known& known =
-      by_uuid_.try_emplace(read.metadata.uuid, Known{sha256, {}}).first->second;
+  KnownImage& known =
+      by_uuid_.try_emplace(read.metadata.uuid, KnownImage{sha256, {}})
+          .first->second;
   if (known.sha256 != sha256) {
     return Invalid(
         "an xclbin with other content has had its UUID since the daemon "

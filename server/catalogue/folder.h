@@ -35,7 +35,7 @@ class XclbinFolder {
   // first.
   XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in);
 
-  // Whether Read() serves a file of this name, or says why not.
+  // Whether Read() would serve a file of this name, or complain of it.
   static bool Concerns(const std::filesystem::path& file);
 
   // Fails only if the folder itself cannot be listed.
@@ -43,7 +43,7 @@ class XclbinFolder {
 
  private:
   using Path = std::filesystem::path;
-  struct Known {
+  struct KnownImage {
     Digest sha256;
     std::weak_ptr<const xclbin::Image> image;
   };
@@ -55,8 +55,8 @@ class XclbinFolder {
 
   const Path path_;
   const ApprovedXclbins built_in_;
-  // All that were ever read.
-  std::map<std::array<uint8_t, 16>, Known> by_uuid_;
+  // Every xclbin that was ever read, so that no UUID gets other content.
+  std::map<std::array<uint8_t, 16>, KnownImage> by_uuid_;
 };
 
 }  // namespace polaris::server

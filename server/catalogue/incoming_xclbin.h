@@ -26,9 +26,9 @@ class IncomingXclbin {
   // Takes time in proportion to the bytes.
   absl::Status Append(ByteReader& bytes);
 
-  // The last call; it may take long. XRT tells xclbins apart by UUID alone, and
-  // a client could choose another's, so the result has a new one, which follows
-  // from the tenant and the content.
+  // Call it last; it may take long. XRT tells xclbins apart by UUID alone, and
+  // a client could copy the UUID of another xclbin. So the result gets a new
+  // UUID, derived from the tenant and the content.
   absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> Finish(
       absl::string_view tenant);
 

@@ -17,7 +17,8 @@ namespace polaris::server {
 // Such as "argument 2 (c)", for messages.
 std::string NameArgument(const xclbin::Kernel& kernel, size_t index);
 
-// The size rule of one kernel, which must outlive it. Immutable.
+// Bounds the bytes that a kernel touches in each buffer, by its integer
+// arguments. The kernel's metadata must outlive it. Immutable.
 class SizeRule {
  public:
   // What a rule needs to know about a buffer argument.

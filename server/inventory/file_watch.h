@@ -43,7 +43,7 @@ class FileWatch {
   // Forgets all changes so far. Call it before the files are read.
   void Reset() { reported_ = seen_ = Snapshot(); }
 
-  // Each change is reported once.
+  // Polls the files. Each change is reported once.
   Change Look() {
     if (const State before = std::exchange(seen_, Snapshot());
         before != seen_) {
@@ -52,7 +52,8 @@ class FileWatch {
     }
     if (seen_ == reported_) {
       // In case the last look had no descriptor to spare.
-      if (seen_.pin) reported_.pin = seen_.pin;
+      if (seen_.open_inode.use_count() > 0)
+        reported_.open_inode = seen_.open_inode;
       return Change::kNone;
     }
     if (++quiet_ < kQuietLooks) return Change::kNone;
@@ -62,28 +63,16 @@ class FileWatch {
   }
 
  private:
-  // Keeps an inode in use. Otherwise its number goes to the next new file, and
-  // a replacement would pass for an edit.
-  class Pin {
-   public:
-    explicit Pin(int descriptor) : descriptor_(descriptor) {}
-    ~Pin() { close(descriptor_); }
-    Pin(const Pin&) = delete;
-    Pin& operator=(const Pin&) = delete;
-
-   private:
-    const int descriptor_;
-  };
-
   struct State {
     bool operator==(const State& other) const {
       return identities == other.identities && versions == other.versions;
     }
 
-    // By path.
+    // By path: which file each name leads to, and which version of it.
     std::map<std::string, std::string> identities, versions;
-    // Of the watched path itself.
-    std::shared_ptr<const Pin> pin;
+    // Keeps the watched path's inode in use. Otherwise its number goes to the
+    // next new file, and a replacement would pass for an edit.
+    std::shared_ptr<void> open_inode;
   };
 
   static void Add(const std::filesystem::path& file, State& state) {
@@ -92,7 +81,7 @@ class FileWatch {
     std::error_code ignored;
     state.identities[file] = absl::StrCat(
         facts.st_ino, " ", std::filesystem::canonical(file, ignored).string());
-    // Unlike the time of modification, this one cannot be set back.
+    // Unlike the time of modification, the time of change cannot be set back.
     state.versions[file] = absl::StrCat(
         facts.st_size, " ", facts.st_ctim.tv_sec, " ", facts.st_ctim.tv_nsec);
   }
@@ -100,13 +89,14 @@ class FileWatch {
   State Snapshot() const {
     State state;
     if (const int file = open(path_.c_str(), O_PATH | O_CLOEXEC); file >= 0) {
-      state.pin = std::make_shared<const Pin>(file);
+      state.open_inode = {nullptr, [file](void*) { close(file); }};
     }
     Add(path_, state);
     std::error_code error;
     for (std::filesystem::directory_iterator entry(path_, error), end;
          !error && entry != end; entry.increment(error)) {
-      // Another file that never rests, such as a log, must not hide these.
+      // Skip other files: one that never rests, such as a log, would keep any
+      // change from being reported.
       if (XclbinFolder::Concerns(entry->path())) Add(entry->path(), state);
     }
     return state;

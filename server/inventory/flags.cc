@@ -65,7 +65,7 @@ absl::StatusOr<Span> ParseTimeLimit(absl::string_view text) {
   return Invalid(Quoted(text), " is more than a year");
 }
 
-// A buffer that is being moved is there twice.
+// Buffers get half, since one that is being moved takes its memory twice.
 uint64_t BuffersWithin(uint64_t host_memory) { return host_memory / 2; }
 
 uint64_t MachineMemory() {
@@ -85,7 +85,8 @@ absl::StatusOr<uint64_t> KernelMemory() {
   return std::min(quarter, std::max(buffers, kRoomForPocl));
 }
 
-// These two return the default of --host_memory, outside a control group.
+// ServeEmulated() and ServeCards() fill in the options. They return the default
+// of --host_memory, outside a control group.
 absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
   ASSIGN_OR_RETURN(const int count,
                    Count(FLAGS_emulated_devices, kMostEmulatedDevices));

@@ -12,6 +12,7 @@ namespace polaris::server {
 absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Options options) {
   std::unique_ptr<Inventory> inventory(new Inventory(std::move(options)));
   if (const Options& kept = inventory->options_; !kept.xclbin_folder.empty()) {
+    MutexLock lock(inventory->mutex_);
     inventory->folder_.emplace(kept.xclbin_folder, kept.card.xclbins);
     RETURN_IF_ERROR(inventory->ReadFolder());
   }
@@ -20,22 +21,22 @@ absl::StatusOr<std::unique_ptr<Inventory>> Inventory::Create(Options options) {
   return inventory;
 }
 
-Inventory::Inventory(Options options) : options_(std::move(options)) {
-  options_.card.host = std::make_shared<Budget>(
-      "bytes of host memory for all buffers (--host_memory), uploaded xclbins "
-      "included",
-      options_.host_memory);
-}
+Inventory::Inventory(Options options)
+    : options_(std::move(options)),
+      host_memory_(
+          std::make_shared<Budget>("bytes of host memory for all buffers "
+                                   "(--host_memory), uploaded xclbins "
+                                   "included",
+                                   options_.host_memory)) {}
 
 void Inventory::Reload() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (!folder_) return;
   if (const absl::Status status = ReadFolder(); !status.ok()) {
     return Log(LogLevel::kError,
                absl::StrCat(status.message(), "; the old xclbins stay"));
   }
-  for (const auto& card : cards_->all())
-    card->SetXclbins(options_.card.xclbins);
+  for (const auto& card : cards_->all()) card->SetXclbins(xclbins_);
 }
 
 absl::Status Inventory::ReadFolder() {
@@ -44,21 +45,19 @@ absl::Status Inventory::ReadFolder() {
   for (const std::string& complaint : contents->complaints) {
     Log(LogLevel::kWarning, complaint);
   }
-  ApprovedXclbins& xclbins = options_.card.xclbins;
-  xclbins = std::move(contents->xclbins);
-  Log(xclbins.empty() ? LogLevel::kWarning : LogLevel::kInfo,
+  xclbins_ = std::move(contents->xclbins);
+  Log(xclbins_.empty() ? LogLevel::kWarning : LogLevel::kInfo,
       absl::StrCat(
-          "xclbins: ", xclbins.empty() ? "none" : "",
-          absl::StrJoin(xclbins, ", ", [](std::string* out, const auto& each) {
+          "xclbins: ", xclbins_.empty() ? "none" : "",
+          absl::StrJoin(xclbins_, ", ", [](std::string* out, const auto& each) {
             out->append(each->name);
           })));
   return absl::OkStatus();
 }
 
 void Inventory::AddNewCards() {
-  std::lock_guard lock(mutex_);
-  search_.RingBy(std::chrono::steady_clock::now() +
-                 options_.card.scheduler.check_interval);
+  MutexLock lock(mutex_);
+  search_.RingBy(SteadyNow() + options_.card.scheduler.check_interval);
   const absl::StatusOr<std::vector<std::string>> names = options_.find();
   if (!names.ok()) {
     // A card that has gone reports that itself.
@@ -77,6 +76,8 @@ void Inventory::AddNewCards() {
     }
     Card::Options options = options_.card;
     options.name = name;
+    options.xclbins = xclbins_;
+    options.host = host_memory_;
     options.open = std::bind_front(options_.open, name);
     auto card = std::make_unique<Card>(std::move(options));
     if (card->works()) {

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/alarm.h"
+#include "base/mutex.h"
 #include "server/catalogue/folder.h"
 #include "server/scheduler/cards.h"
 
@@ -27,8 +27,8 @@ class Inventory {
         open;
     // Empty for none.
     std::string xclbin_folder;
-    // For each card, but for its name, opener, host budget and the folder's
-    // xclbins.
+    // The options of each card. Its name, opener and host budget are filled in,
+    // and the folder's xclbins added.
     Card::Options card;
     // The most that all buffers and uploads together may hold.
     uint64_t host_memory = UINT64_MAX;
@@ -40,10 +40,8 @@ class Inventory {
   static absl::StatusOr<std::unique_ptr<Inventory>> Create(Options options);
 
   const std::shared_ptr<Cards>& cards() const { return cards_; }
-  const std::shared_ptr<Budget>& host_memory() const {
-    return options_.card.host;
-  }
-  uint64_t host_memory_used() const { return options_.card.host->used(); }
+  const std::shared_ptr<Budget>& host_memory() const { return host_memory_; }
+  uint64_t host_memory_used() const { return host_memory_->used(); }
   uint64_t host_memory_limit() const { return options_.host_memory; }
 
   // Reads the folder again. If it cannot be listed, the old xclbins stay.
@@ -52,13 +50,15 @@ class Inventory {
  private:
   explicit Inventory(Options options);
 
-  absl::Status ReadFolder();
+  absl::Status ReadFolder() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddNewCards();
 
   const std::shared_ptr<Cards> cards_ = std::make_shared<Cards>();
-  std::mutex mutex_;
-  Options options_;
-  std::optional<XclbinFolder> folder_;
+  const Options options_;
+  const std::shared_ptr<Budget> host_memory_;
+  Mutex mutex_;
+  std::optional<XclbinFolder> folder_ ABSL_GUARDED_BY(mutex_);
+  ApprovedXclbins xclbins_ ABSL_GUARDED_BY(mutex_) = options_.card.xclbins;
   Alarm search_{[this] { AddNewCards(); }};
 };
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/str_cat.h"
 #include "base/bytes.h"
+#include "base/status.h"
 
 namespace polaris::server {
 namespace {
@@ -48,14 +48,13 @@ std::string NameBanks(const xclbin::Metadata& xclbin, const BankSet& banks) {
 
 Capacity CapacityOf(const xclbin::Metadata& xclbin, const BankSet& banks) {
   Capacity capacity;
-  BankSet counted;
+  BankSet usable;
   for (size_t i = 0; i < xclbin.banks.size(); ++i) {
-    const xclbin::Bank& bank = xclbin.banks[i];
-    if (!banks[i] || !bank.usable()) continue;
-    capacity.largest = std::max(capacity.largest, SizeOf(bank));
-    if (bank.members.empty()) counted.set(i);
-    for (const uint32_t member : bank.members) counted.set(member);
+    if (!banks[i] || !xclbin.banks[i].usable()) continue;
+    usable.set(i);
+    capacity.largest = std::max(capacity.largest, SizeOf(xclbin.banks[i]));
   }
+  const BankSet counted = WithoutGroups(xclbin, usable);
   for (size_t i = 0; i < xclbin.banks.size(); ++i) {
     if (counted[i]) capacity.total += SizeOf(xclbin.banks[i]);
   }
@@ -93,14 +92,12 @@ uint64_t BankLedger::Room(uint32_t bank) const {
   return room;
 }
 
-bool BankLedger::Overlap(uint32_t a, uint32_t b) const {
-  return (extents_[a] & extents_[b]).any();
-}
-
 BankSet BankLedger::Overlapping(const BankSet& banks) const {
+  if (banks.none()) return {};
+  const BankSet plain = WithoutGroups(xclbin_->metadata, banks);
   BankSet overlapping;
-  for (size_t i = 0; banks.any() && i < extents_.size(); ++i) {
-    overlapping[i] = (extents_[i] & banks).any();
+  for (size_t i = 0; i < extents_.size(); ++i) {
+    overlapping[i] = (extents_[i] & plain).any();
   }
   return overlapping;
 }
@@ -130,6 +127,17 @@ std::optional<uint32_t> BankLedger::Choose(uint64_t size,
   return chosen;
 }
 
+absl::Status BankLedger::ExplainNoRoom(uint64_t size,
+                                       const BankSet& among) const {
+  uint64_t room = 0;
+  for (uint32_t i = 0; i < banks().size(); ++i) {
+    if (among[i]) room = std::max(room, Room(i));
+  }
+  return Exhausted("bank ", NameBanks(xclbin_->metadata, among), " has ", room,
+                   " bytes free",
+                   room >= size ? ", but the driver gave no such range" : "");
+}
+
 void BankLedger::Add(uint32_t bank, uint64_t size, TenantId tenant) {
   for (uint32_t i = 0; i < banks().size(); ++i) {
     if (Spans(i, bank)) used_[i] += size;
@@ -138,10 +146,6 @@ void BankLedger::Add(uint32_t bank, uint64_t size, TenantId tenant) {
   uint64_t& of_tenant = used_by_tenant_[{tenant, bank}];
   of_tenant += size;
   if (of_tenant == 0) used_by_tenant_.erase({tenant, bank});
-}
-
-void BankLedger::Remove(uint32_t bank, uint64_t size, TenantId tenant) {
-  Add(bank, -size, tenant);
 }
 
 }  // namespace polaris::server

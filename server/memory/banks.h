@@ -10,15 +10,18 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "server/memory/tenant_id.h"
 #include "xclbin/metadata.h"
 
 namespace polaris::server {
 
 inline constexpr size_t kMostBanks = 256;
+// Indices into an xclbin's banks. A group, such as HBM[0:3], is a bank whose
+// memory is that of several others, its members.
 using BankSet = std::bitset<kMostBanks>;
 
-// Those of `wired` that can hold buffers.
+// The banks of `wired` that can hold buffers.
 BankSet UsableBanks(const xclbin::Metadata& xclbin,
                     const std::vector<uint32_t>& wired);
 
@@ -44,26 +47,27 @@ class BankLedger {
 
   const std::shared_ptr<const xclbin::Image>& xclbin() const { return xclbin_; }
   const BankSet& usable() const { return usable_; }
-  uint64_t used(uint32_t bank) const { return used_[bank]; }
+  const std::vector<uint64_t>& used() const { return used_; }
   uint64_t total() const { return total_; }
 
-  // An upper bound, since the driver decides where in a group memory lies.
+  // The free bytes, at most: the driver decides where in a group memory lies.
   uint64_t Room(uint32_t bank) const;
-  // Whether the two have memory in common.
-  bool Overlap(uint32_t a, uint32_t b) const;
 
-  // Of those with room: ordinary memory before groups and on-chip memory, then
-  // the one that most arguments reach, then the emptiest.
+  // Picks a bank with room: ordinary memory before groups and on-chip memory,
+  // then the bank that most arguments reach, then the emptiest.
   std::optional<uint32_t> Choose(uint64_t size, const BankSet& among) const;
+  absl::Status ExplainNoRoom(uint64_t size, const BankSet& among) const;
 
-  // Those that have memory in common with `banks`, which holds no group.
+  // The banks that have memory in common with `banks`.
   BankSet Overlapping(const BankSet& banks) const;
   // Whether a tenant other than this one has memory that may lie in `banks`,
   // which holds no group.
   bool HasOthersIn(const BankSet& banks, TenantId tenant) const;
 
   void Add(uint32_t bank, uint64_t size, TenantId tenant);
-  void Remove(uint32_t bank, uint64_t size, TenantId tenant);
+  void Remove(uint32_t bank, uint64_t size, TenantId tenant) {
+    Add(bank, -size, tenant);
+  }
 
  private:
   const std::vector<xclbin::Bank>& banks() const {
@@ -74,11 +78,11 @@ class BankLedger {
   std::shared_ptr<const xclbin::Image> xclbin_;
   BankSet usable_;
   std::vector<size_t> arguments_reaching_;
-  // That of a group includes its members'.
+  // Bytes by bank. A group's count includes those of its members.
   std::vector<uint64_t> used_;
-  // For each bank, WithoutGroups() of it.
+  // For each bank: its members if it is a group, and otherwise itself.
   std::vector<BankSet> extents_;
-  // By tenant and bank. None is zero.
+  // Bytes by tenant and bank. An entry is erased when it reaches zero.
   std::map<std::pair<TenantId, uint32_t>, uint64_t> used_by_tenant_;
   uint64_t total_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "server/memory/block.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/status.h"
@@ -10,21 +11,20 @@
 namespace polaris::server {
 namespace {
 
-// A session's other commands wait for one of these at most.
+// A session's other commands wait for one step of a move at most.
 constexpr uint64_t kMoveStepBytes = 2 * kMiB;
 
-absl::Status CopyBetween(const Block::Storage& target, const Rect& to,
-                         const Block::Storage& source, const Rect& from) {
-  return target.bank() && source.bank()
-             ? target.allocation()->Copy(to, *source.allocation(), from)
-             : CopyThroughHost(*target.allocation(), to, *source.allocation(),
+absl::Status CopyBetween(const Block::Pages& target, const Rect& to,
+                         const Block::Pages& source, const Rect& from) {
+  return target.bank && source.bank
+             ? target.allocation->Copy(to, *source.allocation, from)
+             : CopyThroughHost(*target.allocation, to, *source.allocation,
                                from);
 }
 
-absl::Status Zero(DeviceMemory& memory, const Block::Storage& fresh,
-                  uint64_t size) {
-  if (!fresh.bank()) return absl::OkStatus();
-  return memory.Explain(fresh.allocation()->Fill(0, size, 0));
+absl::Status ZeroNewPages(const Block::Pages& pages) {
+  if (!pages.bank) return absl::OkStatus();
+  return pages.memory.ToClientStatus(pages.allocation->Fill(0, pages.size, 0));
 }
 
 }  // namespace
@@ -35,138 +35,125 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
   DeviceMemory& memory = heap->memory();
   ASSIGN_OR_RETURN(auto reservation, memory.Reserve(size, heap->quota()));
   std::shared_ptr<Block> block(new Block(heap, std::move(reservation)));
-  DeviceMemory::Placed storage =
-      memory.InBank(block->size(), preference, heap->tenant());
-  if (storage.ok()) {
-    const absl::Status zeroed = Zero(memory, **storage, block->size());
-    if (!zeroed.ok()) storage = zeroed;
+  auto pages = memory.AllocateInBank(block->size(), preference, heap->tenant());
+  if (pages.ok()) {
+    const absl::Status zeroed = ZeroNewPages(**pages);
+    if (!zeroed.ok()) pages = zeroed;
   }
-  if (!storage.ok()) {
-    if (preference.insist && absl::IsResourceExhausted(storage.status())) {
-      return storage.status();
+  if (!pages.ok()) {
+    if (preference.insist && absl::IsResourceExhausted(pages.status())) {
+      return pages.status();
     }
-    ASSIGN_OR_RETURN(storage, memory.OnHost(block->size(), heap->tenant()));
+    ASSIGN_OR_RETURN(pages,
+                     memory.AllocateOnHost(block->size(), heap->tenant()));
   }
-  block->Settle(*std::move(storage));
+  block->ReplacePages(*std::move(pages));
   return block;
 }
 
 Block::Block(std::shared_ptr<Heap> heap, DeviceMemory::Reservation reservation)
     : heap_(std::move(heap)),
       memory_(heap_->memory()),
-      reservation_(std::move(reservation)) {
-  heap_->AddBlock(size());
-}
+      reservation_(std::move(reservation)) {}
 
-Block::~Block() {
-  Settle(nullptr);
-  heap_->RemoveBlock(size());
-}
+Block::~Block() { ReplacePages(nullptr); }
 
 absl::Status Block::Write(const Rect& to, ByteReader& bytes) {
-  RETURN_IF_ERROR(Check());
+  RETURN_IF_ERROR(CheckNotLost());
   blank_ = false;
-  return Changed(to, storage_->allocation()->Write(to, bytes));
-}
-
-absl::StatusOr<SharedBytes> Block::View(const Rect& from) {
-  RETURN_IF_ERROR(Check());
-  absl::StatusOr<SharedBytes> read = storage_->allocation()->Read(from);
-  if (!read.ok()) return memory_.Explain(read.status());
-  return read;
+  return FinishWrite(to, pages_->allocation->Write(to, bytes));
 }
 
 absl::StatusOr<SharedBytes> Block::Read(const Rect& from) {
-  ASSIGN_OR_RETURN(SharedBytes view, View(from));
-  // A view keeps all of its storage, which after a move nobody is charged for.
-  // A stalled download can do that to the first storage, but to no later one.
-  return has_moved_ ? Unshared(std::move(view)) : view;
+  RETURN_IF_ERROR(CheckNotLost());
+  absl::StatusOr<SharedBytes> read = pages_->allocation->Read(from);
+  if (!read.ok()) return memory_.ToClientStatus(read.status());
+  return read;
 }
 
 absl::Status Block::Fill(uint64_t offset, uint64_t size, uint8_t value) {
-  RETURN_IF_ERROR(Check());
+  RETURN_IF_ERROR(CheckNotLost());
   if (value == 0 && blank_) return absl::OkStatus();
   blank_ = false;
-  return Changed(Rect::Flat(offset, size),
-                 storage_->allocation()->Fill(offset, size, value));
+  return FinishWrite(Rect::Flat(offset, size),
+                     pages_->allocation->Fill(offset, size, value));
 }
 
 absl::Status Block::Copy(const Rect& to, Block& source, const Rect& from) {
-  RETURN_IF_ERROR(Check());
-  RETURN_IF_ERROR(source.Check());
+  RETURN_IF_ERROR(CheckNotLost());
+  RETURN_IF_ERROR(source.CheckNotLost());
   blank_ = false;
-  return Changed(to, CopyBetween(*storage_, to, *source.storage_, from));
+  return FinishWrite(to, CopyBetween(*pages_, to, *source.pages_, from));
 }
 
-absl::Status Block::Check() const {
-  if (lost()) return loss_;
-  return bank() ? memory_.CheckBanks() : absl::OkStatus();
+absl::Status Block::CheckNotLost() const {
+  if (pages_ == nullptr) return loss_;
+  return pages_->bank ? memory_.CheckBanks() : absl::OkStatus();
 }
 
-absl::Status Block::Changed(const Rect& rect, const absl::Status& status) {
-  if (next_ && rect.offset < copied_ &&
-      !memory_.Explain(CopyBetween(*next_, rect, *storage_, rect)).ok()) {
-    next_is_stale_ = true;
+absl::Status Block::FinishWrite(const Rect& rect, const absl::Status& status) {
+  if (target_ && rect.offset < copied_ &&
+      !memory_.ToClientStatus(CopyBetween(*target_, rect, *pages_, rect))
+           .ok()) {
+    target_is_stale_ = true;
   }
-  return memory_.Explain(status);
+  return memory_.ToClientStatus(status);
 }
 
-absl::Status Block::MoveTo(std::unique_ptr<Storage> target) {
+absl::Status Block::MoveTo(std::unique_ptr<Pages> target) {
   const bool zeroed = blank_;
-  if (zeroed) RETURN_IF_ERROR(Zero(memory_, *target, size()));
+  if (zeroed) RETURN_IF_ERROR(ZeroNewPages(*target));
   absl::Status status;
   {
     std::unique_lock lock(heap_->access());
-    next_ = std::move(target);
-    next_is_stale_ = false;
+    target_ = std::move(target);
+    target_is_stale_ = false;
     copied_ = zeroed && blank_ ? size() : 0;
-    status = Check();
+    status = CheckNotLost();
     while (status.ok() && copied_ < size()) {
-      status = MoveStep();
+      status = CopyNextStep();
+      // The lock is fair, so this lets in the commands that wait.
       lock.unlock();
       lock.lock();
     }
-    if (next_is_stale_) {
+    if (target_is_stale_) {
       status.Update(absl::InternalError("a write failed while it was moved"));
     }
     has_moved_ = true;
-    // Whichever is left over is released after the lock, as that takes long.
-    target = status.ok() ? Settle(std::move(next_)) : std::move(next_);
+    // The pages left over are released after the lock, since wiping is slow.
+    target =
+        status.ok() ? ReplacePages(std::move(target_)) : std::move(target_);
   }
-  heap_->Refile(*this);
+  heap_->OnBlockMoved(*this);
   return status;
 }
 
-absl::Status Block::MoveStep() {
-  RETURN_IF_ERROR(Check());
+absl::Status Block::CopyNextStep() {
+  RETURN_IF_ERROR(CheckNotLost());
   const Rect piece =
       Rect::Flat(copied_, std::min(kMoveStepBytes, size() - copied_));
   copied_ += piece.width;
-  return memory_.Explain(CopyBetween(*next_, piece, *storage_, piece));
+  return memory_.ToClientStatus(CopyBetween(*target_, piece, *pages_, piece));
 }
 
-void Block::Lose(const absl::Status& why) {
-  std::unique_ptr<Storage> gone;
+void Block::MarkLost(const absl::Status& why) {
+  std::unique_ptr<Pages> gone;
   {
     std::lock_guard lock(heap_->access());
     loss_ = why;
-    gone = Settle(nullptr);
+    gone = ReplacePages(nullptr);
   }
-  heap_->Refile(*this);
+  heap_->OnBlockMoved(*this);
 }
 
-std::unique_ptr<Block::Storage> Block::Settle(
-    std::unique_ptr<Storage> storage) {
-  std::lock_guard lock(memory_.mutex_);
-  std::list<Block*>& resident = memory_.resident_;
-  if (bank()) resident.erase(listed_);
-  storage_.swap(storage);
-  // Wiping emulated memory is what gives the host back the pages that were
-  // read.
-  if (storage && blank_ && memory_.may_block()) storage->SkipWipe();
-  if (bank()) listed_ = resident.insert(resident.end(), this);
-  memory_.changed_.notify_all();
-  return storage;
+std::unique_ptr<Block::Pages> Block::ReplacePages(
+    std::unique_ptr<Pages> pages) {
+  pages_.swap(pages);
+  memory_.RecordPlacement(*this);
+  // Blank pages on a card need no wipe. Emulated ones do, since that is what
+  // gives the host back the pages that were read.
+  if (pages && blank_ && memory_.may_block()) pages->needs_wipe = false;
+  return pages;
 }
 
 }  // namespace polaris::server

@@ -3,9 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "server/memory/device_memory.h"
@@ -15,85 +13,64 @@ namespace polaris::server {
 class Heap;
 
 // Whole pages that only one session ever sees: a large buffer, or a slab of
-// small ones. It is in a bank, on the host, or lost.
-//
-// Where it is changes only under both its heap's access lock and its device's
-// mutex, so either is enough to look.
+// small ones. It is in a bank, on the host, or lost. See device_memory.h for
+// the locks.
 class Block : public std::enable_shared_from_this<Block> {
  public:
-  using Storage = DeviceMemory::Storage;
+  using Pages = DeviceMemory::Pages;
 
-  // It reads as zero.
+  // Returns a block that reads as zero.
   static absl::StatusOr<std::shared_ptr<Block>> Create(
       const std::shared_ptr<Heap>& heap, uint64_t size,
       const Preference& preference);
-  // Takes time in proportion to its size.
+  // Wipes the pages, which takes time in proportion to their size.
   ~Block();
 
   Heap& heap() const { return *heap_; }
   uint64_t size() const { return reservation_.size; }
-  bool lost() const { return storage_ == nullptr; }
-  std::optional<uint32_t> bank() const {
-    return storage_ ? storage_->bank() : std::nullopt;
-  }
+  // Whether it has only ever held zeros, so that a move need not copy it.
+  bool blank() const { return blank_; }
+  void MarkWritten() { blank_ = false; }
+  // Null if the block is lost.
+  const Pages* pages() const { return pages_.get(); }
+  absl::Status CheckNotLost() const;
 
-  // It is not lost.
-  const std::shared_ptr<Allocation>& allocation() const {
-    return storage_->allocation();
-  }
-
-  // As in Allocation. The caller holds the heap's access lock, and `source` is
-  // of the same heap.
+  // As in Allocation. The caller holds Heap::access(), and `source` is of the
+  // same heap.
   absl::Status Write(const Rect& to, ByteReader& bytes);
   absl::StatusOr<SharedBytes> Read(const Rect& from);
-  // As Read(), for a caller that drops the result before it lets go of the
-  // lock.
-  absl::StatusOr<SharedBytes> View(const Rect& from);
   absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value);
   absl::Status Copy(const Rect& to, Block& source, const Rect& from);
+  bool has_moved() const { return has_moved_; }
+
+  // Copies the block in steps, between which its session can go on using it.
+  // After a failure the block is where it was.
+  absl::Status MoveTo(std::unique_ptr<Pages> target);
+  // Gives up the pages. Each later use fails with `why`.
+  void MarkLost(const absl::Status& why);
 
  private:
-  friend class Pins;
-  friend class Placer;
-
   Block(std::shared_ptr<Heap> heap, DeviceMemory::Reservation reservation);
 
-  // Copies it in steps, between which its session can go on using it. After a
-  // failure it is where it was.
-  absl::Status MoveTo(std::unique_ptr<Storage> target);
-  absl::Status MoveStep();
-  void Lose(const absl::Status& why);
-  // Returns the old storage.
-  std::unique_ptr<Storage> Settle(std::unique_ptr<Storage> storage);
-
-  absl::Status Check() const;
-  // Ends each change of its bytes.
-  absl::Status Changed(const Rect& rect, const absl::Status& status);
+  absl::Status CopyNextStep();
+  // Returns the old pages, for the caller to release outside any lock.
+  std::unique_ptr<Pages> ReplacePages(std::unique_ptr<Pages> pages);
+  // Repeats a write at the target of a move that has already copied that part.
+  // Returns the write's `status` as a client should see it.
+  absl::Status FinishWrite(const Rect& rect, const absl::Status& status);
 
   const std::shared_ptr<Heap> heap_;
   DeviceMemory& memory_;
   const DeviceMemory::Reservation reservation_;
-  std::unique_ptr<Storage> storage_;
-  absl::Status loss_;
-  // It has only ever held zeros, so a move need not copy it.
   std::atomic<bool> blank_ = true;
-  // Guarded by the access lock.
+  std::unique_ptr<Pages> pages_;
+  absl::Status loss_;
   bool has_moved_ = false;
 
-  // During a move; guarded by the access lock. Changes to the part that was
-  // already copied are made in both places.
-  std::unique_ptr<Storage> next_;
+  // The move in progress, if `target_` is set.
+  std::unique_ptr<Pages> target_;
   uint64_t copied_ = 0;
-  std::atomic<bool> next_is_stale_ = false;
-
-  // Guarded by the device's mutex.
-  std::list<Block*>::iterator listed_;
-  int pins_ = 0;
-  bool moving_ = false;
-
-  // Why it was last sent to the host. For the mover alone.
-  enum class SavedFor { kNothing, kReprogramming, kIsolation };
-  SavedFor saved_for_ = SavedFor::kNothing;
+  std::atomic<bool> target_is_stale_ = false;
 };
 
 }  // namespace polaris::server

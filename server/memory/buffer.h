@@ -1,11 +1,12 @@
 #ifndef SERVER_MEMORY_BUFFER_H_
 #define SERVER_MEMORY_BUFFER_H_
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <utility>
 
+#include "base/status.h"
 #include "server/memory/heap.h"
 
 namespace polaris::server {
@@ -21,28 +22,31 @@ class Buffer {
 
   uint64_t size() const { return size_; }
   const DeviceMemory& memory() const { return heap_->memory(); }
+  Heap& heap() const { return *heap_; }
 
-  // Fails while a hung kernel may still write it.
-  absl::Status CheckInService() const {
-    if (hung_writers_ == 0) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        "the buffer is set aside, because a kernel that passed its time limit "
-        "may still write it; free it, and allocate another");
+  // Fails while a hung kernel may still write the buffer.
+  absl::Status CheckInService() const { return memory().CheckInService(*this); }
+
+  // Where the buffer is now. See device_memory.h for when that can change.
+  const Heap::Slot& slot() const { return *slot_; }
+  Block& block() const { return *slot_->block; }
+
+  // Copies the buffer, which is small, in one step, and frees its old slot.
+  absl::Status MoveTo(std::unique_ptr<Heap::Slot> target) {
+    std::lock_guard lock(heap_->access());
+    if (size_ > 0) {
+      RETURN_IF_ERROR(target->block->Copy(Rect::Flat(target->start, size_),
+                                          block(),
+                                          Rect::Flat(slot_->start, size_)));
+    }
+    slot_.swap(target);
+    return absl::OkStatus();
   }
 
  private:
-  friend class Pins;
-  friend class Placer;
-  friend class Region;
-
   const std::shared_ptr<Heap> heap_;
   const uint64_t size_;
-  // Guarded as a Block's place is.
   std::unique_ptr<Heap::Slot> slot_;
-  std::atomic<int> hung_writers_ = 0;
-  // Guarded by the device's mutex.
-  int pins_ = 0;
-  bool moving_ = false;
 };
 
 }  // namespace polaris::server

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/algorithm/container.h"
+#include "absl/memory/memory.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/memory/buffer.h"
 #include "server/memory/host_allocation.h"
 
 namespace polaris::server {
@@ -13,26 +16,15 @@ namespace {
 constexpr uint64_t kUnknownCapacity = uint64_t{1} << 56;
 }  // namespace
 
-DeviceMemory::Storage::Storage(DeviceMemory& memory,
-                               std::optional<uint32_t> bank, uint64_t size,
-                               TenantId tenant,
-                               std::shared_ptr<Allocation> allocation)
-    : memory_(memory),
-      bank_(bank),
-      size_(size),
-      tenant_(tenant),
-      allocation_(std::move(allocation)) {}
-
-DeviceMemory::Storage::~Storage() {
-  if (const absl::Status status =
-          wipe_ ? allocation_->Wipe() : absl::OkStatus();
-      !status.ok() && !absl::IsUnavailable(status)) {
+DeviceMemory::Pages::~Pages() {
+  const absl::Status wiped = needs_wipe ? allocation->Wipe() : absl::OkStatus();
+  if (!wiped.ok() && !absl::IsUnavailable(wiped)) {
     Log(LogLevel::kError,
-        absl::StrCat(memory_.name_,
-                     ": freed memory was not wiped: ", status.message()));
+        absl::StrCat(memory.name_,
+                     ": freed memory was not wiped: ", wiped.message()));
   }
-  allocation_.reset();
-  memory_.Release(bank_, size_, tenant_);
+  allocation.reset();
+  memory.Free(bank, size, tenant);
 }
 
 DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
@@ -44,18 +36,13 @@ DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
 }
 
 DeviceMemory::Usage DeviceMemory::usage() const {
-  std::lock_guard lock(mutex_);
-  Usage usage{nullptr, {}, on_host_};
-  if (!ledger_) return usage;
-  usage.xclbin = ledger_->xclbin();
-  for (uint32_t i = 0; i < usage.xclbin->metadata.banks.size(); ++i) {
-    usage.by_bank.push_back(ledger_->used(i));
-  }
-  return usage;
+  MutexLock lock(mutex_);
+  if (!ledger_) return {nullptr, {}, on_host_};
+  return {ledger_->xclbin(), ledger_->used(), on_host_};
 }
 
 void DeviceMemory::SetCapacity(Capacity capacity) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   capacity_ = capacity.total > 0 ? capacity
                                  : Capacity{kUnknownCapacity, kUnknownCapacity};
   card_->SetLimit(capacity_.total);
@@ -63,50 +50,49 @@ void DeviceMemory::SetCapacity(Capacity capacity) {
 
 absl::StatusOr<DeviceMemory::Reservation> DeviceMemory::Reserve(uint64_t size,
                                                                 Budget& quota) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (size > capacity_.largest) {
     return Exhausted("a buffer must fit in one bank, and the largest has ",
                      capacity_.largest, " bytes (",
                      FormatByteSize(capacity_.largest), ")");
   }
-  Reservation reservation;
-  reservation.size = RoundUp(size, kPageSize);
-  absl::StatusOr<Budget::Charge> of_quota = quota.Take(reservation.size);
+  size = RoundUp(size, kPageSize);
+  // A failure lists what every budget lacks, so that room can be made in all.
+  absl::StatusOr<Budget::Charge> of_quota = quota.Take(size);
   if (!of_quota.ok()) {
     absl::Status failure = of_quota.status();
-    card_->NoteShortages(reservation.size, failure);
-    host_->NoteShortages(reservation.size, failure);
+    card_->NoteShortages(size, failure);
+    host_->NoteShortages(size, failure);
     return failure;
   }
-  absl::StatusOr<Budget::Charge> of_card = card_->Take(reservation.size);
+  absl::StatusOr<Budget::Charge> of_card = card_->Take(size);
   if (!of_card.ok()) {
     const uint64_t total = capacity_.total;
     absl::Status failure = Reworded(
         of_card.status(), "it has ", total - std::min(total, card_->used()),
         " bytes free of ", total, " (", FormatByteSize(total), ")");
-    host_->NoteShortages(reservation.size, failure);
+    host_->NoteShortages(size, failure);
     return failure;
   }
-  reservation.quota = *std::move(of_quota);
-  reservation.card = *std::move(of_card);
-  ASSIGN_OR_RETURN(reservation.host, host_->Take(reservation.size));
-  return reservation;
+  ASSIGN_OR_RETURN(Budget::Charge of_host, host_->Take(size));
+  return Reservation{size, *std::move(of_quota), *std::move(of_card),
+                     std::move(of_host)};
 }
 
-void DeviceMemory::Claim(TenantId tenant, const BankSet& banks) {
-  std::lock_guard lock(mutex_);
-  claims_[tenant] = banks;
-  if (banks.none()) claims_.erase(tenant);
+void DeviceMemory::Claim(const Isolation& isolation) {
+  MutexLock lock(mutex_);
+  claims_[isolation.tenant] = isolation.banks;
+  if (isolation.banks.none()) claims_.erase(isolation.tenant);
 }
 
-BankSet DeviceMemory::Resolve(const Preference& preference,
-                              TenantId tenant) const {
-  std::lock_guard lock(mutex_);
-  return OpenBanksFor(preference, tenant);
-}
-
-BankSet DeviceMemory::OpenBanksFor(const Preference& preference,
+BankSet DeviceMemory::AllowedBanks(const Preference& preference,
                                    TenantId tenant) const {
+  MutexLock lock(mutex_);
+  return AllowedBanksLocked(preference, tenant);
+}
+
+BankSet DeviceMemory::AllowedBanksLocked(const Preference& preference,
+                                         TenantId tenant) const {
   if (device_ == nullptr || (making_room_ && !preference.for_launch) ||
       (preference.xclbin && preference.xclbin != ledger_->xclbin()) ||
       sole_tenant_.value_or(tenant) != tenant) {
@@ -119,63 +105,53 @@ BankSet DeviceMemory::OpenBanksFor(const Preference& preference,
   return preference.banks & ledger_->usable() & ~ledger_->Overlapping(claimed);
 }
 
-DeviceMemory::Placed DeviceMemory::InBank(uint64_t size,
-                                          const Preference& preference,
-                                          TenantId tenant) {
+absl::StatusOr<std::unique_ptr<DeviceMemory::Pages>>
+DeviceMemory::AllocateInBank(uint64_t size, const Preference& preference,
+                             TenantId tenant) {
   // The driver can refuse a bank that has room, if the room is in pieces.
   for (BankSet refused;;) {
-    std::unique_lock lock(mutex_);
-    const BankSet wanted = OpenBanksFor(preference, tenant);
+    MutexLock lock(mutex_);
+    const BankSet wanted = AllowedBanksLocked(preference, tenant);
     if (wanted.none()) {
       return absl::FailedPreconditionError("no such bank is open");
     }
     const std::optional<uint32_t> bank =
         ledger_->Choose(size, wanted & ~refused);
-    if (!bank) return NoRoom(size, wanted);
-    // This keeps the banks, and so the device, from going.
+    if (!bank) return ledger_->ExplainNoRoom(size, wanted);
+    // Counting the pages first keeps the banks open, and so the device alive.
     ledger_->Add(*bank, size, tenant);
     Device& device = *device_;
-    lock.unlock();
+    lock.Unlock();
     auto allocation = device.Allocate(*bank, size);
     if (allocation.ok()) {
-      return std::make_unique<Storage>(*this, bank, size, tenant,
-                                       *std::move(allocation));
+      return absl::WrapUnique(
+          new Pages{*this, bank, size, tenant, *std::move(allocation)});
     }
-    absl::Status status = Explain(allocation.status());
-    Release(bank, size, tenant);
+    absl::Status status = ToClientStatus(allocation.status());
+    Free(bank, size, tenant);
     if (!absl::IsResourceExhausted(status)) return status;
     refused.set(*bank);
   }
 }
 
-absl::Status DeviceMemory::NoRoom(uint64_t size, const BankSet& banks) const {
-  const xclbin::Metadata& xclbin = ledger_->xclbin()->metadata;
-  uint64_t room = 0;
-  for (uint32_t i = 0; i < xclbin.banks.size(); ++i) {
-    if (banks[i]) room = std::max(room, ledger_->Room(i));
-  }
-  return Exhausted("bank ", NameBanks(xclbin, banks), " has ", room,
-                   " bytes free",
-                   room >= size ? ", but the driver gave no such range" : "");
-}
-
-DeviceMemory::Placed DeviceMemory::OnHost(uint64_t size, TenantId tenant) {
-  ASSIGN_OR_RETURN(auto allocation, AllocateOnHost(size));
-  std::lock_guard lock(mutex_);
+absl::StatusOr<std::unique_ptr<DeviceMemory::Pages>>
+DeviceMemory::AllocateOnHost(uint64_t size, TenantId tenant) {
+  ASSIGN_OR_RETURN(auto allocation, NewHostAllocation(size));
+  MutexLock lock(mutex_);
   on_host_ += size;
-  return std::make_unique<Storage>(*this, std::nullopt, size, tenant,
-                                   std::move(allocation));
+  return absl::WrapUnique(
+      new Pages{*this, std::nullopt, size, tenant, std::move(allocation)});
 }
 
-void DeviceMemory::Release(std::optional<uint32_t> bank, uint64_t size,
-                           TenantId tenant) {
-  std::lock_guard lock(mutex_);
+void DeviceMemory::Free(std::optional<uint32_t> bank, uint64_t size,
+                        TenantId tenant) {
+  MutexLock lock(mutex_);
   if (bank) {
     ledger_->Remove(*bank, size, tenant);
   } else {
     on_host_ -= size;
   }
-  changed_.notify_all();
+  changed_.SignalAll();
 }
 
 void DeviceMemory::Attach(const Device& device) {
@@ -186,10 +162,16 @@ void DeviceMemory::Attach(const Device& device) {
 void DeviceMemory::OpenBanks(Device& device,
                              std::shared_ptr<const xclbin::Image> xclbin,
                              std::optional<TenantId> sole_tenant) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   ledger_.emplace(std::move(xclbin));
   sole_tenant_ = sole_tenant;
   device_ = lost_ ? nullptr : &device;
+}
+
+void DeviceMemory::CloseBanks() {
+  MutexLock lock(mutex_);
+  device_ = nullptr;
+  ledger_.reset();
 }
 
 void DeviceMemory::MarkLost(const absl::Status& why) {
@@ -200,10 +182,8 @@ void DeviceMemory::MarkLost(const absl::Status& why) {
   on_loss_();
 }
 
-void DeviceMemory::MarkClosed() { SetLost("it was closed"); }
-
 bool DeviceMemory::SetLost(absl::string_view why) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (lost_) return false;
   loss_ = absl::DataLossError(
       absl::StrCat("the buffer's contents were lost when ", name_, " failed (",
@@ -215,19 +195,196 @@ bool DeviceMemory::SetLost(absl::string_view why) {
 
 absl::Status DeviceMemory::CheckBanks() const {
   if (!lost_) return absl::OkStatus();
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return loss_;
 }
 
-absl::Status DeviceMemory::Explain(const absl::Status& status) {
+absl::Status DeviceMemory::ToClientStatus(const absl::Status& status) {
   if (status.ok() || absl::IsResourceExhausted(status)) return status;
   // Other codes mean other things to a client.
   if (!absl::IsUnavailable(status)) {
     return absl::InternalError(absl::StrCat(name_, ": ", status.message()));
   }
   MarkLost(status);
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return loss_;
+}
+
+void DeviceMemory::RecordPlacement(Block& block) {
+  MutexLock lock(mutex_);
+  const auto [found, is_new] = by_block_.try_emplace(&block);
+  if (is_new) found->second = placements_.insert(placements_.end(), {&block});
+  if (block.pages() == nullptr) {
+    placements_.erase(found->second);
+    by_block_.erase(found);
+  } else {
+    found->second->bank = block.pages()->bank;
+    placements_.splice(placements_.end(), placements_, found->second);
+  }
+  changed_.SignalAll();
+}
+
+bool DeviceMemory::IsIsolated(const Isolation& isolation) const {
+  MutexLock lock(mutex_);
+  return !ledger_->HasOthersIn(isolation.banks, isolation.tenant);
+}
+
+bool DeviceMemory::IsPinned(const Block& block) const {
+  MutexLock lock(mutex_);
+  return std::ranges::count(pins_, &block, &Pin::block) > 0;
+}
+
+DeviceMemory::MoveEstimate DeviceMemory::EstimateMoves(
+    const Needs& needs) const {
+  MutexLock lock(mutex_);
+  MoveEstimate estimate;
+  for (const Need& need : needs) {
+    if (IsInPlace(need)) continue;
+    const Buffer* const buffer = need.buffer;
+    const bool blank = buffer != moving_buffer_ && buffer->block().blank();
+    estimate.bytes += blank ? 1 : buffer->size() + 1;
+    estimate.pinned |= std::ranges::count(pins_, buffer, &Pin::buffer) > 0;
+  }
+  return estimate;
+}
+
+absl::Status DeviceMemory::CheckInService(const Buffer& buffer) const {
+  if (pins_set_aside_ == 0) return absl::OkStatus();
+  MutexLock lock(mutex_);
+  if (!IsSetAside(&buffer)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the buffer is set aside, because a kernel that passed its time limit "
+      "may still write it; free it, and allocate another");
+}
+
+bool DeviceMemory::IsInPlace(const Need& need) const {
+  // This comes first, since a moving buffer may be changing its block.
+  if (need.buffer == moving_buffer_) return false;
+  const Block* const block = &need.buffer->block();
+  const auto found = by_block_.find(block);
+  if (found == by_block_.end() || block == moving_block_) return false;
+  const std::optional<uint32_t> bank = found->second->bank;
+  return bank && need.banks[*bank] && !IsSetAside(need.buffer);
+}
+
+bool DeviceMemory::IsSetAside(const Buffer* buffer) const {
+  return pins_set_aside_ > 0 && absl::c_any_of(pins_, [&](const Pin& pin) {
+           return pin.buffer == buffer && pin.set_aside;
+         });
+}
+
+bool DeviceMemory::Pins::TryAdd(absl::Span<const Need> needs) {
+  MutexLock lock(memory_.mutex_);
+  if (memory_.lost_) return false;
+  for (const Need& need : needs) {
+    if (!memory_.IsInPlace(need)) return false;
+  }
+  for (const Need& need : needs) {
+    Block& block = need.buffer->block();
+    block.MarkWritten();
+    memory_.placements_.splice(memory_.placements_.end(), memory_.placements_,
+                               memory_.by_block_.at(&block));
+    memory_.pins_.push_back({this, need.buffer, &block, need.written});
+    empty_ = false;
+  }
+  return true;
+}
+
+void DeviceMemory::Pins::SetAside() {
+  MutexLock lock(memory_.mutex_);
+  for (Pin& pin : memory_.pins_) {
+    if (pin.holder != this || !pin.written) continue;
+    pin.set_aside = true;
+    ++memory_.pins_set_aside_;
+  }
+}
+
+void DeviceMemory::Pins::Release() {
+  if (std::exchange(empty_, true)) return;
+  MutexLock lock(memory_.mutex_);
+  std::erase_if(memory_.pins_, [this](const Pin& pin) {
+    if (pin.holder == this && pin.set_aside) --memory_.pins_set_aside_;
+    return pin.holder == this;
+  });
+}
+
+absl::StatusOr<SavedFor> DeviceMemory::BeginMove(const Buffer& buffer) {
+  MutexLock lock(mutex_);
+  if (std::ranges::count(pins_, &buffer, &Pin::buffer) > 0) {
+    return absl::AbortedError("another launch holds it in another bank");
+  }
+  moving_buffer_ = &buffer;
+  return std::exchange(by_block_.at(&buffer.block())->saved_for,
+                       SavedFor::kNothing);
+}
+
+absl::Status DeviceMemory::BeginMove(const Block& block, SavedFor reason) {
+  MutexLock lock(mutex_);
+  if (std::ranges::count(pins_, &block, &Pin::block) > 0)
+    return absl::AbortedError("a launch holds it");
+  moving_block_ = &block;
+  by_block_.at(&block)->saved_for = reason;
+  return absl::OkStatus();
+}
+
+void DeviceMemory::EndMove(const Buffer& /*buffer*/) {
+  MutexLock lock(mutex_);
+  moving_buffer_ = nullptr;
+  making_room_ = false;
+}
+
+void DeviceMemory::EndMove(const Block& /*block*/) {
+  MutexLock lock(mutex_);
+  moving_block_ = nullptr;
+}
+
+DeviceMemory::Blocks DeviceMemory::ChooseVictims(uint64_t size,
+                                                 const BankSet& banks) {
+  MutexLock lock(mutex_);
+  making_room_ = true;
+  // Pages that are being allocated or wiped take room but cannot be evicted, so
+  // wait until all that the ledger counts belong to live blocks.
+  while (true) {
+    uint64_t live = 0;
+    for (const Placement& each : placements_) {
+      if (each.bank && !each.block->weak_from_this().expired())
+        live += each.block->size();
+    }
+    if (live == ledger_->total()) break;
+    changed_.Wait(mutex_);
+  }
+  for (uint32_t bank = 0; bank < kMostBanks; ++bank) {
+    if (!banks[bank]) continue;
+    uint64_t room = ledger_->Room(bank);
+    const BankSet overlapping = ledger_->Overlapping(BankSet().set(bank));
+    Blocks victims;
+    for (const Placement& each : placements_) {
+      if (!each.bank || !overlapping[*each.bank]) continue;
+      if (std::ranges::count(pins_, each.block, &Pin::block) > 0) continue;
+      victims.push_back(each.block->weak_from_this());
+      room += each.block->size();
+      if (room >= size) return victims;
+    }
+  }
+  return {};
+}
+
+DeviceMemory::Blocks DeviceMemory::FindForeignBlocks(
+    const Isolation& isolation) {
+  MutexLock lock(mutex_);
+  Blocks foreign;
+  while (ledger_ && ledger_->HasOthersIn(isolation.banks, isolation.tenant)) {
+    const BankSet banks = ledger_->Overlapping(isolation.banks);
+    for (const Placement& each : placements_) {
+      if (each.block->heap().tenant() != isolation.tenant && each.bank &&
+          banks[*each.bank] && !each.block->weak_from_this().expired()) {
+        foreign.push_back(each.block->weak_from_this());
+      }
+    }
+    if (!foreign.empty()) break;
+    changed_.Wait(mutex_);
+  }
+  return foreign;
 }
 
 }  // namespace polaris::server

@@ -4,24 +4,14 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "absl/memory/memory.h"
 #include "base/status.h"
 #include "server/memory/buffer.h"
 
 namespace polaris::server {
-namespace {
-
-constexpr uint64_t kSlabStride = 2 * Heap::kSlabSize;
-
-std::unique_ptr<Heap::Slot> MakeSlot(std::shared_ptr<Block> block,
-                                     uint64_t start, uint64_t in_slab) {
-  return std::unique_ptr<Heap::Slot>(
-      new Heap::Slot{std::move(block), start, in_slab});
-}
-
-}  // namespace
 
 Heap::Slot::~Slot() {
-  if (in_slab > 0) block->heap().Return(*this);
+  if (size_in_slab > 0) block->heap().FreeSlot(*this);
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
@@ -30,11 +20,11 @@ absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
     ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, TakeSlot(size, preference));
     if (!slot->dirty) return slot;
     std::shared_lock lock(access_);
-    RETURN_IF_ERROR(slot->block->Fill(slot->start, slot->in_slab, 0));
+    RETURN_IF_ERROR(slot->block->Fill(slot->start, slot->size_in_slab, 0));
     return slot;
   };
   auto slot = take_zeroed();
-  // Now that the banks are known to be lost, the host is used.
+  // If that found the banks lost, a second attempt uses the host.
   if (absl::IsDataLoss(slot.status())) slot = take_zeroed();
   if (!slot.ok()) {
     return Prefixed(slot.status(), "cannot allocate ", size, " bytes on ",
@@ -54,14 +44,14 @@ absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
   ASSIGN_OR_RETURN(
       auto block, Block::Create(shared_from_this(), std::max<uint64_t>(size, 1),
                                 preference));
-  return MakeSlot(std::move(block), 0, 0);
+  return absl::WrapUnique(new Slot{std::move(block)});
 }
 
 std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
                                                 const Preference& preference) {
-  const BankSet banks = memory_.Resolve(preference, tenant_);
+  const BankSet banks = memory_.AllowedBanks(preference, tenant_);
   const bool host_will_do = !preference.insist || banks.none();
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto& [place, free] : free_) {
     if (place == kLost || !(place == kOnHost ? host_will_do : banks[place])) {
       continue;
@@ -70,11 +60,10 @@ std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
       const uint64_t start = *address % kSlabStride;
       Block* const block = by_address_.at(*address - start);
       uint64_t& high_water = slabs_.at(block).high_water;
-      std::unique_ptr<Slot> slot =
-          MakeSlot(block->shared_from_this(), start, room);
-      slot->dirty = start < high_water;
+      const bool dirty = start < high_water;
       high_water = std::max(high_water, start + room);
-      return slot;
+      return absl::WrapUnique(
+          new Slot{block->shared_from_this(), start, room, dirty});
     }
   }
   return nullptr;
@@ -82,21 +71,22 @@ std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
 
 std::unique_ptr<Heap::Slot> Heap::AddSlab(std::shared_ptr<Block> block,
                                           uint64_t room) {
-  std::shared_lock still(access_);
-  std::lock_guard lock(mutex_);
+  // The block must not move between reading its place and listing it there.
+  std::shared_lock access(access_);
+  MutexLock lock(mutex_);
   const Slab slab{std::exchange(next_address_, next_address_ + kSlabStride),
                   PlaceOf(*block), room};
   slabs_[block.get()] = slab;
   by_address_[slab.address] = block.get();
   free_[slab.place].Give(slab.address + room, kSlabSize - room);
-  return MakeSlot(std::move(block), 0, room);
+  return absl::WrapUnique(new Slot{std::move(block), 0, room});
 }
 
-void Heap::Return(const Slot& slot) {
-  std::lock_guard lock(mutex_);
+void Heap::FreeSlot(const Slot& slot) {
+  MutexLock lock(mutex_);
   const Slab slab = slabs_.at(slot.block.get());
   RangeAllocator& free = free_[slab.place];
-  free.Give(slab.address + slot.start, slot.in_slab);
+  free.Give(slab.address + slot.start, slot.size_in_slab);
   if (free.TakeExactly(slab.address, kSlabSize)) {
     slabs_.erase(slot.block.get());
     by_address_.erase(slab.address);
@@ -104,11 +94,11 @@ void Heap::Return(const Slot& slot) {
 }
 
 Heap::Place Heap::PlaceOf(const Block& block) {
-  return block.lost() ? kLost : block.bank().value_or(kOnHost);
+  return block.pages() ? block.pages()->bank.value_or(kOnHost) : kLost;
 }
 
-void Heap::Refile(const Block& block) {
-  std::lock_guard lock(mutex_);
+void Heap::OnBlockMoved(const Block& block) {
+  MutexLock lock(mutex_);
   const auto found = slabs_.find(&block);
   if (found == slabs_.end() || found->second.place == PlaceOf(block)) return;
   Slab& slab = found->second;

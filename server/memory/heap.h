@@ -1,21 +1,18 @@
 #ifndef SERVER_MEMORY_HEAP_H_
 #define SERVER_MEMORY_HEAP_H_
 
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "base/range_allocator.h"
 #include "base/turnstile_mutex.h"
 #include "server/memory/block.h"
 
 namespace polaris::server {
-
-class Buffer;
 
 // One session's buffers on one device. Small ones share slabs, so that they do
 // not each cost a page and a call to the driver. Thread-safe. Its buffers keep
@@ -32,22 +29,24 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
     std::shared_ptr<Block> block;
     uint64_t start = 0;
-    // Its size if it is in a slab; else 0.
-    uint64_t in_slab = 0;
+    // Zero if the slot is a whole block.
+    uint64_t size_in_slab = 0;
     // An earlier buffer of the session may have left bytes in it.
     bool dirty = false;
   };
 
   // Whole blocks count against `quota`.
   Heap(DeviceMemory& memory, TenantId tenant, std::shared_ptr<Budget> quota)
-      : memory_(memory), tenant_(tenant), quota_(std::move(quota)) {}
+      : memory_(memory),
+        tenant_(tenant),
+        quota_(std::make_shared<Budget>("", UINT64_MAX, std::move(quota))) {}
 
-  // A buffer that reads as zero.
+  // Returns a buffer that reads as zero.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
       uint64_t size, const Preference& preference = {});
 
   // The bytes of its blocks.
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return quota_->used(); }
   // How much of `budget` its blocks hold.
   uint64_t AmountOf(const Budget* budget) const {
     return quota_->CountsAgainst(budget) || memory_.CountsAgainst(budget)
@@ -55,20 +54,17 @@ class Heap : public std::enable_shared_from_this<Heap> {
                : 0;
   }
 
-  // The rest is for this package.
-  void AddBlock(uint64_t size) { size_ += size; }
-  void RemoveBlock(uint64_t size) { size_ -= size; }
+  // The rest is for this folder.
   TenantId tenant() const { return tenant_; }
   DeviceMemory& memory() const { return memory_; }
   Budget& quota() const { return *quota_; }
-  // Shared while the bytes of its buffers are used, and exclusive for a step of
-  // a move. Never held across a wait for the network, or by a launch.
+  // Never held across a wait for the network, or by a launch.
   TurnstileMutex& access() { return access_; }
 
   absl::StatusOr<std::unique_ptr<Slot>> TakeSlot(uint64_t size,
                                                  const Preference& preference);
-  // The block has moved, or is lost.
-  void Refile(const Block& block);
+  // If the block is a slab, lists its free space under its new place.
+  void OnBlockMoved(const Block& block);
 
  private:
   // A bank's index, or one of these.
@@ -78,6 +74,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   // Each slab has addresses of its own, with gaps that keep free ranges of two
   // slabs from merging.
+  static constexpr uint64_t kSlabStride = 2 * kSlabSize;
   struct Slab {
     uint64_t address = 0;
     Place place = kOnHost;
@@ -86,24 +83,24 @@ class Heap : public std::enable_shared_from_this<Heap> {
   };
 
   static Place PlaceOf(const Block& block);
-  // Null if no slab has room.
+  // Returns null if no slab has room.
   std::unique_ptr<Slot> TakeFromSlabs(uint64_t room,
                                       const Preference& preference);
   std::unique_ptr<Slot> AddSlab(std::shared_ptr<Block> block, uint64_t room);
-  void Return(const Slot& slot);
+  void FreeSlot(const Slot& slot);
 
   DeviceMemory& memory_;
   const TenantId tenant_;
+  // Counts this heap's blocks, and passes each charge on to the tenant's quota.
   const std::shared_ptr<Budget> quota_;
-  std::atomic<uint64_t> size_ = 0;
   TurnstileMutex access_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   // Slots keep these blocks alive, and a slab goes with its last slot.
-  absl::flat_hash_map<const Block*, Slab> slabs_;
-  absl::flat_hash_map<uint64_t, Block*> by_address_;
-  std::map<Place, RangeAllocator> free_;
-  uint64_t next_address_ = 0;
+  absl::flat_hash_map<const Block*, Slab> slabs_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, Block*> by_address_ ABSL_GUARDED_BY(mutex_);
+  std::map<Place, RangeAllocator> free_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_address_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace polaris::server

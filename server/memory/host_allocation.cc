@@ -41,7 +41,7 @@ class HostAllocation final : public Allocation {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Allocation>> AllocateOnHost(uint64_t size) {
+absl::StatusOr<std::shared_ptr<Allocation>> NewHostAllocation(uint64_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {

@@ -10,7 +10,7 @@ namespace polaris::server {
 
 // Host memory that stands in for a bank's. It starts as zeros, and costs
 // nothing until written. Its Copy() takes a source of any kind.
-absl::StatusOr<std::shared_ptr<Allocation>> AllocateOnHost(uint64_t size);
+absl::StatusOr<std::shared_ptr<Allocation>> NewHostAllocation(uint64_t size);
 
 // As Allocation::Copy(), between allocations of any kinds.
 absl::Status CopyThroughHost(Allocation& target, const Rect& to,

@@ -24,7 +24,7 @@ class MemoryFixture : public testing::Test {
   }
 
   void Load(const xclbin::Metadata& metadata) {
-    ASSERT_THAT(placer_.Evacuate(), IsOk());
+    ASSERT_THAT(EvacuateBanks(memory_), IsOk());
     const auto image =
         std::make_shared<xclbin::Image>(xclbin::Image{metadata, ""});
     ASSERT_THAT(device_->Load(image), IsOk());
@@ -63,7 +63,6 @@ class MemoryFixture : public testing::Test {
   const std::shared_ptr<Budget> quota_ =
       std::make_shared<Budget>("bytes of quota", UINT64_MAX);
   DeviceMemory memory_{"card", host_, [] {}};
-  Placer placer_{memory_};
   const std::shared_ptr<Heap> heap_ = NewHeap();
   Random random_;
 };

@@ -6,6 +6,8 @@
 namespace polaris::server {
 namespace {
 
+using Pins = DeviceMemory::Pins;
+
 class PlacerTest : public MemoryFixture {
  protected:
   // A buffer, and what it should hold.
@@ -22,8 +24,9 @@ class PlacerTest : public MemoryFixture {
   static Need Wants(const Held& held, uint64_t banks) {
     return {held.buffer.get(), BankSet(banks), 0, true};
   }
-  absl::StatusOr<Pins> Place(const Needs& needs) {
-    return placer_.Place(needs).pins;
+  absl::Status Place(const Needs& needs) {
+    Pins pins(memory_);
+    return PlaceAndPin(memory_, needs, std::nullopt, pins).status;
   }
   static bool Intact(const Held& held) {
     return Read(held.buffer) == held.bytes;
@@ -34,9 +37,9 @@ TEST_F(PlacerTest, TwoBuffersOfOneSlabCanGoToDifferentBanks) {
   const Held a = Make(100, In(0));
   const Held b = Make(100, In(0));
   const Needs needs = {Wants(a, 0b01), Wants(b, 0b10)};
-  EXPECT_FALSE(placer_.TryPin(needs));
+  EXPECT_FALSE(Pins(memory_).TryAdd(needs));
   EXPECT_THAT(Place(needs), IsOk());
-  EXPECT_TRUE(placer_.TryPin(needs));
+  EXPECT_TRUE(Pins(memory_).TryAdd(needs));
   EXPECT_TRUE(Intact(a) && Intact(b));
 }
 
@@ -44,13 +47,45 @@ TEST_F(PlacerTest, IdleBuffersMakeRoomButPinnedOnesNeverMove) {
   const Held old = Make(6 * kMiB, In(1));
   const Held next = Make(6 * kMiB, In(0));
   {
-    const Pins pins = placer_.TryPin({Wants(old, 0b10)}).value();
+    Pins pins(memory_);
+    ASSERT_TRUE(pins.TryAdd({Wants(old, 0b10)}));
     EXPECT_THAT(Place({Wants(next, 0b10)}), IsExhausted("DDR[1] has 2097152"));
     EXPECT_THAT(Place({Wants(old, 0b01)}), IsAborted("another launch"));
   }
   EXPECT_THAT(Place({Wants(next, 0b10)}), IsOk());
   EXPECT_EQ(memory_.usage().on_host, 6 * kMiB);
   EXPECT_TRUE(Intact(old) && Intact(next));
+}
+
+TEST_F(PlacerTest, ABufferStaysPinnedUntilItsLastLaunchLetsGo) {
+  const Held held = Make(kMiB, In(0));
+  Pins first(memory_);
+  Pins second(memory_);
+  ASSERT_TRUE(first.TryAdd({Wants(held, 0b01)}));
+  ASSERT_TRUE(second.TryAdd({Wants(held, 0b01)}));
+  first.Release();
+  EXPECT_THAT(Place({Wants(held, 0b10)}), IsAborted("another launch"));
+  second.Release();
+  EXPECT_THAT(Place({Wants(held, 0b10)}), IsOk());
+}
+
+TEST_F(PlacerTest, AFailedPlacementPinsNothing) {
+  const Held first = Make(6 * kMiB, In(0));
+  const Held second = Make(6 * kMiB, In(1));
+  const Needs needs = {Wants(first, 0b01), Wants(second, 0b01)};
+  Pins pins(memory_);
+  EXPECT_THAT(PlaceAndPin(memory_, needs, std::nullopt, pins).status,
+              IsExhausted("DDR[0]"));
+  EXPECT_THAT(Place({Wants(first, 0b10), Wants(second, 0b01)}), IsOk());
+}
+
+TEST_F(PlacerTest, TheBanksStayOpenAfterAFailedEvacuation) {
+  const Held held = Make(kMiB, In(0));
+  Pins pins(memory_);
+  ASSERT_TRUE(pins.TryAdd({Wants(held, 0b01)}));
+  EXPECT_THAT(EvacuateBanks(memory_), IsAborted("a launch holds it"));
+  const Held next = Make(kMiB, In(0));
+  EXPECT_EQ(Used(0), 2 * kMiB);
 }
 
 TEST_F(PlacerTest, ABufferWithAChoiceMakesWayForOneWithNone) {
@@ -118,7 +153,7 @@ TEST_F(PlacerTest, ALostDeviceTakesItsBuffersButNotThoseOnTheHost) {
   memory_.MarkClosed();
   const auto lost = Fails(absl::StatusCode::kDataLoss, "were lost when card");
   EXPECT_THAT(Whole(small.buffer).Read(), lost);
-  placer_.Abandon();
+  AbandonBanks(memory_);
   memory_.Attach(*device_);
   Load(emulated::Describe({}, 2, kBank));
   EXPECT_THAT(Whole(small.buffer).Read(), lost);
@@ -131,8 +166,9 @@ TEST_F(PlacerTest, OnlyWhatAHungKernelMayWriteIsSetAside) {
   const Held in = Make(100);
   const Held out = Make(100);
   {
-    Pins pins =
-        Place({{in.buffer.get(), 0b11, 0, false}, Wants(out, 0b11)}).value();
+    Pins pins(memory_);
+    ASSERT_TRUE(
+        pins.TryAdd({{in.buffer.get(), 0b11, 0, false}, Wants(out, 0b11)}));
     pins.SetAside();
     EXPECT_TRUE(Intact(in));
     EXPECT_THAT(Whole(out.buffer).Read(),

@@ -30,33 +30,31 @@ class Region {
 
   // The same bytes, as one row if they have no gaps.
   Region Flattened() const { return {buffer_, rect_.Flattened()}; }
-  // Some of the rows.
   Region Rows(uint64_t first, uint64_t count) const;
   // See Rect::Piece().
   Region Piece(uint64_t position, uint64_t limit) const {
     return {buffer_, rect_.Piece(position, limit)};
   }
 
-  // These need a region that is not empty, and the source is of the same
-  // session and device. See Allocation.
+  // As in Allocation. The region must not be empty, and `source` must be of the
+  // same session and device.
   absl::Status Write(ByteReader& bytes) const;
   absl::StatusOr<SharedBytes> Read() const;
   // As Read(), but with no copy where the device gives a view. A move waits
   // until `use` returns.
   absl::Status Show(absl::FunctionRef<void(ByteSpan)> use) const;
   absl::Status CopyFrom(const Region& source) const;
-  // Needs a single row.
+  // The region must be a single row.
   absl::Status Fill(uint8_t value) const;
 
-  // As an argument of a launch, pointing at the first byte. Needs a pin.
+  // A launch argument that points at the first byte. The buffer must be pinned.
   Launch::Argument ToArgument() const;
 
  private:
   Region(std::shared_ptr<Buffer> buffer, const Rect& rect)
       : buffer_(std::move(buffer)), rect_(rect) {}
 
-  // These need the access lock, or a pin.
-  Block& block() const { return *buffer_->slot_->block; }
+  // The rows, relative to the block that holds the buffer now.
   Rect InBlock() const;
 
   std::shared_ptr<Buffer> buffer_;

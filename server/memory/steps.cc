@@ -1,7 +1,6 @@
 #include "server/memory/steps.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -10,16 +9,14 @@
 namespace polaris::server {
 namespace {
 
-// How a piece gets from one region to the other.
-enum class Route { kOnDevice, kThroughHost, kThroughTemporary };
-
 // Copies rows piece by piece, from the first piece or from the last.
 class Sweep {
  public:
-  Sweep(Region to, Region from, Route route, bool backward, uint64_t step_bytes)
+  Sweep(Region to, Region from, bool overlapping, bool backward,
+        uint64_t step_bytes)
       : to_(std::move(to)),
         from_(std::move(from)),
-        route_(route),
+        overlapping_(overlapping),
         backward_(backward) {
     const Rect& rect = to_.rect();
     limit_ = std::min(rect.BytesWithin(step_bytes),
@@ -40,9 +37,11 @@ class Sweep {
         index % pieces_per_row_ * limit_;
     const Region to = to_.Piece(position, limit_);
     const Region from = from_.Piece(position, limit_);
-    if (route_ == Route::kOnDevice) return to.CopyFrom(from);
+    if (!overlapping_ && &to.buffer().memory() == &from.buffer().memory()) {
+      return to.CopyFrom(from);
+    }
     ASSIGN_OR_RETURN(SharedBytes read, from.Read());
-    if (route_ == Route::kThroughTemporary) read = Unshared(std::move(read));
+    if (overlapping_) read = Unshared(std::move(read));
     ByteReader reader(read.bytes);
     return to.Write(reader);
   }
@@ -50,7 +49,7 @@ class Sweep {
  private:
   Region to_;
   Region from_;
-  Route route_;
+  bool overlapping_;
   bool backward_;
   uint64_t limit_;
   // At least one of these two is 1.
@@ -83,7 +82,7 @@ std::vector<Sweep> PlanOverlapping(const Region& to, const Region& from,
   std::vector<Sweep> sweeps;
   const auto add = [&](uint64_t first, uint64_t count) {
     sweeps.emplace_back(to.Rows(first, count), from.Rows(first, count),
-                        Route::kThroughTemporary, moves_up(first), step_bytes);
+                        /*overlapping=*/true, moves_up(first), step_bytes);
   };
   add(0, turn);
   if (turn < height) add(turn, height - turn);
@@ -97,9 +96,8 @@ std::vector<Sweep> Plan(const Region& to, const Region& from,
       from.rect().offset < to.rect().end()) {
     return PlanOverlapping(to, from, step_bytes);
   }
-  const bool one_device = &to.buffer().memory() == &from.buffer().memory();
-  return {Sweep(to, from, one_device ? Route::kOnDevice : Route::kThroughHost,
-                /*backward=*/false, step_bytes)};
+  return {
+      Sweep(to, from, /*overlapping=*/false, /*backward=*/false, step_bytes)};
 }
 
 // Steps that each pass `work` the next piece of the region.

@@ -1,5 +1,5 @@
 // Fills and copies of any size, cut into steps of a few milliseconds, so that
-// other work gets a turn and the job can be given up.
+// other work gets a turn and the command can be cancelled.
 #ifndef SERVER_MEMORY_STEPS_H_
 #define SERVER_MEMORY_STEPS_H_
 

@@ -5,7 +5,7 @@
 
 namespace polaris::server {
 
-// Tells whose memory or launch something is. Never reused.
+// Identifies a tenant for as long as the daemon runs. Never reused.
 enum class TenantId : uint64_t {};
 
 }  // namespace polaris::server

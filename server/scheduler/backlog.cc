@@ -2,12 +2,6 @@
 
 namespace polaris::server {
 
-std::pair<Backlog::Line, Backlog::Line> Backlog::For(const Program& program,
-                                                     size_t kernel) {
-  return {lines_.lower_bound({program, kernel}),
-          lines_.lower_bound({program, kernel + 1})};
-}
-
 bool Backlog::HasFor(const Program& program) const {
   const auto first = lines_.lower_bound({program, 0});
   return first != lines_.end() && first->first.program == program;
@@ -18,18 +12,18 @@ bool Backlog::HasOtherThan(const Program& program) const {
                              lines_.rbegin()->first.program != program);
 }
 
-bool Backlog::Add(Job job) {
+bool Backlog::Add(LaunchJob job) {
   ++by_session_[job.owner.session];
   ++by_tenant_[job.owner.tenant];
-  std::list<Job>& line =
+  std::list<LaunchJob>& line =
       lines_[{job.program(), job.launch.entry.index, job.owner.tenant}];
   const bool first = !line.empty() && job.arrived < line.back().arrived;
   line.insert(first ? line.begin() : line.end(), std::move(job));
   return line.size() == 1;
 }
 
-Job Backlog::Take(Line line, std::list<Job>::iterator job) {
-  Job taken = std::move(*job);
+LaunchJob Backlog::Take(Line line, std::list<LaunchJob>::iterator job) {
+  LaunchJob taken = std::move(*job);
   line->second.erase(job);
   if (line->second.empty()) lines_.erase(line);
   const Owner& owner = taken.owner;
@@ -38,12 +32,12 @@ Job Backlog::Take(Line line, std::list<Job>::iterator job) {
   return taken;
 }
 
-void Backlog::Refuse(absl::FunctionRef<absl::Status(const Job&)> obstacle,
+void Backlog::Refuse(absl::FunctionRef<absl::Status(const LaunchJob&)> obstacle,
                      Refused& refused) {
   for (auto next_line = lines_.begin(); next_line != lines_.end();) {
     const auto line = next_line++;
     auto next = line->second.begin();
-    // By count, since the line goes with its last job.
+    // Count, since taking the last job erases the line and its end().
     for (size_t left = line->second.size(); left > 0; --left) {
       const auto job = next++;
       if (absl::Status why = obstacle(*job); !why.ok()) {

@@ -12,11 +12,11 @@
 
 namespace polaris::server {
 
-// A job that will not run, and why.
-using Refused = std::vector<std::pair<Job, absl::Status>>;
+// Jobs that will not run, and why.
+using Refused = std::vector<std::pair<LaunchJob, absl::Status>>;
 
 // The jobs that wait for one card, in a line for each program, kernel and
-// tenant. Not thread-safe.
+// tenant, oldest first. Not thread-safe.
 class Backlog {
  public:
   struct Key {
@@ -26,12 +26,21 @@ class Backlog {
     size_t kernel = 0;
     TenantId tenant = {};
   };
-  // None is empty.
-  using Lines = std::map<Key, std::list<Job>>;
+  // A line is erased with its last job.
+  using Lines = std::map<Key, std::list<LaunchJob>>;
   using Line = Lines::iterator;
+  struct LineRange {
+    Line begin() const { return first; }
+    Line end() const { return last; }
 
-  // The lines of one kernel.
-  std::pair<Line, Line> For(const Program& program, size_t kernel);
+    Line first, last;
+  };
+
+  // The lines of the program's kernels from `first` up to, but without, `end`.
+  LineRange LinesFor(const Program& program, size_t first, size_t end) {
+    return {lines_.lower_bound({program, first}),
+            lines_.lower_bound({program, end})};
+  }
   const Lines& lines() const { return lines_; }
 
   size_t size() const {
@@ -47,13 +56,13 @@ class Backlog {
     return by_tenant_.size() > by_tenant_.count(tenant);
   }
 
-  // Its place is by its time of arrival: first or last. Returns whether its
-  // line was empty.
-  bool Add(Job job);
-  Job Take(Line line, std::list<Job>::iterator job);
+  // A job that comes back from a compute unit goes to the front of its line.
+  // Returns whether the line was empty.
+  bool Add(LaunchJob job);
+  LaunchJob Take(Line line, std::list<LaunchJob>::iterator job);
 
   // Takes out each job for which `obstacle` fails.
-  void Refuse(absl::FunctionRef<absl::Status(const Job&)> obstacle,
+  void Refuse(absl::FunctionRef<absl::Status(const LaunchJob&)> obstacle,
               Refused& refused);
 
  private:

@@ -19,7 +19,8 @@ void BankTurns::Accesses::Add(const BankAccess& access) {
   if (access.exclusive) exclusive |= access.banks;
 }
 
-// The moves come first, and then the stay that they earn.
+// A turn begins with its moves, and the stay after them is a multiple of their
+// cost.
 Instant BankTurns::Turn::stays_until() const {
   return began + (1 + Residency::kStayToCost) * cost;
 }
@@ -45,17 +46,18 @@ void BankTurns::ReleaseAll() {
   }
 }
 
-Instant BankTurns::Review(const std::vector<Running>& running,
+Instant BankTurns::Review(const UnitTable& units,
                           const std::vector<Waiting>& waiting, Instant now) {
-  std::vector<const Waiting*> blocked = Survey(running, waiting, now);
-  DismissIdle(now);
+  std::vector<const Waiting*> blocked = FindBlocked(units, waiting, now);
+  ReleaseIdleHolders(now);
   for (const Waiting* launch : blocked) CancelCreditAgainst(launch->tenant);
   const auto rank = [this](const Waiting* launch) {
     return std::pair(turns_.at(launch->tenant).use, launch->arrived);
   };
   absl::c_sort(blocked, [&](auto a, auto b) { return rank(a) < rank(b); });
 
-  // Nobody takes banks ahead of a tenant that has had less, due or not.
+  // No tenant takes banks ahead of one that has used less, even if that one's
+  // turn is not yet due.
   std::vector<Request> ahead;
   due_.clear();
   Instant again = Instant::max();
@@ -93,9 +95,8 @@ Instant BankTurns::Review(const std::vector<Running>& running,
   return again;
 }
 
-std::vector<const BankTurns::Waiting*> BankTurns::Survey(
-    const std::vector<Running>& running, const std::vector<Waiting>& waiting,
-    Instant now) {
+std::vector<const BankTurns::Waiting*> BankTurns::FindBlocked(
+    const UnitTable& units, const std::vector<Waiting>& waiting, Instant now) {
   for (auto& [tenant, turn] : turns_) {
     if (const auto since = std::exchange(turn.idle_since, std::nullopt)) {
       turn.Charge(std::max(std::min(now, turn.busy_until()), *since) - *since);
@@ -104,10 +105,12 @@ std::vector<const BankTurns::Waiting*> BankTurns::Survey(
     turn.wanted.reset();
     turn.contested = false;
   }
-  for (const Running& launch : running) {
-    Turn& turn = turns_[launch.tenant];
-    turn.running.Add(launch.access);
-    if (!launch.hung) turn.busy.Add(launch.access);
+  for (const Unit* unit : units.active()) {
+    if (!unit->job) continue;
+    Turn& turn = turns_[unit->job->owner.tenant];
+    const BankAccess access = unit->AccessOf(*unit->job);
+    turn.running.Add(access);
+    if (unit->state != Unit::State::kHung) turn.busy.Add(access);
   }
   std::vector<const Waiting*> blocked;
   for (const Waiting& launch : waiting) {
@@ -129,7 +132,7 @@ std::vector<const BankTurns::Waiting*> BankTurns::Survey(
   return blocked;
 }
 
-void BankTurns::DismissIdle(Instant now) {
+void BankTurns::ReleaseIdleHolders(Instant now) {
   for (auto next = turns_.begin(); next != turns_.end();) {
     const auto each = next++;
     auto& [tenant, turn] = *each;
@@ -195,7 +198,7 @@ void BankTurns::TakeOver(TenantId tenant, const BankAccess& access,
 
 void BankTurns::SetHeld(TenantId tenant, Turn& turn, const Accesses& held) {
   if (held.exclusive != turn.held.exclusive) {
-    memory_.Claim(tenant, held.exclusive);
+    memory_.Claim({tenant, held.exclusive});
     needs_review_ = true;
   }
   turn.held = held;
@@ -207,8 +210,8 @@ bool BankTurns::Allows(TenantId tenant, const BankAccess& access) const {
          !AnotherRequests(due_, tenant, access);
 }
 
-void BankTurns::Entered(const Owner& owner, const BankAccess& access,
-                        Instant now) {
+void BankTurns::OnLaunchAssigned(const Owner& owner, const BankAccess& access,
+                                 Instant now) {
   Turn& turn = turns_[owner.tenant];
   if (turn.held.all.none()) turn.Begin(now);
   // Past its stay, a tenant is let in only if it owes nobody who waits.
@@ -220,11 +223,11 @@ void BankTurns::Entered(const Owner& owner, const BankAccess& access,
   SetHeld(owner.tenant, turn, held);
 }
 
-void BankTurns::Moved(TenantId tenant, Span time) {
+void BankTurns::AddCost(TenantId tenant, Span time) {
   turns_[tenant].cost += time;
 }
 
-void BankTurns::Ended(const Owner& owner, Span time, Instant now) {
+void BankTurns::OnLaunchEnded(const Owner& owner, Span time, Instant now) {
   Turn& turn = turns_[owner.tenant];
   if (turn.contested) turn.Charge(time);
   turn.last_ended = now;
@@ -232,7 +235,7 @@ void BankTurns::Ended(const Owner& owner, Span time, Instant now) {
   turn.last_session = owner.session;
 }
 
-void BankTurns::Closed(SessionId session) {
+void BankTurns::OnSessionClosed(SessionId session) {
   for (auto& [tenant, turn] : turns_) {
     if (turn.last_session == session) turn.last_ended = Instant::min();
   }

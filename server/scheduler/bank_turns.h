@@ -7,9 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "server/memory/device_memory.h"
-#include "server/scheduler/job.h"
+#include "server/scheduler/unit_table.h"
 
 namespace polaris::server {
 
@@ -20,30 +18,12 @@ inline Span WaitForNextLaunch(Span time) {
                           std::chrono::milliseconds(5));
 }
 
-// The banks that a launch's compute unit reaches, without groups.
-struct BankAccess {
-  BankSet banks;
-  // No size rule bounds the launch, so no other tenant may have bytes there.
-  bool exclusive = false;
-
-  // Whether launches of two tenants cannot have these at once.
-  bool ConflictsWith(const BankAccess& other) const {
-    return (exclusive || other.exclusive) && (banks & other.banks).any();
-  }
-};
-
 // Decides which tenants may launch in each bank of a card. Any number of them
 // hold a bank for checked launches, or else one holds it exclusively. A tenant
 // that wants a bank which others hold takes its turn by weight. Not
 // thread-safe.
 class BankTurns {
  public:
-  // A launch that has a compute unit.
-  struct Running {
-    TenantId tenant;
-    BankAccess access;
-    bool hung;
-  };
   // The first launch of a line in the backlog.
   struct Waiting {
     // A compute unit that could run it.
@@ -57,27 +37,28 @@ class BankTurns {
     absl::InlinedVector<Option, 2> options;
   };
 
-  // It claims the banks that tenants hold exclusively from `memory`.
+  // Banks that a tenant holds exclusively are claimed for it in `memory`.
   explicit BankTurns(DeviceMemory& memory) : memory_(memory) {}
 
-  // The banks are new, and nobody holds any. What tenants have had is kept.
+  // For a newly loaded xclbin: nobody holds any bank. Tenants' use is kept.
   void ReleaseAll();
 
-  // If not, Review() has nothing to do unless an exclusive launch waits.
+  // If false, Review() has nothing to do unless an exclusive launch waits.
   bool needs_review() const { return needs_review_; }
   // Passes banks to the tenants whose turn has come. Returns when to call it
   // again, if no launch arrives or ends before.
-  Instant Review(const std::vector<Running>& running,
-                 const std::vector<Waiting>& waiting, Instant now);
+  Instant Review(const UnitTable& units, const std::vector<Waiting>& waiting,
+                 Instant now);
 
   // Whether such a launch may have a compute unit now.
   bool Allows(TenantId tenant, const BankAccess& access) const;
-  // A launch that Allows() has let in has a compute unit.
-  void Entered(const Owner& owner, const BankAccess& access, Instant now);
-  // Its buffers, or other tenants', have been moved because of a turn.
-  void Moved(TenantId tenant, Span time);
-  void Ended(const Owner& owner, Span time, Instant now);
-  void Closed(SessionId session);
+  // A launch that Allows() let in has been given a compute unit.
+  void OnLaunchAssigned(const Owner& owner, const BankAccess& access,
+                        Instant now);
+  // Records time spent moving buffers in or out for the tenant's turn.
+  void AddCost(TenantId tenant, Span time);
+  void OnLaunchEnded(const Owner& owner, Span time, Instant now);
+  void OnSessionClosed(SessionId session);
 
  private:
   // The union of some accesses.
@@ -91,7 +72,8 @@ class BankTurns {
     BankSet exclusive;
   };
 
-  // One tenant's turn, and its standing among the others.
+  // One tenant's turn, and its standing among the others. Its stay is the time
+  // for which it may keep others waiting.
   struct Turn {
     // Until when it counts as busy although it has no launch.
     Instant busy_until() const {
@@ -103,7 +85,7 @@ class BankTurns {
 
     Accesses held;
     Instant began;
-    // Of the moves that this turn has needed.
+    // The time of the moves that this turn has needed.
     Span cost{0};
     bool served = false;
     Instant last_ended = Instant::min();
@@ -113,8 +95,8 @@ class BankTurns {
     uint32_t weight = 1;
     // Seconds of contested use, divided by the weight.
     double use = 0;
-    // The part of it that others could not cut short: its latest stay, or
-    // launches.
+    // The part of `use` that others could not cut short: the tenant's latest
+    // stay, or its latest launches.
     double debt = 0;
     // Set while it keeps another waiting, with no launch of its own.
     std::optional<Instant> idle_since;
@@ -125,7 +107,7 @@ class BankTurns {
     Accesses busy;
     // What its other launches wait for.
     BankSet wanted;
-    // It keeps another tenant waiting.
+    // Whether it keeps another tenant waiting.
     bool contested = false;
   };
 
@@ -140,10 +122,10 @@ class BankTurns {
   bool AnotherHas(Accesses Turn::*which, TenantId tenant,
                   const BankAccess& access) const;
   // Returns the launches that cannot start until their tenant gets a turn.
-  std::vector<const Waiting*> Survey(const std::vector<Running>& running,
-                                     const std::vector<Waiting>& waiting,
-                                     Instant now);
-  void DismissIdle(Instant now);
+  std::vector<const Waiting*> FindBlocked(const UnitTable& units,
+                                          const std::vector<Waiting>& waiting,
+                                          Instant now);
+  void ReleaseIdleHolders(Instant now);
   void CancelCreditAgainst(TenantId waiter);
   // When the tenants that hold the banks must let this one have them.
   Instant DueAt(TenantId tenant, const BankAccess& access, Instant now);

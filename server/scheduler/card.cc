@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "base/log.h"
 #include "base/status.h"
 
 namespace polaris::server {
@@ -19,7 +18,7 @@ Card::Card(Options options)
   scheduler_.emplace(
       options.scheduler,
       Scheduler::Environment{
-          std::chrono::steady_clock::now,
+          SteadyNow,
           [this](ThreadPool::Task task) { mover_->Post(std::move(task)); },
           [this](Instant time) { alarm_.RingBy(time); }},
       memory_, programmer_);
@@ -54,7 +53,7 @@ absl::Status Card::InjectFault(Faults::Kind kind, uint32_t at_launch) {
         name(), " is a card; faults can be injected only on emulated devices"));
   }
   RETURN_IF_ERROR(faults_->Inject(kind, at_launch));
-  // So that the caller's next command finds it so.
+  // The caller's next command must find the loss, before any periodic check.
   if (at_launch == 0 &&
       (kind == Faults::Kind::kReset || kind == Faults::Kind::kUnplug)) {
     memory_.MarkLost(absl::UnavailableError("a reset was injected"));

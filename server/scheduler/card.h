@@ -19,9 +19,9 @@ class Card {
   struct Options {
     std::string name;
     DeviceOpener open;
-    // Those that it does not accept are left out.
+    // The card serves those that its device accepts.
     ApprovedXclbins xclbins = {};
-    // See Programmer.
+    // If not null, this is loaded as soon as the device is open.
     std::shared_ptr<const ApprovedXclbin> preload = nullptr;
     // Host memory, which several cards may share.
     std::shared_ptr<Budget> host = std::make_shared<Budget>("", UINT64_MAX);
@@ -37,23 +37,22 @@ class Card {
   const std::string& name() const { return memory_.name(); }
   bool works() const { return state()->works && !memory_.lost(); }
   std::shared_ptr<const CardState> state() const { return programmer_.state(); }
-  Sensors sensors() const { return state()->sensors; }
   DeviceMemory& memory() { return memory_; }
   Scheduler& scheduler() { return *scheduler_; }
 
-  // They take effect once a move or a reprogramming in progress has ended.
+  // Replaces the catalogue, once a move or reprogramming in progress has ended.
   void SetXclbins(ApprovedXclbins xclbins);
 
   // For an xclbin from outside the catalogue: tells `done`, on another thread,
   // whether the device accepts it. If so, buffers may be as large as its banks
-  // for as long as it lives.
+  // for as long as the upload lives.
   void Admit(std::shared_ptr<const xclbin::Image> upload,
              absl::AnyInvocable<void(absl::Status)> done);
 
   absl::Status InjectFault(Faults::Kind kind, uint32_t at_launch);
 
  private:
-  // Null unless they are allowed.
+  // Null unless Options::allow_faults.
   const std::shared_ptr<Faults> faults_;
   Alarm alarm_;
   DeviceMemory memory_;

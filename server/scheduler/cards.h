@@ -5,11 +5,11 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "server/scheduler/card.h"
 
@@ -25,15 +25,15 @@ class Cards {
     return std::span(cards_).first(size_);
   }
 
-  // There are fewer than kMost.
+  // There must be fewer than kMost so far.
   void Add(std::unique_ptr<Card> card) {
     cards_[size_] = std::move(card);
     ++size_;
   }
 
-  // Says why there are none. Returns whether that is news.
+  // Records why there is no card. Returns whether the reason has changed.
   bool SetAbsence(absl::string_view why) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     return std::exchange(absence_, std::string(why)) != why;
   }
 
@@ -49,22 +49,18 @@ class Cards {
   }
 
   std::string absence() const {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     return absence_;
   }
 
-  // Quick.
-  bool AnyWorks() const {
-    const auto cards = all();
-    return std::any_of(cards.begin(), cards.end(),
-                       [](const auto& card) { return card->works(); });
-  }
+  // Does not wait for any device.
+  bool AnyWorks() const { return std::ranges::any_of(all(), &Card::works); }
 
  private:
   std::array<std::unique_ptr<Card>, kMost> cards_;
   std::atomic<size_t> size_ = 0;
-  mutable std::mutex mutex_;
-  std::string absence_;
+  mutable Mutex mutex_;
+  std::string absence_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

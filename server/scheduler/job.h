@@ -1,7 +1,6 @@
 #ifndef SERVER_SCHEDULER_JOB_H_
 #define SERVER_SCHEDULER_JOB_H_
 
-#include <compare>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -25,7 +24,7 @@ struct CheckedLaunch {
   };
 
   Catalogue::Entry entry;
-  // Those that may run it.
+  // The compute units that may run it.
   UnitList units;
   std::vector<Argument> arguments;
   // Unknown unless a size rule bounds all that the launch touches. Without it,
@@ -37,6 +36,7 @@ struct CheckedLaunch {
 // Positive, and never reused.
 using SessionId = uint64_t;
 
+// Whose launch it is. Tenants share a card in proportion to their weights.
 struct Owner {
   TenantId tenant = {};
   uint32_t weight = 1;
@@ -49,20 +49,22 @@ struct Program {
   auto operator<=>(const Program&) const = default;
 
   const xclbin::Image* image = nullptr;
-  SessionId lessee = 0;
+  // Zero unless the xclbin is stateful.
+  SessionId state_owner = 0;
 };
 
-// A launch that has succeeded.
+// The result of a launch that has succeeded.
 struct Ran {
   std::string unit;
   Span waited;
   Span took;
 };
 
-struct Job {
-  // Unless the unit is hung, the buffers come too, so that the caller chooses
-  // which thread releases them. `busy` is its time on a compute unit, however
-  // it ended; if it hung, the time limit.
+// A launch, from when the scheduler gets it until its client is answered.
+struct LaunchJob {
+  // Unless the unit is hung, the arguments are handed back, so that the caller
+  // chooses which thread releases their buffers. `busy` is the launch's time on
+  // a compute unit, however it ended; if it hung, that is the time limit.
   using Done = absl::AnyInvocable<void(
       absl::StatusOr<Ran>, std::vector<CheckedLaunch::Argument>, Span busy)>;
 

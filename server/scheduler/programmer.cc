@@ -5,10 +5,12 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "server/memory/placer.h"
 
 namespace polaris::server {
 namespace {
-// A card's driver asks its management function for each reading.
+// Sensors are read less often, since for each reading a card's driver must ask
+// the card's management function.
 constexpr uint64_t kChecksPerReading = 10;
 }  // namespace
 
@@ -21,7 +23,7 @@ Programmer::Programmer(DeviceOpener open, DeviceMemory& memory,
       last_good_(std::move(preload)) {}
 
 std::shared_ptr<const CardState> Programmer::state() const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return state_;
 }
 
@@ -43,7 +45,7 @@ void Programmer::Close() {
   draft_.loaded = nullptr;
   Publish();
   memory_.MarkClosed();
-  Placer(memory_).Abandon();
+  AbandonBanks(memory_);
   device_.reset();
 }
 
@@ -60,7 +62,7 @@ absl::Status Programmer::Open() {
 
 absl::Status Programmer::Switch(
     const std::shared_ptr<const ApprovedXclbin>& next, TenantId tenant) {
-  if (const absl::Status saved = Placer(memory_).Evacuate(); !saved.ok()) {
+  if (const absl::Status saved = EvacuateBanks(memory_); !saved.ok()) {
     Report(LogLevel::kError,
            absl::StrCat(
                "did not load xclbin ", next->name,
@@ -90,7 +92,7 @@ absl::Status Programmer::Switch(
 absl::Status Programmer::Load(
     const std::shared_ptr<const ApprovedXclbin>& xclbin, TenantId tenant) {
   if (const absl::Status status = device_->Load(xclbin->image); !status.ok()) {
-    // Other tenants may read this, as the device's problem.
+    // Do not name an upload: other tenants may see this in CardState::problem.
     return Prefixed(
         status, "failed to load ",
         xclbin->uploaded ? "an uploaded xclbin" : "xclbin " + xclbin->name,
@@ -132,10 +134,6 @@ absl::Status Programmer::Admit(
     UpdateCapacity();
   }
   return absl::OkStatus();
-}
-
-void Programmer::Forget(uint64_t session) {
-  if (device_ != nullptr) device_->Forget(session);
 }
 
 void Programmer::SetXclbins(ApprovedXclbins xclbins) {
@@ -195,7 +193,7 @@ void Programmer::Fail(const absl::Status& why) {
 
 void Programmer::Publish() {
   auto state = std::make_shared<const CardState>(draft_);
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   state_.swap(state);
 }
 

@@ -2,13 +2,13 @@
 #define SERVER_SCHEDULER_PROGRAMMER_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "server/catalogue/catalogue.h"
-#include "server/memory/placer.h"
+#include "server/memory/device_memory.h"
 
 namespace polaris::server {
 
@@ -16,15 +16,15 @@ namespace polaris::server {
 struct CardState {
   std::string platform;
   std::shared_ptr<const Catalogue> catalogue = std::make_shared<Catalogue>();
-  // Null if none is.
+  // Null if no xclbin is loaded.
   std::shared_ptr<const ApprovedXclbin> loaded;
-  // Device::Confines() of it.
+  // Device::Confines() of the loaded xclbin.
   bool confined = false;
   // Open, and not known to be lost.
   bool works = false;
-  // Why the last attempt to open it failed, until one succeeds.
+  // Why the last attempt to open the device failed, until one succeeds.
   absl::Status problem;
-  // As last read, while it works.
+  // The latest readings. Empty unless the device works.
   Sensors sensors;
 };
 
@@ -38,8 +38,9 @@ class Programmer {
 
   // Thread-safe.
   std::shared_ptr<const CardState> state() const;
-  // For launches, while it works and none of the following runs.
-  Device& device() const { return *device_; }
+  // Any thread may use it for launches, while it works and is not being
+  // reopened, closed or switched.
+  Device* device() const { return device_.get(); }
 
   // Gives up the device if it is open, and opens it with the xclbin that it
   // last held. See state() for the result.
@@ -48,7 +49,8 @@ class Programmer {
   void Close();
 
   // Saves all buffers and loads `next`, for a launch of `tenant`. No launch
-  // runs. After a failure the old xclbin is back, or else the device is closed.
+  // may be running. After a failure the old xclbin is back, or else the device
+  // is closed.
   absl::Status Switch(const std::shared_ptr<const ApprovedXclbin>& next,
                       TenantId tenant);
 
@@ -58,7 +60,9 @@ class Programmer {
   // See Card::Admit().
   absl::Status Admit(const std::shared_ptr<const xclbin::Image>& upload);
   // See Device::Forget().
-  void Forget(uint64_t session);
+  void Forget(uint64_t session) {
+    if (device_ != nullptr) device_->Forget(session);
+  }
 
  private:
   absl::Status Open();
@@ -78,14 +82,16 @@ class Programmer {
   std::vector<std::weak_ptr<const xclbin::Image>> uploads_;
   std::unique_ptr<Device> device_;
   uint64_t checks_ = 0;
-  // The last of the catalogue that loaded well.
+  // The last xclbin of the catalogue that loaded. Reopen() loads it again.
   std::shared_ptr<const ApprovedXclbin> last_good_;
   // For whom the loaded xclbin was loaded.
   TenantId loaded_for_ = {};
+  // Publish() copies this to `state_`, for other threads.
   CardState draft_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const CardState> state_ = std::make_shared<CardState>();
+  mutable Mutex mutex_;
+  std::shared_ptr<const CardState> state_ ABSL_GUARDED_BY(mutex_) =
+      std::make_shared<CardState>();
 };
 
 }  // namespace polaris::server

@@ -14,36 +14,35 @@ class Residency {
   // A busy program stays this many times as long as it took to bring in.
   static constexpr int kStayToCost = 5;
 
-  Residency() = default;
   Residency(Program program, Instant loaded, Span cost)
       : program_(program),
-        lessee_(program.lessee),
+        state_owner_(program.state_owner),
         loaded_(loaded),
         cost_(cost) {}
 
   const Program& program() const { return program_; }
   // The open session that holds a stateful xclbin, or 0.
-  SessionId lessee() const { return lessee_; }
+  SessionId state_owner() const { return state_owner_; }
 
   // Buffers return as launches need them, so that part of the cost comes later.
-  void Restored(Span time) { cost_ += time; }
-  void Started() { served_ = true; }
-  void Ended(SessionId session, Instant now) {
+  void AddCost(Span time) { cost_ += time; }
+  void OnLaunchStarted() { served_ = true; }
+  void OnLaunchEnded(SessionId session, Instant now) {
     last_user_ = session;
     last_used_ = now;
   }
-  void Closed(SessionId session) {
-    if (lessee_ == session) lessee_ = 0;
+  void OnSessionClosed(SessionId session) {
+    if (state_owner_ == session) state_owner_ = 0;
     if (last_user_ == session) last_user_ = 0;
   }
 
-  // The time from which it yields, as things stand. `running` is whether any of
-  // its launches has a compute unit.
+  // When the program must make way, unless a launch arrives or ends before.
+  // `running` is whether any of its launches has a compute unit.
   Instant YieldsAt(const Backlog& backlog, bool running) const {
     const bool waiting = backlog.HasFor(program_);
-    if (lessee_ != 0) {
-      // By asking for another xclbin, the lessee gives up the lease.
-      const bool done = !running && !waiting && backlog.HasOf(lessee_);
+    if (state_owner_ != 0) {
+      // By asking for another xclbin, the session gives up its state.
+      const bool done = !running && !waiting && backlog.HasOf(state_owner_);
       return done ? Instant::min() : Instant::max();
     }
     const Instant end = loaded_ + kStayToCost * cost_;
@@ -55,7 +54,7 @@ class Residency {
 
  private:
   Program program_;
-  SessionId lessee_ = 0;
+  SessionId state_owner_ = 0;
   Instant loaded_;
   Span cost_{0};
   bool served_ = false;

@@ -5,17 +5,17 @@
 
 #include "absl/time/time.h"
 #include "base/log.h"
-#include "base/status.h"
 #include "server/scheduler/wiring.h"
 
 namespace polaris::server {
 namespace {
 
 constexpr uint64_t kBriefLaunchBytes = 64 * kKiB;
-// After so many rounds for others, a thread goes back to its own work.
+// After so many rounds of deciding for others, a thread leaves the rest to the
+// next Tick(), and goes back to its own work.
 constexpr int kMostRounds = 16;
 
-void Finish(Job& job, absl::StatusOr<Ran> result) {
+void Finish(LaunchJob& job, absl::StatusOr<Ran> result) {
   job.done(std::move(result), std::move(job.launch.arguments), job.busy);
 }
 
@@ -30,10 +30,10 @@ std::string Format(Span time) {
 
 // What to tell the client of a launch that the device ended with `status`.
 absl::Status ExplainFailure(const absl::Status& status,
-                            Dispatcher::Unit::Interruption interruption,
+                            Unit::Interruption interruption,
                             const std::string& kernel, const std::string& unit,
                             Span time_limit) {
-  using enum Dispatcher::Unit::Interruption;
+  using enum Unit::Interruption;
   if (interruption == kTimeLimit) {
     return absl::DeadlineExceededError(
         absl::StrCat(kernel, " did not end within the time limit of ",
@@ -60,16 +60,15 @@ Scheduler::Scheduler(Options options, Environment environment,
       environment_(std::move(environment)),
       memory_(memory),
       programmer_(programmer),
-      placer_(memory),
       turns_(memory) {
-  Resume(0, Span::zero());
+  ResetDispatcher(0, Span::zero());
 }
 
-void Scheduler::Run(Job job) {
+void Scheduler::Run(LaunchJob job) {
   absl::Status status = KeepSuitableUnits(job.launch);
-  Lock lock(mutex_);
-  if (status.ok()) status = Obstacle(job);
-  if (status.ok() && lost_state_.erase(job.program().lessee) > 0) {
+  MutexLock lock(mutex_);
+  if (status.ok()) status = CheckCanRun(job);
+  if (status.ok() && lost_state_.erase(job.program().state_owner) > 0) {
     status = absl::FailedPreconditionError(absl::StrCat(
         job.launch.entry.kernel().name,
         " did not run: while this session's client was silent, another needed ",
@@ -78,7 +77,7 @@ void Scheduler::Run(Job job) {
         "starts afresh"));
   }
   if (!status.ok()) {
-    lock.unlock();
+    lock.Unlock();
     return Finish(job, status);
   }
   job.arrived = environment_.now();
@@ -87,96 +86,91 @@ void Scheduler::Run(Job job) {
       accounts_.Of(*job.launch.entry.xclbin, job.launch.entry.index);
   if (!backlog_.HasOf(tenant)) accounts_.overall().Arrive(tenant);
   if (backlog_.Add(std::move(job))) shares.Arrive(tenant);
-  lock.unlock();
-  Pump(/*may_run_here=*/true);
+  lock.Unlock();
+  DecideAndAct(/*may_run_here=*/true);
 }
 
 void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   Refused refused;
-  {
-    std::lock_guard lock(mutex_);
-    dispatcher_->Withdraw(session, why, environment_.now(), refused);
-    dispatcher_->residency().Closed(session);
-    turns_.Closed(session);
-    lost_state_.erase(session);
-    if (next_lessee_ == session) next_lessee_ = 0;
-    if (!stopped_) {
-      environment_.post([this, session] { programmer_.Forget(session); });
-    }
-    if (backlog_.HasOf(session)) {
-      backlog_.Refuse(
-          [&](const Job& job) {
-            return job.owner.session == session ? why : absl::OkStatus();
-          },
-          refused);
-    }
+  MutexLock lock(mutex_);
+  dispatcher_->Withdraw(session, why, environment_.now(), refused);
+  dispatcher_->residency().OnSessionClosed(session);
+  turns_.OnSessionClosed(session);
+  lost_state_.erase(session);
+  if (next_state_owner_ == session) next_state_owner_ = 0;
+  if (!stopped_) {
+    environment_.post([this, session] { programmer_.Forget(session); });
   }
+  if (backlog_.HasOf(session)) {
+    backlog_.Refuse(
+        [&](const LaunchJob& job) {
+          return job.owner.session == session ? why : absl::OkStatus();
+        },
+        refused);
+  }
+  lock.Unlock();
   Tick();
   Finish(refused);
 }
 
 void Scheduler::TakeTurnIfNeeded(SessionId session, Span lease) {
-  {
-    std::lock_guard lock(mutex_);
-    if (phase_ != Phase::kServing) return;
-    dispatcher_->InterruptIfInTheWay(session, environment_.now() - lease,
-                                     [this](size_t kernel, size_t unit) {
-                                       return programmer_.device().Interrupt(
-                                           kernel, unit);
-                                     });
-    Residency& residency = dispatcher_->residency();
-    if (residency.lessee() != session || dispatcher_->busy() ||
-        backlog_.HasFor(residency.program()) ||
-        !backlog_.HasOtherThan(residency.program())) {
-      return;
-    }
-    residency.Closed(session);
-    if (!programmer_.state()->confined) lost_state_.insert(session);
+  MutexLock lock(mutex_);
+  if (phase_ != Phase::kServing) return;
+  dispatcher_->InterruptIfInTheWay(session, environment_.now() - lease,
+                                   *programmer_.device());
+  Residency& residency = dispatcher_->residency();
+  if (residency.state_owner() != session || dispatcher_->units().busy() ||
+      backlog_.HasFor(residency.program()) ||
+      !backlog_.HasOtherThan(residency.program())) {
+    return;
   }
+  residency.OnSessionClosed(session);
+  if (!programmer_.state()->confined) lost_state_.insert(session);
+  lock.Unlock();
   Tick();
 }
 
 void Scheduler::Stop() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   stopped_ = true;
 }
 
 std::vector<std::string> Scheduler::HungUnits() {
-  std::lock_guard lock(mutex_);
-  return dispatcher_->HungUnits();
+  MutexLock lock(mutex_);
+  return dispatcher_->units().HungUnits();
 }
 
 Activity Scheduler::activity() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   Activity activity = accounts_.totals();
   activity.waiting = backlog_.size();
-  dispatcher_->Describe(environment_.now(), activity);
+  dispatcher_->units().Describe(environment_.now(), activity);
   return activity;
 }
 
-void Scheduler::Pump(bool may_run_here) {
+void Scheduler::DecideAndAct(bool may_run_here) {
   Dispatcher::Work work;
-  Lock lock(mutex_);
-  again_ = true;
-  if (std::exchange(pumping_, true)) return;
-  for (int round = 0; again_ && !stopped_; ++round) {
+  MutexLock lock(mutex_);
+  decide_again_ = true;
+  if (std::exchange(acting_, true)) return;
+  for (int round = 0; decide_again_ && !stopped_; ++round) {
     if (round == kMostRounds) {
       work.wake = environment_.now();
       break;
     }
-    again_ = false;
+    decide_again_ = false;
     Decide(work);
     for (Unit* unit : std::exchange(work.to_place, {})) {
       environment_.post([this, unit] { Place(*unit); });
     }
-    lock.unlock();
+    lock.Unlock();
     for (Unit* unit : std::exchange(work.to_start, {})) {
       Start(*unit, may_run_here);
     }
-    lock.lock();
+    lock.Lock();
   }
-  pumping_ = false;
-  lock.unlock();
+  acting_ = false;
+  lock.Unlock();
   environment_.tick_by(work.wake);
   Finish(work.refused);
 }
@@ -186,23 +180,15 @@ void Scheduler::Decide(Dispatcher::Work& work) {
   const Instant now = environment_.now();
   CheckIfDue(now, work);
   if (phase_ != Phase::kServing) return;
-  const auto interrupt = [this](size_t kernel, size_t unit) {
-    return programmer_.device().Interrupt(kernel, unit);
-  };
-  const size_t first_hung = work.refused.size();
-  if (dispatcher_->Advance(now, interrupt, work)) {
-    for (size_t i = first_hung; i < work.refused.size(); ++i) {
-      work.refused[i].first.busy = options_.time_limit;
-      Log(LogLevel::kError,
-          absl::StrCat(memory_.name(), ": ", work.refused[i].second.message()));
-    }
-    RefuseObstructed(work.refused);
-    again_ = true;
+  if (dispatcher_->Advance(now, *programmer_.device(), work)) {
+    RefuseThoseThatCannotRun(work.refused);
+    decide_again_ = true;
   }
   if (memory_.lost()) {
-    // Launches must be over, or with the device, before it is closed.
-    if (!work.to_start.empty()) again_ = true;
-    if (again_ || dispatcher_->placing()) return;
+    // Before the device is closed, each job with a unit must have been started
+    // on it, or have left the unit.
+    if (!work.to_start.empty()) decide_again_ = true;
+    if (decide_again_ || dispatcher_->units().placing()) return;
     phase_ = Phase::kProgramming;
     ++accounts_.totals().losses;
     return environment_.post([this] { Reopen(); });
@@ -216,7 +202,7 @@ void Scheduler::CheckIfDue(Instant now, Dispatcher::Work& work) {
     if (!std::exchange(checking_, true)) {
       environment_.post([this, broken = phase_ == Phase::kBroken] {
         broken ? Reopen() : programmer_.Check();
-        std::lock_guard lock(mutex_);
+        MutexLock lock(mutex_);
         checking_ = false;
       });
     }
@@ -227,18 +213,18 @@ void Scheduler::CheckIfDue(Instant now, Dispatcher::Work& work) {
 bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
   const Residency& residency = dispatcher_->residency();
   if (!backlog_.HasOtherThan(residency.program())) return false;
-  const bool busy = dispatcher_->busy();
+  const bool busy = dispatcher_->units().busy();
   if (const Instant due = residency.YieldsAt(backlog_, busy); now < due) {
     work.wake = std::min(work.wake, due);
-    if (residency.lessee() != 0) RefuseThoseLeasedOut(now, work);
+    if (residency.state_owner() != 0) RefuseOverdueWaiters(now, work);
     return false;
   }
   if (busy) return true;
 
   // The oldest launch of the tenant that has had least.
-  const Job* next = nullptr;
-  const auto rank = [this](const Job& job) {
-    return std::pair(accounts_.overall().Use(job.owner.tenant), job.arrived);
+  const LaunchJob* next = nullptr;
+  const auto rank = [&shares = accounts_.overall()](const LaunchJob& job) {
+    return std::pair(shares.Use(job.owner.tenant), job.arrived);
   };
   for (const auto& [key, line] : backlog_.lines()) {
     if (key.program != residency.program() &&
@@ -247,7 +233,7 @@ bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
     }
   }
   phase_ = Phase::kProgramming;
-  next_lessee_ = next->program().lessee;
+  next_state_owner_ = next->program().state_owner;
   environment_.post([this, program = next->program(),
                      tenant = next->owner.tenant,
                      xclbin = next->launch.entry.xclbin] {
@@ -256,11 +242,11 @@ bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
   return true;
 }
 
-void Scheduler::RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work) {
-  const Program& leased = dispatcher_->residency().program();
+void Scheduler::RefuseOverdueWaiters(Instant now, Dispatcher::Work& work) {
+  const Program& loaded = dispatcher_->residency().program();
   Instant first = Instant::max();
   for (const auto& [key, line] : backlog_.lines()) {
-    if (key.program == leased) continue;
+    if (key.program == loaded) continue;
     first = std::min(first, line.front().arrived + options_.time_limit);
   }
   work.wake = std::min(work.wake, first);
@@ -271,8 +257,8 @@ void Scheduler::RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work) {
       ", which a session holds for as long as it lasts, since it uses a "
       "stateful xclbin"));
   backlog_.Refuse(
-      [&](const Job& job) {
-        return job.program() != leased &&
+      [&](const LaunchJob& job) {
+        return job.program() != loaded &&
                        now >= job.arrived + options_.time_limit
                    ? why
                    : absl::OkStatus();
@@ -280,15 +266,18 @@ void Scheduler::RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work) {
       work.refused);
 }
 
-absl::Status Scheduler::Obstacle(const Job& job) const {
+absl::Status Scheduler::CheckCanRun(const LaunchJob& job) {
   if (phase_ == Phase::kBroken) return problem_;
-  // Opening it again ends its hangs.
+  // Hangs do not count while the device is about to be reopened or reloaded.
   if (memory_.lost() || phase_ == Phase::kProgramming) return absl::OkStatus();
-  return dispatcher_->CheckHangs(job, memory_.name());
+  const bool loaded = job.program() == dispatcher_->residency().program();
+  return dispatcher_->units().CheckHangs(job, loaded, memory_.name());
 }
 
-void Scheduler::RefuseObstructed(Refused& refused) {
-  backlog_.Refuse([this](const Job& job) { return Obstacle(job); }, refused);
+void Scheduler::RefuseThoseThatCannotRun(Refused& refused) {
+  backlog_.Refuse([this](const LaunchJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                      mutex_) { return CheckCanRun(job); },
+                  refused);
 }
 
 void Scheduler::Start(Unit& unit, bool may_run_here) {
@@ -305,39 +294,40 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
         argument.buffer ? argument.buffer->ToArgument()
                         : Launch::Argument{{}, 0, std::move(argument.value)});
   }
-  programmer_.device().Start(
-      std::move(launch),
-      [this, &unit](const absl::Status& status) { Ended(unit, status); });
+  programmer_.device()->Start(std::move(launch),
+                              [this, &unit](const absl::Status& status) {
+                                OnLaunchEnded(unit, status);
+                              });
 }
 
 void Scheduler::Place(Unit& unit) {
   const Instant began = environment_.now();
-  Placer::Outcome outcome =
-      placer_.Place(NeedsOf(unit.job->launch, unit.index), unit.isolation());
+  const PlacementResult result =
+      PlaceAndPin(memory_, NeedsOf(unit.job->launch, unit.index),
+                  unit.isolation(), unit.pins);
   Refused refused;
-  {
-    std::lock_guard lock(mutex_);
-    const Instant now = environment_.now();
-    if (outcome.restored) dispatcher_->residency().Restored(now - began);
-    if (outcome.changed_tenant) {
-      turns_.Moved(unit.job->owner.tenant, now - began);
-      accounts_.totals().isolation_time += now - began;
-    }
-    dispatcher_->Placed(unit, std::move(outcome), now, refused);
-    // It may have come back to a line that a hang has emptied meanwhile.
-    if (!unit.job) RefuseObstructed(refused);
+  MutexLock lock(mutex_);
+  const Instant now = environment_.now();
+  if (result.restored) dispatcher_->residency().AddCost(now - began);
+  if (result.changed_tenant) {
+    turns_.AddCost(unit.job->owner.tenant, now - began);
+    accounts_.totals().isolation_time += now - began;
   }
+  dispatcher_->OnPlaced(unit, result, now, refused);
+  // The job may be back in the backlog, and a hang may have barred it since.
+  if (!unit.job) RefuseThoseThatCannotRun(refused);
+  lock.Unlock();
   Tick();
   Finish(refused);
 }
 
-void Scheduler::Ended(Unit& unit, const absl::Status& status) {
+void Scheduler::OnLaunchEnded(Unit& unit, const absl::Status& status) {
   if (absl::IsUnavailable(status)) memory_.MarkLost(status);
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Unit::Interruption interruption = unit.interruption;
   const Instant started = unit.started;
   const Instant now = environment_.now();
-  Job job = dispatcher_->Ended(unit, now);
+  LaunchJob job = dispatcher_->OnLaunchEnded(unit, now);
   const xclbin::Kernel& kernel = job.launch.entry.kernel();
   const std::string& name = kernel.units[unit.index].name;
   if (!job.done) {
@@ -345,14 +335,15 @@ void Scheduler::Ended(Unit& unit, const absl::Status& status) {
         absl::StrCat(memory_.name(), ": the hung launch on ", name, " ended"));
     // The device's own thread must not be the one to release memory.
     if (!stopped_) environment_.post([job = std::move(job)] {});
-    lock.unlock();
+    lock.Unlock();
     return Tick();
   }
-  lock.unlock();
+  lock.Unlock();
   Tick();
   job.busy = now - started;
-  if (status.ok())
+  if (status.ok()) {
     return Finish(job, Ran{name, started - job.arrived, job.busy});
+  }
   if (absl::IsUnavailable(status)) {
     return Finish(
         job, absl::DataLossError(absl::StrCat(
@@ -380,24 +371,24 @@ void Scheduler::Switch(const Program& program, TenantId tenant,
                                       xclbin->name, " in ", Format(cost)));
   }
   Refused refused;
-  {
-    std::lock_guard lock(mutex_);
-    Activity& totals = accounts_.totals();
-    ++totals.reprogrammings;
-    totals.failed_reprogrammings += status.ok() ? 0 : 1;
-    totals.reprogramming_time += cost;
-    Resume(status.ok() ? program.lessee : 0, cost);
-    if (next_lessee_ == 0) dispatcher_->residency().Closed(program.lessee);
-    // If the device was lost under it, the switch can be tried again.
-    const bool at_fault = phase_ == Phase::kBroken || !memory_.lost();
-    backlog_.Refuse(
-        [&](const Job& job) {
-          return !status.ok() && at_fault && job.program() == program
-                     ? status
-                     : Obstacle(job);
-        },
-        refused);
-  }
+  MutexLock lock(mutex_);
+  Activity& totals = accounts_.totals();
+  ++totals.reprogrammings;
+  totals.failed_reprogrammings += status.ok() ? 0 : 1;
+  totals.reprogramming_time += cost;
+  ResetDispatcher(status.ok() ? program.state_owner : 0, cost);
+  if (next_state_owner_ == 0)
+    dispatcher_->residency().OnSessionClosed(program.state_owner);
+  // If the device was lost under it, the switch can be tried again.
+  const bool at_fault = phase_ == Phase::kBroken || !memory_.lost();
+  backlog_.Refuse(
+      [&](const LaunchJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return !status.ok() && at_fault && job.program() == program
+                   ? status
+                   : CheckCanRun(job);
+      },
+      refused);
+  lock.Unlock();
   Tick();
   Finish(refused);
 }
@@ -405,26 +396,25 @@ void Scheduler::Switch(const Program& program, TenantId tenant,
 void Scheduler::Reopen() {
   programmer_.Reopen();
   Refused refused;
-  {
-    std::lock_guard lock(mutex_);
-    Resume(0, Span::zero());
-    RefuseObstructed(refused);
-  }
+  MutexLock lock(mutex_);
+  ResetDispatcher(0, Span::zero());
+  RefuseThoseThatCannotRun(refused);
+  lock.Unlock();
   Tick();
   Finish(refused);
 }
 
-void Scheduler::Resume(SessionId lessee, Span cost) {
+void Scheduler::ResetDispatcher(SessionId state_owner, Span cost) {
   const std::shared_ptr<const CardState> state = programmer_.state();
   const Instant now = environment_.now();
   phase_ = state->works ? Phase::kServing : Phase::kBroken;
   problem_ = state->problem;
   next_check_ = now + options_.check_interval;
   const Program program{state->loaded ? state->loaded->image.get() : nullptr,
-                        lessee};
-  dispatcher_.emplace(state->loaded, state->confined,
-                      Residency(program, now, cost), options_.time_limit,
-                      placer_, backlog_, accounts_, turns_);
+                        state_owner};
+  dispatcher_.emplace(*state, Residency(program, now, cost),
+                      options_.time_limit, memory_, backlog_, accounts_,
+                      turns_);
 }
 
 }  // namespace polaris::server

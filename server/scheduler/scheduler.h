@@ -4,14 +4,13 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "base/mutex.h"
 #include "server/scheduler/dispatcher.h"
-#include "server/scheduler/programmer.h"
 
 namespace polaris::server {
 
@@ -22,7 +21,7 @@ class Scheduler {
   struct Options {
     // How long a launch may run, and how long it waits for a stateful xclbin.
     Span time_limit = std::chrono::minutes(10);
-    // How often a device is looked at, or one that does not work is opened.
+    // How often a device is checked, or one that does not work is reopened.
     Span check_interval = std::chrono::seconds(1);
   };
 
@@ -30,16 +29,16 @@ class Scheduler {
     Clock now;
     // Runs slow tasks, later and one at a time. They alone use the programmer.
     std::function<void(absl::AnyInvocable<void()>)> post;
-    // Has Tick() called by then, but not from inside this call.
+    // Arranges a call of Tick() by that time, but not from inside this call.
     std::function<void(Instant)> tick_by;
   };
 
-  // The programmer has had its first attempt at opening the device.
+  // The programmer must have made its first attempt to open the device.
   Scheduler(Options options, Environment environment, DeviceMemory& memory,
             Programmer& programmer);
 
   // The job's `done` is called on any thread, perhaps inside this call.
-  void Run(Job job);
+  void Run(LaunchJob job);
 
   // The session has ended. Its launches that have not started end with `why`,
   // and the device ends the others if it can.
@@ -50,7 +49,7 @@ class Scheduler {
   // or a launch that has been in the way for `lease`. Its buffers stay.
   void TakeTurnIfNeeded(SessionId session, Span lease);
 
-  void Tick() { Pump(/*may_run_here=*/false); }
+  void Tick() { DecideAndAct(/*may_run_here=*/false); }
   // No task is posted after this.
   void Stop();
 
@@ -59,52 +58,60 @@ class Scheduler {
 
  private:
   enum class Phase { kServing, kProgramming, kBroken };
-  using Lock = std::unique_lock<std::mutex>;
-  using Unit = Dispatcher::Unit;
 
-  void Pump(bool may_run_here);
-  void Start(Unit& unit, bool may_run_here);
+  // With `may_run_here`, a brief launch may run on the calling thread.
+  void DecideAndAct(bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Start(Unit& unit, bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnLaunchEnded(Unit& unit, const absl::Status& status);
+
+  // The slow tasks, which run through Environment::post.
   void Place(Unit& unit);
-  void Ended(Unit& unit, const absl::Status& status);
   void Switch(const Program& program, TenantId tenant,
               const std::shared_ptr<const ApprovedXclbin>& xclbin);
   void Reopen();
 
-  // These need the lock.
-  void Decide(Dispatcher::Work& work);
+  void Decide(Dispatcher::Work& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns whether the card is now being emptied for another program.
-  bool YieldIfDue(Instant now, Dispatcher::Work& work);
-  void RefuseThoseLeasedOut(Instant now, Dispatcher::Work& work);
-  void CheckIfDue(Instant now, Dispatcher::Work& work);
-  absl::Status Obstacle(const Job& job) const;
-  void RefuseObstructed(Refused& refused);
-  // Takes up what the programmer has left on the card.
-  void Resume(SessionId lessee, Span cost);
+  bool YieldIfDue(Instant now, Dispatcher::Work& work)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Refuses jobs that have waited the time limit for a stateful xclbin to go.
+  void RefuseOverdueWaiters(Instant now, Dispatcher::Work& work)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CheckIfDue(Instant now, Dispatcher::Work& work)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Fails if the device is out of service, or hung units are in the job's way.
+  absl::Status CheckCanRun(const LaunchJob& job)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RefuseThoseThatCannotRun(Refused& refused)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Starts afresh with whatever the programmer has left on the card.
+  void ResetDispatcher(SessionId state_owner, Span cost)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Options options_;
   const Environment environment_;
   DeviceMemory& memory_;
   Programmer& programmer_;
-  Placer placer_;
 
-  std::mutex mutex_;
-  Phase phase_ = Phase::kBroken;
-  // Why it is broken.
-  absl::Status problem_;
-  Backlog backlog_;
-  Accounts accounts_;
-  BankTurns turns_;
-  std::optional<Dispatcher> dispatcher_;
+  // Never held while a launch starts, or while a job's `done` runs.
+  Mutex mutex_;
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kBroken;
+  // Why the phase is kBroken.
+  absl::Status problem_ ABSL_GUARDED_BY(mutex_);
+  Backlog backlog_ ABSL_GUARDED_BY(mutex_);
+  Accounts accounts_ ABSL_GUARDED_BY(mutex_);
+  BankTurns turns_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Dispatcher> dispatcher_ ABSL_GUARDED_BY(mutex_);
   // The session that a switch in progress is for, unless it has ended.
-  SessionId next_lessee_ = 0;
+  SessionId next_state_owner_ ABSL_GUARDED_BY(mutex_) = 0;
   // Sessions whose stateful xclbin was taken, and that have not been told.
-  absl::flat_hash_set<SessionId> lost_state_;
-  Instant next_check_;
-  bool checking_ = false;
+  absl::flat_hash_set<SessionId> lost_state_ ABSL_GUARDED_BY(mutex_);
+  Instant next_check_ ABSL_GUARDED_BY(mutex_);
+  bool checking_ ABSL_GUARDED_BY(mutex_) = false;
   // One thread at a time acts on decisions, and others ask it to decide again.
-  bool pumping_ = false;
-  bool again_ = false;
-  bool stopped_ = false;
+  bool acting_ ABSL_GUARDED_BY(mutex_) = false;
+  bool decide_again_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace polaris::server

@@ -185,7 +185,7 @@ TEST_F(ReprogrammingTest, ManyXclbinsEarnATenantNoMoreTurns) {
   EXPECT_THAT(Ratio(modest.served, minutes(2)), DoubleNear(5.0 / 12, 0.05));
 }
 
-TEST_F(ReprogrammingTest, AStatefulXclbinIsLeasedAndThenReset) {
+TEST_F(ReprogrammingTest, AStatefulXclbinIsHeldAndThenReset) {
   const auto xclbin = Xclbin("s", 1, /*stateful=*/true);
   User& holder = NewUser(0, 1, xclbin);
   User& next = NewUser(0, 1, xclbin);
@@ -206,14 +206,14 @@ TEST_F(ReprogrammingTest, AStatefulXclbinIsLeasedAndThenReset) {
   EXPECT_EQ(next.launches, 1);
   EXPECT_EQ(world_.loads.size(), 2);
 
-  // The lessee can give the lease up.
+  // The session can give the card up.
   next.xclbin = impatient.xclbin;
   Submit(next);
   world_.Pass(seconds(2));
   EXPECT_EQ(next.launches, 2);
 }
 
-TEST_F(ReprogrammingTest, ASessionThatEndsWhileItsBuffersMoveLeavesNoLease) {
+TEST_F(ReprogrammingTest, ASessionThatEndsWhileItsBuffersMoveHoldsNoCard) {
   User& gone = NewUser(0, 1, Xclbin("s", 1, /*stateful=*/true));
   User& next = NewUser(1, 1, Xclbin("y"));
   GiveBuffer(gone, kMiB);

@@ -17,57 +17,60 @@ namespace polaris::server {
 // divided by its weight is least goes next. Not thread-safe.
 class Shares {
  public:
-  double Use(TenantId tenant) const { return Of(tenant).use; }
+  // Seconds of use, divided by the tenant's weight.
+  double Use(TenantId tenant) const { return Find(tenant).use; }
 
   // The tenant begins to wait. Time that it did not want earns it no credit.
   void Arrive(TenantId tenant) {
-    const Standing old = Of(tenant);
-    standings_[tenant] = {std::max(old.use, present_),
-                          std::max(old.start, present_)};
+    Standing& own = Edit(tenant);
+    own = {std::max(own.use, virtual_time_),
+           std::max(own.start, virtual_time_)};
   }
 
   void Serve(TenantId tenant) {
-    const double use = Use(tenant);
-    standings_[tenant] = {use, use};
-    present_ = std::max(use, present_);
+    Standing& own = Edit(tenant);
+    own.start = own.use;
+    virtual_time_ = std::max(own.use, virtual_time_);
   }
 
   // The tenant gets a unit that `waiter` wants too. A tenant that has kept to
-  // one unit falls behind those that use several, and that is no credit either.
-  void Pass(TenantId tenant, TenantId waiter) {
-    Standing standing = Of(tenant);
-    standing.use = std::max(standing.use, Of(waiter).start);
-    standings_[tenant] = standing;
+  // one unit has used less than those on several, but that earns it no credit.
+  void Overtake(TenantId tenant, TenantId waiter) {
+    Edit(tenant).use = std::max(Use(tenant), Find(waiter).start);
   }
 
   void Charge(const Owner& owner, Span time) {
-    Standing standing = Of(owner.tenant);
-    standing.use += std::chrono::duration<double>(time).count() / owner.weight;
-    standings_[owner.tenant] = standing;
+    Edit(owner.tenant).use +=
+        std::chrono::duration<double>(time).count() / owner.weight;
   }
 
  private:
   struct Standing {
     double use;
-    // Its use when it was last served, or the present when it last arrived.
+    // Its use when it was last served, or the virtual time when it arrived.
     double start;
   };
 
-  Standing Of(TenantId tenant) const {
+  Standing Find(TenantId tenant) const {
     const auto found = standings_.find(tenant);
-    return found == standings_.end() ? Standing{present_, present_}
+    return found == standings_.end() ? Standing{virtual_time_, virtual_time_}
                                      : found->second;
+  }
+  Standing& Edit(TenantId tenant) {
+    return standings_
+        .try_emplace(tenant, Standing{virtual_time_, virtual_time_})
+        .first->second;
   }
 
   absl::flat_hash_map<TenantId, Standing> standings_;
-  // The most that a tenant had used when it was served.
-  double present_ = 0;
+  // The most that a tenant had used when it was served. Newcomers start here.
+  double virtual_time_ = 0;
 };
 
 // The shares and the totals of one card. They outlast each stay of an xclbin.
 class Accounts {
  public:
-  // Valid for as long as the xclbin lives.
+  // The shares of one kernel's units. They last as long as the xclbin does.
   Shares& Of(const ApprovedXclbin& xclbin, size_t kernel) {
     const auto [found, added] = by_image_.try_emplace(xclbin.image);
     std::vector<Shares>& by_kernel = found->second;

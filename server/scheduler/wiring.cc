@@ -40,9 +40,9 @@ absl::Status Unplaceable(const Wiring& wiring, size_t argument,
                    wiring.Describe(argument), parts...));
 }
 
-// The buffer's arguments have no bank in common.
-absl::Status Conflict(const CheckedLaunch& launch, const Wiring& wiring,
-                      const Need& need) {
+// The error for a buffer whose arguments have no bank in common.
+absl::Status NoCommonBank(const CheckedLaunch& launch, const Wiring& wiring,
+                          const Need& need) {
   std::string others;
   for (size_t i = need.argument + 1; i < launch.arguments.size(); ++i) {
     const std::optional<Region>& region = launch.arguments[i].buffer;
@@ -53,11 +53,11 @@ absl::Status Conflict(const CheckedLaunch& launch, const Wiring& wiring,
                      others.empty() ? "" : "; use a buffer for each");
 }
 
-absl::Status Check(const CheckedLaunch& launch, size_t unit) {
+absl::Status CheckBuffersFit(const CheckedLaunch& launch, size_t unit) {
   const Wiring wiring(launch, unit);
   const Needs needs = NeedsOf(launch, unit);
   for (const Need& need : needs) {
-    if (need.banks.none()) return Conflict(launch, wiring, need);
+    if (need.banks.none()) return NoCommonBank(launch, wiring, need);
     const Capacity capacity = CapacityOf(wiring.xclbin, need.banks);
     if (need.buffer->size() > capacity.largest) {
       return Unplaceable(wiring, need.argument, ": its buffer has ",
@@ -104,7 +104,8 @@ BankSet ReachOf(const xclbin::Metadata& xclbin, size_t kernel, size_t unit) {
   for (const auto& banks : xclbin.kernels[kernel].units[unit].banks) {
     for (const uint32_t bank : banks) wired.set(bank);
   }
-  // It has a port for printf, and the xclbin does not say where that leads.
+  // A kernel that prints has a port for it, and the xclbin does not say where
+  // that port leads.
   if (wired.none() && xclbin.kernels[kernel].prints) wired.set();
   return WithoutGroups(xclbin, wired);
 }
@@ -117,7 +118,7 @@ absl::Status KeepSuitableUnits(CheckedLaunch& launch) {
     const bool like_the_last =
         !suitable.empty() && units[suitable.back()].banks == units[unit].banks;
     const absl::Status status =
-        like_the_last ? absl::OkStatus() : Check(launch, unit);
+        like_the_last ? absl::OkStatus() : CheckBuffersFit(launch, unit);
     if (status.ok()) suitable.push_back(unit);
     first_failure.Update(status);
   }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "server/memory/pins.h"
+#include "server/memory/device_memory.h"
 #include "server/scheduler/job.h"
 
 namespace polaris::server {
@@ -18,8 +18,8 @@ BankSet ReachOf(const xclbin::Metadata& xclbin, size_t kernel, size_t unit);
 // leaves none, fails, naming the argument and the banks.
 absl::Status KeepSuitableUnits(CheckedLaunch& launch);
 
-// For a client: the failure to place an argument or, with none, to isolate the
-// unit's banks.
+// Words for a client the failure to place an argument or, if there is no
+// `argument`, to isolate the unit's banks.
 absl::Status ExplainPlacement(const CheckedLaunch& launch, size_t unit,
                               std::optional<size_t> argument,
                               const absl::Status& failure);
