@@ -1,7 +1,6 @@
 #include "server/catalogue/expression.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"

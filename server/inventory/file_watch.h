@@ -52,8 +52,9 @@ class FileWatch {
     }
     if (seen_ == reported_) {
       // In case the last look had no descriptor to spare.
-      if (seen_.open_inode.use_count() > 0)
+      if (seen_.open_inode.use_count() > 0) {
         reported_.open_inode = seen_.open_inode;
+      }
       return Change::kNone;
     }
     if (++quiet_ < kQuietLooks) return Change::kNone;
@@ -71,7 +72,8 @@ class FileWatch {
     // By path: which file each name leads to, and which version of it.
     std::map<std::string, std::string> identities, versions;
     // Keeps the watched path's inode in use. Otherwise its number goes to the
-    // next new file, and a replacement would pass for an edit.
+    // next new file, and a replacement would pass for an edit. The pointer is
+    // null: only its deleter matters, which closes a descriptor.
     std::shared_ptr<void> open_inode;
   };
 

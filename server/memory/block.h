@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "server/memory/device_memory.h"
 
@@ -63,10 +62,12 @@ class Block : public std::enable_shared_from_this<Block> {
   DeviceMemory& memory_;
   const DeviceMemory::Reservation reservation_;
   std::atomic<bool> blank_ = true;
+
+  // Heap::access() guards the rest. Clang cannot check that, since callers
+  // reach the lock through a buffer, and only then find its block.
   std::unique_ptr<Pages> pages_;
   absl::Status loss_;
   bool has_moved_ = false;
-
   // The move in progress, if `target_` is set.
   std::unique_ptr<Pages> target_;
   uint64_t copied_ = 0;

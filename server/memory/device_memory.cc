@@ -320,8 +320,9 @@ absl::StatusOr<SavedFor> DeviceMemory::BeginMove(const Buffer& buffer) {
 
 absl::Status DeviceMemory::BeginMove(const Block& block, SavedFor reason) {
   MutexLock lock(mutex_);
-  if (std::ranges::count(pins_, &block, &Pin::block) > 0)
+  if (std::ranges::count(pins_, &block, &Pin::block) > 0) {
     return absl::AbortedError("a launch holds it");
+  }
   moving_block_ = &block;
   by_block_.at(&block)->saved_for = reason;
   return absl::OkStatus();
@@ -347,8 +348,9 @@ DeviceMemory::Blocks DeviceMemory::ChooseVictims(uint64_t size,
   while (true) {
     uint64_t live = 0;
     for (const Placement& each : placements_) {
-      if (each.bank && !each.block->weak_from_this().expired())
+      if (each.bank && !each.block->weak_from_this().expired()) {
         live += each.block->size();
+      }
     }
     if (live == ledger_->total()) break;
     changed_.Wait(mutex_);

@@ -257,8 +257,7 @@ class DeviceMemory {
   // Null while no pages may be taken from the banks.
   Device* device_ ABSL_GUARDED_BY(mutex_) = nullptr;
   // Counts pages from before they are allocated until they have been wiped. So
-  // if it shows none of a tenant in a bank, none of the tenant's bytes is
-  // there.
+  // a bank holds bytes only of those tenants for which this shows pages there.
   std::optional<BankLedger> ledger_ ABSL_GUARDED_BY(mutex_);
   std::optional<TenantId> sole_tenant_ ABSL_GUARDED_BY(mutex_);
   std::map<TenantId, BankSet> claims_ ABSL_GUARDED_BY(mutex_);

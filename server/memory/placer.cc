@@ -138,8 +138,9 @@ PlacementResult PlaceAndPin(DeviceMemory& memory, Needs needs,
     });
     if (!result.status.ok()) {
       // Once the device is back, the launch's own buffers decide its fate.
-      if (memory.lost())
+      if (memory.lost()) {
         result.status = absl::UnavailableError("the device failed");
+      }
       return result;
     }
   }

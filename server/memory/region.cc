@@ -44,8 +44,9 @@ absl::StatusOr<SharedBytes> Region::Read() const {
   // show the next buffer in the slot. And if a block moved, the view would keep
   // pages that nobody is charged for: a stalled download may do that to a
   // block's first pages, but to no later ones.
-  if (buffer_->slot().size_in_slab == 0 && !buffer_->block().has_moved())
+  if (buffer_->slot().size_in_slab == 0 && !buffer_->block().has_moved()) {
     return view;
+  }
   return Unshared(std::move(view));
 }
 

@@ -2,12 +2,12 @@
 
 namespace polaris::server {
 
-bool Backlog::HasFor(const Program& program) const {
+bool Backlog::HasJobFor(const Program& program) const {
   const auto first = lines_.lower_bound({program, 0});
   return first != lines_.end() && first->first.program == program;
 }
 
-bool Backlog::HasOtherThan(const Program& program) const {
+bool Backlog::HasJobNotFor(const Program& program) const {
   return !lines_.empty() && (lines_.begin()->first.program != program ||
                              lines_.rbegin()->first.program != program);
 }

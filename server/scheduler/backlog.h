@@ -48,11 +48,13 @@ class Backlog {
     for (const auto& [key, line] : lines_) jobs += line.size();
     return jobs;
   }
-  bool HasFor(const Program& program) const;
-  bool HasOtherThan(const Program& program) const;
-  bool HasOf(SessionId session) const { return by_session_.contains(session); }
-  bool HasOf(TenantId tenant) const { return by_tenant_.contains(tenant); }
-  bool HasOfAnotherThan(TenantId tenant) const {
+  bool HasJobFor(const Program& program) const;
+  bool HasJobNotFor(const Program& program) const;
+  bool HasJobOf(SessionId session) const {
+    return by_session_.contains(session);
+  }
+  bool HasJobOf(TenantId tenant) const { return by_tenant_.contains(tenant); }
+  bool HasJobNotOf(TenantId tenant) const {
     return by_tenant_.size() > by_tenant_.count(tenant);
   }
 

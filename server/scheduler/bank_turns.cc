@@ -14,11 +14,6 @@ constexpr Span kIdleHold = std::chrono::seconds(1);
 
 }  // namespace
 
-void BankTurns::Accesses::Add(const BankAccess& access) {
-  all |= access.banks;
-  if (access.exclusive) exclusive |= access.banks;
-}
-
 // A turn begins with its moves, and the stay after them is a multiple of their
 // cost.
 Instant BankTurns::Turn::stays_until() const {
@@ -46,13 +41,21 @@ void BankTurns::ReleaseAll() {
   }
 }
 
-Instant BankTurns::Review(const UnitTable& units,
-                          const std::vector<Waiting>& waiting, Instant now) {
-  std::vector<const Waiting*> blocked = FindBlocked(units, waiting, now);
+Instant BankTurns::Review(const UnitTable& units, Backlog::LineRange waiting,
+                          Instant now) {
+  const auto is_checked = [](const auto& line) {
+    return line.second.front().launch.bytes_touched.has_value();
+  };
+  if (!needs_review_ && absl::c_all_of(waiting, is_checked)) {
+    return Instant::max();
+  }
+  std::vector<const LaunchJob*> blocked = FindBlocked(units, waiting, now);
   ReleaseIdleHolders(now);
-  for (const Waiting* launch : blocked) CancelCreditAgainst(launch->tenant);
-  const auto rank = [this](const Waiting* launch) {
-    return std::pair(turns_.at(launch->tenant).use, launch->arrived);
+  for (const LaunchJob* launch : blocked) {
+    CancelCreditAgainst(launch->owner.tenant);
+  }
+  const auto rank = [this](const LaunchJob* launch) {
+    return std::pair(turns_.at(launch->owner.tenant).use, launch->arrived);
   };
   absl::c_sort(blocked, [&](auto a, auto b) { return rank(a) < rank(b); });
 
@@ -61,24 +64,25 @@ Instant BankTurns::Review(const UnitTable& units,
   std::vector<Request> ahead;
   due_.clear();
   Instant again = Instant::max();
-  for (const Waiting* launch : blocked) {
-    const TenantId tenant = launch->tenant;
-    const BankAccess* chosen = nullptr;
+  for (const LaunchJob* launch : blocked) {
+    const TenantId tenant = launch->owner.tenant;
+    std::optional<BankAccess> chosen;
     // When it is due, and whether running launches must end first.
     std::pair<Instant, bool> soonest;
-    for (const auto& [access, idle] : launch->options) {
+    for (const Unit* unit : units.UsableBy(*launch)) {
+      const BankAccess access = unit->AccessOf(*launch);
       if (!AnotherHas(&Turn::held, tenant, access) ||
           AnotherRequests(ahead, tenant, access)) {
         continue;
       }
       const std::pair wait(DueAt(tenant, access, now),
                            AnotherHas(&Turn::running, tenant, access));
-      if (chosen == nullptr || wait < soonest) {
-        chosen = &access;
+      if (!chosen || wait < soonest) {
+        chosen = access;
         soonest = wait;
       }
     }
-    if (chosen == nullptr) continue;
+    if (!chosen) continue;
     ahead.push_back({tenant, *chosen});
     const auto [due, in_use] = soonest;
     if (due > now) {
@@ -95,8 +99,9 @@ Instant BankTurns::Review(const UnitTable& units,
   return again;
 }
 
-std::vector<const BankTurns::Waiting*> BankTurns::FindBlocked(
-    const UnitTable& units, const std::vector<Waiting>& waiting, Instant now) {
+std::vector<const LaunchJob*> BankTurns::FindBlocked(const UnitTable& units,
+                                                     Backlog::LineRange waiting,
+                                                     Instant now) {
   for (auto& [tenant, turn] : turns_) {
     if (const auto since = std::exchange(turn.idle_since, std::nullopt)) {
       turn.Charge(std::max(std::min(now, turn.busy_until()), *since) - *since);
@@ -112,17 +117,19 @@ std::vector<const BankTurns::Waiting*> BankTurns::FindBlocked(
     turn.running.Add(access);
     if (unit->state != Unit::State::kHung) turn.busy.Add(access);
   }
-  std::vector<const Waiting*> blocked;
-  for (const Waiting& launch : waiting) {
-    Turn& turn = turns_[launch.tenant];
+  std::vector<const LaunchJob*> blocked;
+  for (const auto& [key, line] : waiting) {
+    const LaunchJob& launch = line.front();
+    Turn& turn = turns_[key.tenant];
     BankSet wanted;
     bool can_start = false;
-    for (const auto& [access, idle] : launch.options) {
-      if (AnotherHas(&Turn::held, launch.tenant, access)) {
+    for (const Unit* unit : units.UsableBy(launch)) {
+      const BankAccess access = unit->AccessOf(launch);
+      if (AnotherHas(&Turn::held, key.tenant, access)) {
         wanted |= access.banks;
       } else {
         turn.busy.Add(access);
-        can_start |= idle;
+        can_start |= unit->state == Unit::State::kIdle;
       }
     }
     if (can_start || wanted.none()) continue;
@@ -136,8 +143,8 @@ void BankTurns::ReleaseIdleHolders(Instant now) {
   for (auto next = turns_.begin(); next != turns_.end();) {
     const auto each = next++;
     auto& [tenant, turn] = *each;
-    if (turn.running.all.any() || turn.busy.all.any() || turn.wanted.any() ||
-        now < turn.busy_until() + kIdleHold) {
+    if (turn.running.banks.any() || turn.busy.banks.any() ||
+        turn.wanted.any() || now < turn.busy_until() + kIdleHold) {
       continue;
     }
     SetHeld(tenant, turn, {});
@@ -151,7 +158,7 @@ void BankTurns::ReleaseIdleHolders(Instant now) {
 void BankTurns::CancelCreditAgainst(TenantId waiter) {
   const Turn& own = turns_.at(waiter);
   for (auto& [tenant, holder] : turns_) {
-    if ((holder.held.all & own.wanted).none()) continue;
+    if ((holder.held.banks & own.wanted).none()) continue;
     holder.use = std::max(holder.use, own.use - own.debt);
   }
 }
@@ -168,7 +175,7 @@ Instant BankTurns::DueAt(TenantId tenant, const BankAccess& access,
     const Instant idle = busy ? Instant::max() : holder.busy_until();
     if (idle <= now) continue;
     holder.contested = true;
-    if (holder.busy.all.none()) holder.idle_since = now;
+    if (holder.busy.banks.none()) holder.idle_since = now;
     const Instant stayed =
         holder.served ? holder.stays_until() : Instant::max();
     all_idle = std::max(all_idle, idle);
@@ -183,20 +190,20 @@ void BankTurns::TakeOver(TenantId tenant, const BankAccess& access,
                          Instant now) {
   for (auto& [other, holder] : turns_) {
     if (other == tenant) continue;
-    Accesses left = holder.held;
+    BankAccess left = holder.held;
     left.exclusive &= ~access.banks;
-    if (access.exclusive) left.all &= ~access.banks;
+    left.banks &= ~access.exclusive;
     SetHeld(other, holder, left);
   }
   Turn& turn = turns_.at(tenant);
   turn.Begin(now);
   turn.busy.Add(access);
-  Accesses held = turn.held;
+  BankAccess held = turn.held;
   held.Add(access);
   SetHeld(tenant, turn, held);
 }
 
-void BankTurns::SetHeld(TenantId tenant, Turn& turn, const Accesses& held) {
+void BankTurns::SetHeld(TenantId tenant, Turn& turn, const BankAccess& held) {
   if (held.exclusive != turn.held.exclusive) {
     memory_.Claim({tenant, held.exclusive});
     needs_review_ = true;
@@ -205,7 +212,7 @@ void BankTurns::SetHeld(TenantId tenant, Turn& turn, const Accesses& held) {
 }
 
 bool BankTurns::Allows(TenantId tenant, const BankAccess& access) const {
-  if (!access.exclusive && !needs_review_) return true;
+  if (access.exclusive.none() && !needs_review_) return true;
   return !AnotherHas(&Turn::held, tenant, access) &&
          !AnotherRequests(due_, tenant, access);
 }
@@ -213,12 +220,12 @@ bool BankTurns::Allows(TenantId tenant, const BankAccess& access) const {
 void BankTurns::OnLaunchAssigned(const Owner& owner, const BankAccess& access,
                                  Instant now) {
   Turn& turn = turns_[owner.tenant];
-  if (turn.held.all.none()) turn.Begin(now);
+  if (turn.held.banks.none()) turn.Begin(now);
   // Past its stay, a tenant is let in only if it owes nobody who waits.
   if (now >= turn.stays_until()) turn.debt = 0;
   turn.served = true;
   turn.weight = owner.weight;
-  Accesses held = turn.held;
+  BankAccess held = turn.held;
   held.Add(access);
   SetHeld(owner.tenant, turn, held);
 }
@@ -248,7 +255,7 @@ bool BankTurns::AnotherRequests(const std::vector<Request>& requests,
   });
 }
 
-bool BankTurns::AnotherHas(Accesses Turn::*which, TenantId tenant,
+bool BankTurns::AnotherHas(BankAccess Turn::*which, TenantId tenant,
                            const BankAccess& access) const {
   return absl::c_any_of(turns_, [&](const auto& each) {
     return each.first != tenant && (each.second.*which).ConflictsWith(access);

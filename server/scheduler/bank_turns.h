@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/scheduler/backlog.h"
 #include "server/scheduler/unit_table.h"
 
 namespace polaris::server {
@@ -24,30 +25,16 @@ inline Span WaitForNextLaunch(Span time) {
 // thread-safe.
 class BankTurns {
  public:
-  // The first launch of a line in the backlog.
-  struct Waiting {
-    // A compute unit that could run it.
-    struct Option {
-      BankAccess access;
-      bool idle;
-    };
-
-    TenantId tenant;
-    Instant arrived;
-    absl::InlinedVector<Option, 2> options;
-  };
-
   // Banks that a tenant holds exclusively are claimed for it in `memory`.
   explicit BankTurns(DeviceMemory& memory) : memory_(memory) {}
 
   // For a newly loaded xclbin: nobody holds any bank. Tenants' use is kept.
   void ReleaseAll();
 
-  // If false, Review() has nothing to do unless an exclusive launch waits.
-  bool needs_review() const { return needs_review_; }
   // Passes banks to the tenants whose turn has come. Returns when to call it
-  // again, if no launch arrives or ends before.
-  Instant Review(const UnitTable& units, const std::vector<Waiting>& waiting,
+  // again, if no launch arrives or ends before. `waiting` has the backlog's
+  // lines for the loaded xclbin.
+  Instant Review(const UnitTable& units, Backlog::LineRange waiting,
                  Instant now);
 
   // Whether such a launch may have a compute unit now.
@@ -61,17 +48,6 @@ class BankTurns {
   void OnSessionClosed(SessionId session);
 
  private:
-  // The union of some accesses.
-  struct Accesses {
-    void Add(const BankAccess& access);
-    bool ConflictsWith(const BankAccess& access) const {
-      return ((access.exclusive ? all : exclusive) & access.banks).any();
-    }
-
-    BankSet all;
-    BankSet exclusive;
-  };
-
   // One tenant's turn, and its standing among the others. Its stay is the time
   // for which it may keep others waiting.
   struct Turn {
@@ -83,7 +59,7 @@ class BankTurns {
     void Begin(Instant now);
     void Charge(Span time);
 
-    Accesses held;
+    BankAccess held;
     Instant began;
     // The time of the moves that this turn has needed.
     Span cost{0};
@@ -102,9 +78,9 @@ class BankTurns {
     std::optional<Instant> idle_since;
 
     // As of the last Review():
-    Accesses running;
+    BankAccess running;
     // Its launches that run or may start, but not hung ones.
-    Accesses busy;
+    BankAccess busy;
     // What its other launches wait for.
     BankSet wanted;
     // Whether it keeps another tenant waiting.
@@ -119,23 +95,25 @@ class BankTurns {
   static bool AnotherRequests(const std::vector<Request>& requests,
                               TenantId tenant, const BankAccess& access);
   // Whether `access` conflicts with that member of another tenant's turn.
-  bool AnotherHas(Accesses Turn::*which, TenantId tenant,
+  bool AnotherHas(BankAccess Turn::*which, TenantId tenant,
                   const BankAccess& access) const;
-  // Returns the launches that cannot start until their tenant gets a turn.
-  std::vector<const Waiting*> FindBlocked(const UnitTable& units,
-                                          const std::vector<Waiting>& waiting,
-                                          Instant now);
+  // Brings each Turn up to date. Returns the launches at the front of a line
+  // that cannot start until their tenant gets a turn.
+  std::vector<const LaunchJob*> FindBlocked(const UnitTable& units,
+                                            Backlog::LineRange waiting,
+                                            Instant now);
   void ReleaseIdleHolders(Instant now);
   void CancelCreditAgainst(TenantId waiter);
   // When the tenants that hold the banks must let this one have them.
   Instant DueAt(TenantId tenant, const BankAccess& access, Instant now);
   void TakeOver(TenantId tenant, const BankAccess& access, Instant now);
-  void SetHeld(TenantId tenant, Turn& turn, const Accesses& held);
+  void SetHeld(TenantId tenant, Turn& turn, const BankAccess& held);
 
   DeviceMemory& memory_;
   std::map<TenantId, Turn> turns_;
   // Turns that are due. No launch starts that would delay one.
   std::vector<Request> due_;
+  // Set while a bank is held exclusively, or a launch waits for a turn.
   bool needs_review_ = false;
 };
 

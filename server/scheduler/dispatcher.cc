@@ -57,38 +57,18 @@ bool Dispatcher::Advance(Instant now, Device& device, Work& work) {
 
 void Dispatcher::Assign(Instant now, Work& work) {
   if (!xclbin_) return;
-  ReviewTurns(now, work);
-  // Assigning erases lines, so look anew for the next kernel that has one.
-  for (size_t kernel = 0;; ++kernel) {
-    const auto lines =
-        backlog_.LinesFor(residency_.program(), kernel, kernels_.size());
-    if (lines.begin() == lines.end()) return;
-    kernel = lines.begin()->first.kernel;
+  const auto lines_from = [this](size_t kernel) {
+    return backlog_.LinesFor(residency_.program(), kernel, kernels_.size());
+  };
+  Backlog::LineRange lines = lines_from(0);
+  work.wake = std::min(work.wake, turns_.Review(units_, lines, now));
+  while (lines.begin() != lines.end()) {
+    const size_t kernel = lines.begin()->first.kernel;
     while (AssignOne(kernel, now, work)) {
     }
+    // Assigning erases lines, so look anew for the next kernel that has one.
+    lines = lines_from(kernel + 1);
   }
-}
-
-void Dispatcher::ReviewTurns(Instant now, Work& work) {
-  const auto lines =
-      backlog_.LinesFor(residency_.program(), 0, kernels_.size());
-  if (!turns_.needs_review() && absl::c_all_of(lines, [](const auto& line) {
-        return line.second.front().launch.bytes_touched.has_value();
-      })) {
-    return;
-  }
-  std::vector<BankTurns::Waiting> waiting;
-  for (const auto& [key, line] : lines) {
-    const LaunchJob& job = line.front();
-    waiting.push_back({key.tenant, job.arrived, {}});
-    for (const size_t index : job.launch.units) {
-      const Unit& unit = units_.OfKernel(key.kernel)[index];
-      if (units_.IsBarredByHang(unit, job)) continue;
-      waiting.back().options.push_back(
-          {unit.AccessOf(job), unit.state == State::kIdle});
-    }
-  }
-  work.wake = std::min(work.wake, turns_.Review(units_, waiting, now));
 }
 
 void Dispatcher::InterruptIfInTheWay(SessionId session, Instant since,
@@ -129,8 +109,9 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
   // other to run, so they are never held back.
   const bool stateful = residency_.program().state_owner != 0;
   for (auto [line, end] = LinesFor(kernel); line != end; ++line) {
-    if (stateful || !units_.IsHeldBack(line->first.tenant))
+    if (stateful || !units_.IsHeldBack(line->first.tenant)) {
       lines.push_back(line);
+    }
   }
   const auto rank = [&](Backlog::Line line) {
     return std::pair(shares.Use(line->first.tenant),
@@ -160,8 +141,9 @@ bool Dispatcher::AssignOne(size_t kernel, Instant now, Work& work) {
       shares.Serve(job->owner.tenant);
       accounts_.overall().Serve(job->owner.tenant);
       unit->job = backlog_.Take(line, job);
-      if (!absl::c_linear_search(units_.active(), unit))
+      if (!absl::c_linear_search(units_.active(), unit)) {
         units_.active().push_back(unit);
+      }
       unit->charged_until = now;
       residency_.OnLaunchStarted();
       // This claims the banks, so if they are isolated now they will stay so.
@@ -280,8 +262,9 @@ void Dispatcher::EnforceTimeLimit(Unit& unit, Instant now, Device& device,
   using enum Unit::Interruption;
   if (now >= due && unit.interruption == kNone) {
     ++accounts_.totals().hangs;
-    if (device.Interrupt(unit.kernel, unit.index))
+    if (device.Interrupt(unit.kernel, unit.index)) {
       unit.interruption = kTimeLimit;
+    }
   }
   if (unit.interruption != kNone) due += kTimeToInterrupt;
   if (now >= due) return MarkHung(unit, now, work);
@@ -332,9 +315,10 @@ void Dispatcher::ForgiveIfUncontested(size_t kernel, TenantId tenant) {
   const auto is_own = [&](const auto& line) {
     return line.first.tenant == tenant;
   };
-  if (absl::c_all_of(LinesFor(kernel), is_own))
+  if (absl::c_all_of(LinesFor(kernel), is_own)) {
     kernels_[kernel].shares.Serve(tenant);
-  if (!backlog_.HasOfAnotherThan(tenant)) accounts_.overall().Serve(tenant);
+  }
+  if (!backlog_.HasJobNotOf(tenant)) accounts_.overall().Serve(tenant);
 }
 
 // A tenant that waits for each result has nothing queued when its launch ends.
@@ -380,8 +364,9 @@ void Dispatcher::Withdraw(SessionId session, const absl::Status& why,
   for (Unit* const unit : units_.active()) {
     if (!unit->job || unit->job->owner.session != session) continue;
     if (unit->state == State::kPlacing) unit->withdrawn = why;
-    if (unit->state == State::kBlocked)
+    if (unit->state == State::kBlocked) {
       refused.emplace_back(Vacate(*unit, now), why);
+    }
   }
 }
 

@@ -61,7 +61,6 @@ class Dispatcher {
   Backlog::LineRange LinesFor(size_t kernel) {
     return backlog_.LinesFor(residency_.program(), kernel, kernel + 1);
   }
-  void ReviewTurns(Instant now, Work& work);
   // Returns false if no job of the kernel can have a unit now.
   bool AssignOne(size_t kernel, Instant now, Work& work);
   bool IsFreeFor(const Unit& unit, const LaunchJob& job) const;
@@ -82,6 +81,7 @@ class Dispatcher {
   // Makes the unit idle, and returns its job.
   LaunchJob Vacate(Unit& unit, Instant now);
 
+  // Keeps the image of `residency_` and the kernels' shares alive.
   const std::shared_ptr<const ApprovedXclbin> xclbin_;
   Residency residency_;
   const Span time_limit_;

@@ -2,7 +2,6 @@
 #define SERVER_SCHEDULER_JOB_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>

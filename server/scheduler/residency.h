@@ -39,16 +39,16 @@ class Residency {
   // When the program must make way, unless a launch arrives or ends before.
   // `running` is whether any of its launches has a compute unit.
   Instant YieldsAt(const Backlog& backlog, bool running) const {
-    const bool waiting = backlog.HasFor(program_);
+    const bool waiting = backlog.HasJobFor(program_);
     if (state_owner_ != 0) {
       // By asking for another xclbin, the session gives up its state.
-      const bool done = !running && !waiting && backlog.HasOf(state_owner_);
+      const bool done = !running && !waiting && backlog.HasJobOf(state_owner_);
       return done ? Instant::min() : Instant::max();
     }
     const Instant end = loaded_ + kStayToCost * cost_;
     if (running || waiting) return served_ ? end : Instant::max();
     // A client that waits for each launch is busy between its launches too.
-    if (last_user_ == 0 || backlog.HasOf(last_user_)) return Instant::min();
+    if (last_user_ == 0 || backlog.HasJobOf(last_user_)) return Instant::min();
     return std::min(end, last_used_ + cost_ / 2);
   }
 

@@ -84,7 +84,7 @@ void Scheduler::Run(LaunchJob job) {
   const TenantId tenant = job.owner.tenant;
   Shares& shares =
       accounts_.Of(*job.launch.entry.xclbin, job.launch.entry.index);
-  if (!backlog_.HasOf(tenant)) accounts_.overall().Arrive(tenant);
+  if (!backlog_.HasJobOf(tenant)) accounts_.overall().Arrive(tenant);
   if (backlog_.Add(std::move(job))) shares.Arrive(tenant);
   lock.Unlock();
   DecideAndAct(/*may_run_here=*/true);
@@ -101,7 +101,7 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   if (!stopped_) {
     environment_.post([this, session] { programmer_.Forget(session); });
   }
-  if (backlog_.HasOf(session)) {
+  if (backlog_.HasJobOf(session)) {
     backlog_.Refuse(
         [&](const LaunchJob& job) {
           return job.owner.session == session ? why : absl::OkStatus();
@@ -120,8 +120,8 @@ void Scheduler::TakeTurnIfNeeded(SessionId session, Span lease) {
                                    *programmer_.device());
   Residency& residency = dispatcher_->residency();
   if (residency.state_owner() != session || dispatcher_->units().busy() ||
-      backlog_.HasFor(residency.program()) ||
-      !backlog_.HasOtherThan(residency.program())) {
+      backlog_.HasJobFor(residency.program()) ||
+      !backlog_.HasJobNotFor(residency.program())) {
     return;
   }
   residency.OnSessionClosed(session);
@@ -212,7 +212,7 @@ void Scheduler::CheckIfDue(Instant now, Dispatcher::Work& work) {
 
 bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
   const Residency& residency = dispatcher_->residency();
-  if (!backlog_.HasOtherThan(residency.program())) return false;
+  if (!backlog_.HasJobNotFor(residency.program())) return false;
   const bool busy = dispatcher_->units().busy();
   if (const Instant due = residency.YieldsAt(backlog_, busy); now < due) {
     work.wake = std::min(work.wake, due);
@@ -377,8 +377,9 @@ void Scheduler::Switch(const Program& program, TenantId tenant,
   totals.failed_reprogrammings += status.ok() ? 0 : 1;
   totals.reprogramming_time += cost;
   ResetDispatcher(status.ok() ? program.state_owner : 0, cost);
-  if (next_state_owner_ == 0)
+  if (next_state_owner_ == 0) {
     dispatcher_->residency().OnSessionClosed(program.state_owner);
+  }
   // If the device was lost under it, the switch can be tried again.
   const bool at_fault = phase_ == Phase::kBroken || !memory_.lost();
   backlog_.Refuse(

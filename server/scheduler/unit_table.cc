@@ -41,17 +41,13 @@ std::vector<std::string> UnitTable::HungUnits() const {
 }
 
 void UnitTable::Describe(Instant now, Activity& activity) const {
-  for (const std::deque<Unit>& units : by_kernel_) {
-    for (const Unit& unit : units) {
-      ++activity.units;
-      if (unit.state == State::kRunning) {
-        ++activity.running;
-        activity.BusyTimeOf(unit.job->launch.entry) += now - unit.started;
-      } else if (unit.state == State::kHung) {
-        ++activity.hung_units;
-      } else if (unit.job) {
-        ++activity.waiting;
-      }
+  for (const std::deque<Unit>& each : by_kernel_) activity.units += each.size();
+  for (const Unit* unit : active_) {
+    if (unit->state == State::kRunning) {
+      ++activity.running;
+      activity.BusyTimeOf(unit->job->launch.entry) += now - unit->started;
+    } else if (unit->job) {
+      ++(unit->state == State::kHung ? activity.hung_units : activity.waiting);
     }
   }
 }
@@ -59,12 +55,9 @@ void UnitTable::Describe(Instant now, Activity& activity) const {
 absl::Status UnitTable::CheckHangs(const LaunchJob& job, bool loaded,
                                    const std::string& device) const {
   const auto hung = [](const Unit& unit) { return unit.state == State::kHung; };
-  const auto has_no_unit = [&] {
-    return absl::c_all_of(job.launch.units, [&](size_t index) {
-      return IsBarredByHang(by_kernel_[job.launch.entry.index][index], job);
-    });
-  };
-  if (!(loaded ? has_no_unit() : AnyActive(hung))) return absl::OkStatus();
+  if (!AnyActive(hung) || (loaded && !UsableBy(job).empty())) {
+    return absl::OkStatus();
+  }
   return absl::FailedPreconditionError(absl::StrCat(
       job.launch.entry.kernel().name,
       loaded ? " has no working compute unit"
@@ -75,13 +68,20 @@ absl::Status UnitTable::CheckHangs(const LaunchJob& job, bool loaded,
       "fault reset` if it is emulated)"));
 }
 
-bool UnitTable::IsBarredByHang(const Unit& unit, const LaunchJob& job) const {
-  return AnyActive([&](const Unit& other) {
-    return other.state == State::kHung &&
-           (&other == &unit ||
-            (other.job->owner.tenant != job.owner.tenant &&
-             other.AccessOf(*other.job).ConflictsWith(unit.AccessOf(job))));
-  });
+absl::InlinedVector<const Unit*, 4> UnitTable::UsableBy(
+    const LaunchJob& job) const {
+  absl::InlinedVector<const Unit*, 4> usable;
+  for (const size_t index : job.launch.units) {
+    const Unit& unit = by_kernel_[job.launch.entry.index][index];
+    const auto bars_it = [&](const Unit& other) {
+      return other.state == State::kHung &&
+             (&other == &unit ||
+              (other.job->owner.tenant != job.owner.tenant &&
+               other.AccessOf(*other.job).ConflictsWith(unit.AccessOf(job))));
+    };
+    if (!AnyActive(bars_it)) usable.push_back(&unit);
+  }
+  return usable;
 }
 
 // New launches could take the room that a blocked launch waits for. Yet other

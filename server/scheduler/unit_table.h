@@ -12,16 +12,21 @@
 
 namespace polaris::server {
 
-// The banks that a launch's compute unit reaches, without groups.
+// The banks, without groups, that the compute units of some launches reach.
 struct BankAccess {
-  BankSet banks;
-  // No size rule bounds the launch, so no other tenant may have bytes there.
-  bool exclusive = false;
-
+  void Add(const BankAccess& other) {
+    banks |= other.banks;
+    exclusive |= other.exclusive;
+  }
   // Whether two tenants cannot have this access and `other` at the same time.
   bool ConflictsWith(const BankAccess& other) const {
-    return (exclusive || other.exclusive) && (banks & other.banks).any();
+    return ((exclusive & other.banks) | (banks & other.exclusive)).any();
   }
+
+  BankSet banks;
+  // Those reached by a launch that no size rule bounds. No other tenant may
+  // have bytes there.
+  BankSet exclusive;
 };
 
 // A compute unit of the loaded xclbin, and the job that has it.
@@ -44,11 +49,11 @@ struct Unit {
       : kernel(kernel), index(index), pins(memory) {}
 
   BankAccess AccessOf(const LaunchJob& launcher) const {
-    return {reach, !launcher.launch.bytes_touched};
+    return {reach, launcher.launch.bytes_touched ? BankSet() : reach};
   }
   // The banks that other tenants must leave before the job starts, if any.
   std::optional<Isolation> isolation() const {
-    if (reach.none() || !AccessOf(*job).exclusive) return std::nullopt;
+    if (reach.none() || job->launch.bytes_touched) return std::nullopt;
     return Isolation{job->owner.tenant, reach};
   }
 
@@ -97,8 +102,8 @@ class UnitTable {
   std::vector<std::string> HungUnits() const;
   // Adds what the units do now.
   void Describe(Instant now, Activity& activity) const;
-  // Whether a hung launch keeps the job from ever running on the unit.
-  bool IsBarredByHang(const Unit& unit, const LaunchJob& job) const;
+  // The units that may run the job, without those that a hung launch bars.
+  absl::InlinedVector<const Unit*, 4> UsableBy(const LaunchJob& job) const;
   // Fails if hung units keep the job from ever running. `loaded` is whether the
   // card holds the job's program.
   absl::Status CheckHangs(const LaunchJob& job, bool loaded,

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "base/status.h"
+#include "absl/strings/str_cat.h"
 
 namespace polaris::server {
 namespace {
