@@ -1,7 +1,6 @@
 #include "server/catalogue/expression.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
@@ -14,7 +13,7 @@
 namespace polaris::server {
 namespace {
 
-// These two bound the recursion of parsing and of evaluation.
+// These limits bound the recursion of parsing and of evaluation.
 constexpr size_t kMaxLength = 2048;
 constexpr int kMaxNesting = 64;
 
