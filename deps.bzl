@@ -1,4 +1,4 @@
-"""For the WORKSPACE of a project that uses polaris. See docs/install.md."""
+"""For the WORKSPACE of a project that uses polaris. See docs/reference/install.md."""
 
 load("//tools/bazel:offline.bzl", "offline_repositories")
 load("//tools/bazel:system.bzl", "system_libraries")

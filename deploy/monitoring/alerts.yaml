@@ -1,4 +1,4 @@
-# Prometheus alert rules for polarisd. docs/monitoring.md says what to do about each.
+# Prometheus alert rules for polarisd. docs/reference/monitoring.md says what to do about each.
 groups:
   - name: polarisd
     rules:

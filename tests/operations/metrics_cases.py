@@ -212,7 +212,7 @@ class Names(Case):
         self.assertLessEqual(set(re.findall(r"[A-Za-z_]\w*", rest)), {"up", "sum", "and", "or", "unless"}, query)
 
     def test_alerts_dashboard_and_manual_match_the_daemon(self) -> None:
-        manual = Path("docs/monitoring.md").read_text()
+        manual = Path("docs/reference/monitoring.md").read_text()
         alerts = Path("deploy/monitoring/alerts.yaml").read_text().split("- alert: ")[1:]
         self.assertTrue(alerts)
         for alert in alerts:

@@ -5,7 +5,7 @@ source tests/package/common.sh
 PATH=$PATH:$(dirname "$GRPCURL")
 
 awk '/^## /{ours = /grpcurl/} /^```$/{code = 0} ours && code; /^```sh$/{code = 1}' \
-  "$prefix/share/doc/polaris/docs/protocol.md" >manual.sh
+  "$prefix/share/doc/polaris/docs/reference/protocol.md" >manual.sh
 start_daemon --listen=localhost:0
 POLARIS_SERVER=$address bash -euo pipefail manual.sh >output
 for wanted in '^polaris.v1.Accelerator$' '"SERVING"' '^ *11 *22$'; do

@@ -94,7 +94,7 @@ port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).g
 {
   # shellcheck disable=SC2016
   echo 'trap '\''kill $(jobs -p)'\'' EXIT'
-  awk '/^```$/{code = 0} code; /^```sh$/{code = 1}' "$prefix/share/doc/polaris/docs/tenants.md" | sed "s/7410/$port/g"
+  awk '/^```$/{code = 0} code; /^```sh$/{code = 1}' "$prefix/share/doc/polaris/docs/reference/tenants.md" | sed "s/7410/$port/g"
 } >manual.sh
 bash -euo pipefail manual.sh >output 2>&1 || fail "$(cat output)"
 [[ $(grep -c "^Device 0" output) == 2 ]] || fail "not listed twice: $(cat output)"

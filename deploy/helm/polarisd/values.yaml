@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains each of these.
+# docs/reference/kubernetes.md explains each of these.
 
 # Required: the image that you built from deploy/Containerfile, with its registry and tag.
 image: ""
