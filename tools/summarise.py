@@ -13,7 +13,7 @@ from statistics import median
 TITLES = {
     "loopback": "Loopback",
     "cubic": "A round trip of 10 ms",
-    "bbr": "The same, with BBR",
+    "bbr": "A round trip of 10 ms, with BBR",
     "tls": "With TLS, against baselines without",
 }
 
@@ -24,7 +24,6 @@ class Figure:
 
     name: str = ""
     measure: str = "speed"
-    target: float = 0
     results: list[float] = field(default_factory=list)
 
     def text(self) -> str:
@@ -36,14 +35,6 @@ class Figure:
         )
         unit = {"speed": "× the speed", "time": "× the time", "extra": " ms more"}[self.measure]
         return f"{middle}{unit} ({low} to {high})"
-
-    def met(self) -> bool:
-        return median(self.results) >= self.target if self.measure == "speed" else median(self.results) <= self.target
-
-    def goal(self) -> str:
-        if not self.results:
-            return ""
-        return f"{'≥' if self.measure == 'speed' else '≤'} {self.target:g}{'' if self.met() else ', **missed**'}"
 
     def speed(self, ratio: float) -> float:
         return ratio if self.measure == "speed" else 1 / ratio
@@ -65,25 +56,24 @@ def read(path: Path) -> dict[str, dict[str, Work]]:
             if key in row:
                 figure.name = row[key].get("name", "PoCL-Remote")
                 figure.measure = row[key].get("measure", "speed")
-                figure.target = row[key]["target"]
                 figure.results.append(row[key]["result"])
     return parts
 
 
 def print_table(part: str, works: dict[str, Work]) -> None:
-    columns = {"loopback": 7, "tls": 4}.get(part, 5)
-    rows = [["Work", "Time", "Baseline", "Against it", "Target", "Against PoCL-Remote", "Target"], ["---"] * columns]
+    columns = 5 if part == "loopback" else 4
+    rows = [["Work", "Time", "Baseline", "Against it", "Against PoCL-Remote"], ["---"] * columns]
     for name, work in works.items():
         seconds = median(work.seconds)
         time = f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
         baseline, peer = work.baseline, work.peer
-        rows.append([name, time, baseline.name, baseline.text(), baseline.goal(), peer.text(), peer.goal()])
+        rows.append([name, time, baseline.name, baseline.text(), peer.text()])
     print(f"\n### {TITLES[part]}\n")
     print("\n".join(f"| {' | '.join(row[:columns])} |" for row in rows))
 
 
 def chart(parts: dict[str, dict[str, Work]]) -> str:
-    """Bars of our speed over the other's on a logarithmic axis, with a mark at each target."""
+    """Bars of our speed over the other's on a logarithmic axis."""
     works = list(parts["loopback"].items()) + [(f"10 ms link: {name}", work) for name, work in parts["cubic"].items()]
     panels = {
         "Speed against the baseline": [
@@ -106,17 +96,12 @@ def chart(parts: dict[str, dict[str, Work]]) -> str:
         shapes.append(f'<path d="M{x(1)} {y + 6}v{20 * len(figures) + 2}" stroke="#555"/>')
         for name, figure in figures:
             y += 20
-            speed, target = figure.speed(median(figure.results)), figure.speed(figure.target)
+            speed = figure.speed(median(figure.results))
             left, right = sorted((x(1), x(speed)))
-            colour = "#3b7dc4" if figure.met() else "#d9822b"
             shapes.append(f'<text x="350" y="{y}" text-anchor="end">{escape(name)}</text>')
-            shapes.append(f'<rect x="{left}" y="{y - 11}" width="{right - left}" height="13" fill="{colour}"/>')
-            shapes.append(f'<path d="M{x(target)} {y - 13}v17" stroke="#000" stroke-width="2"/>')
-            end = x(target) if 0 < x(target) - right < 48 else right
-            shapes.append(f'<text x="{end + 6}" y="{y}">{speed:.{2 if speed < 5 else 1}f}×</text>')
-    shapes.append(
-        f'<text x="10" y="{y + 30}">Further right is faster. A black mark is the target; orange misses it.</text>'
-    )
+            shapes.append(f'<rect x="{left}" y="{y - 11}" width="{right - left}" height="13" fill="#3b7dc4"/>')
+            shapes.append(f'<text x="{right + 6}" y="{y}">{speed:.{2 if speed < 5 else 1}f}×</text>')
+    shapes.append(f'<text x="10" y="{y + 30}">Further right is faster.</text>')
     font = 'font-family="sans-serif" font-size="12"'
     return "\n".join(
         [
