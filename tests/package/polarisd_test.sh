@@ -89,15 +89,8 @@ eventually grep late.xclbin log
 expect 0 "krnl_arrayAdd" "${devices[@]}"
 refuses "config: line 2: weight" --config=config
 
-# The manual's commands work as printed, but for the port.
-port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
-{
-  # shellcheck disable=SC2016
-  echo 'trap '\''kill $(jobs -p)'\'' EXIT'
-  awk '/^```$/{code = 0} code; /^```sh$/{code = 1}' "$prefix/share/doc/polaris/docs/reference/tenants.md" | sed "s/7410/$port/g"
-} >manual.sh
-bash -euo pipefail manual.sh >output 2>&1 || fail "$(cat output)"
-[[ $(grep -c "^Device 0" output) == 2 ]] || fail "not listed twice: $(cat output)"
+# This also leaves a config and certificates for the cases below.
+follow_manual guides/operating.md
 
 # Other machines need both TLS and authentication.
 refuses "so it needs TLS (--tls_cert and --tls_key);" --listen=0.0.0.0:0 --config=tenants.txtpb
