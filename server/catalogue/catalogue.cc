@@ -41,10 +41,11 @@ std::shared_ptr<const ApprovedXclbin> Catalogue::FindContent(
   return found == all_.end() ? nullptr : *found;
 }
 
-absl::StatusOr<Catalogue::Entry> Catalogue::Resolve(const Query& query) const {
-  absl::InlinedVector<const Entry*, 4> matches;
+absl::StatusOr<Catalogue::KernelRef> Catalogue::Resolve(
+    const Query& query) const {
+  absl::InlinedVector<const KernelRef*, 4> matches;
   if (const auto all = by_kernel_.find(query.kernel); all != by_kernel_.end()) {
-    for (const Entry& entry : all->second) {
+    for (const KernelRef& entry : all->second) {
       const std::string& name = entry.xclbin->name;
       if ((query.xclbin.empty() || query.xclbin == name) &&
           query.may_use(name)) {
@@ -60,7 +61,7 @@ absl::StatusOr<Catalogue::Entry> Catalogue::Resolve(const Query& query) const {
         query.xclbin.empty() ? "" : " in xclbin " + Quoted(query.xclbin),
         "; `polarisctl devices` lists its kernels"));
   }
-  const auto is_used = [&](const Entry* entry) {
+  const auto is_used = [&](const KernelRef* entry) {
     return query.has_used(entry->xclbin->name);
   };
   if (absl::c_count_if(matches, is_used) == 1) {
@@ -68,7 +69,7 @@ absl::StatusOr<Catalogue::Entry> Catalogue::Resolve(const Query& query) const {
   }
   return Invalid("has kernel ", Quoted(query.kernel), " in several xclbins: ",
                  absl::StrJoin(matches, ", ",
-                               [](std::string* out, const Entry* entry) {
+                               [](std::string* out, const KernelRef* entry) {
                                  out->append(entry->xclbin->name);
                                }),
                  "; name one in the launch, or in POLARIS_XCLBIN");

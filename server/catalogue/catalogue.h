@@ -17,7 +17,7 @@ namespace polaris::server {
 class Catalogue {
  public:
   // One kernel of an xclbin.
-  struct Entry {
+  struct KernelRef {
     const xclbin::Kernel& kernel() const {
       return xclbin->metadata().kernels[index];
     }
@@ -54,7 +54,7 @@ class Catalogue {
   std::shared_ptr<const ApprovedXclbin> FindContent(const Digest& sha256) const;
 
   // An error's message is worded to follow the device's name.
-  absl::StatusOr<Entry> Resolve(const Query& query) const;
+  absl::StatusOr<KernelRef> Resolve(const Query& query) const;
 
  private:
   absl::Status CheckXclbin(const Query& query) const;
@@ -62,7 +62,7 @@ class Catalogue {
   ApprovedXclbins all_;
   ApprovedXclbins xclbins_;
   std::map<std::string, absl::Status> refused_;
-  absl::flat_hash_map<absl::string_view, std::vector<Entry>> by_kernel_;
+  absl::flat_hash_map<absl::string_view, std::vector<KernelRef>> by_kernel_;
 };
 
 }  // namespace polaris::server

@@ -34,7 +34,7 @@ std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
       });
 }
 
-v1::Result ResultOfLaunch(Ran ran) {
+v1::Result ResultOfLaunch(LaunchResult ran) {
   v1::Result result;
   v1::RunKernelResponse& response = *result.mutable_run_kernel();
   response.set_compute_unit(std::move(ran.unit));
@@ -127,13 +127,14 @@ std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
 absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
   ASSIGN_OR_RETURN(Budget::Charge charge, buffers_->Take(1));
   const std::shared_ptr<Heap> heap = HeapOn(*operation.card);
-  Preference preference = operation.preference;
+  BankPreference preference = operation.preference;
   auto buffer = heap->Allocate(operation.size, preference);
   // A paused session must not keep a bank to itself. Its buffers make way when
   // a launch needs this one there.
-  if (absl::IsResourceExhausted(buffer.status()) && preference.insist &&
+  if (absl::IsResourceExhausted(buffer.status()) &&
+      preference.must_be_in_bank &&
       evictor_.HasPausedSessionOn(*operation.card)) {
-    preference.insist = false;
+    preference.must_be_in_bank = false;
     buffer = heap->Allocate(operation.size, preference);
   }
   RETURN_IF_ERROR(buffer.status());
@@ -213,9 +214,9 @@ void Executor::Run(checked::SharedDownload operation, Invocation& call) {
 
 void Executor::Run(checked::Run operation, Invocation& call) {
   Card& card = *operation.card;
-  const Owner owner{tenant_->id(), tenant_->settings()->weight, id_};
+  const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_};
   auto ended = [this, &card, done = std::move(call.done)](
-                   absl::StatusOr<Ran> ran,
+                   absl::StatusOr<LaunchResult> ran,
                    std::vector<CheckedLaunch::Argument> arguments,
                    Span busy) mutable {
     meter_->CountBusy(busy);

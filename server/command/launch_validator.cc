@@ -14,6 +14,7 @@
 #include "server/command/scalar.h"
 #include "server/device/hidden_value.h"
 #include "server/tenant/limits.h"
+#include "xclbin/limits.h"
 
 namespace polaris::server {
 namespace {
@@ -50,7 +51,7 @@ absl::StatusOr<UnitList> FindUnits(const xclbin::Kernel& kernel,
 
 // A kernel of an xclbin that the session keeps. A message reads on from the
 // device's name.
-absl::StatusOr<Catalogue::Entry> InKeptXclbin(
+absl::StatusOr<Catalogue::KernelRef> InKeptXclbin(
     std::shared_ptr<const ApprovedXclbin> kept, const std::string& kernel,
     const Catalogue& catalogue, const Tenant& tenant) {
   // The operator may have changed the size rules, or what the tenant may do.
@@ -62,21 +63,22 @@ absl::StatusOr<Catalogue::Entry> InKeptXclbin(
   }
   const std::vector<xclbin::Kernel>& kernels = kept->metadata().kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
-    if (kernels[i].name == kernel) return Catalogue::Entry{std::move(kept), i};
+    if (kernels[i].name == kernel)
+      return Catalogue::KernelRef{std::move(kept), i};
   }
   return absl::UnimplementedError(absl::StrCat(
       "has no kernel ", Quoted(kernel), " in xclbin ", Quoted(kept->name),
       "; `polarisctl inspect` lists a file's kernels"));
 }
 
-absl::StatusOr<Catalogue::Entry> InCatalogue(const std::string& kernel,
-                                             const std::string& xclbin,
-                                             const Catalogue& catalogue,
-                                             const Card& card,
-                                             const Scope& scope) {
+absl::StatusOr<Catalogue::KernelRef> InCatalogue(const std::string& kernel,
+                                                 const std::string& xclbin,
+                                                 const Catalogue& catalogue,
+                                                 const Card& card,
+                                                 const Scope& scope) {
   const auto tenant = scope.tenant.settings();
   ASSIGN_OR_RETURN(
-      Catalogue::Entry entry,
+      Catalogue::KernelRef entry,
       catalogue.Resolve(
           {kernel, xclbin,
            [&](const std::string& name) { return tenant->MayUse(name); },
@@ -89,14 +91,14 @@ absl::StatusOr<Catalogue::Entry> InCatalogue(const std::string& kernel,
 
 // A kernel's name alone keeps the meaning that it first had in the session,
 // whatever is loaded, added to the catalogue or replaced there.
-absl::StatusOr<Catalogue::Entry> ByKernelAlone(const std::string& kernel,
-                                               const Catalogue& catalogue,
-                                               const Card& card,
-                                               const Scope& scope) {
+absl::StatusOr<Catalogue::KernelRef> ByKernelAlone(const std::string& kernel,
+                                                   const Catalogue& catalogue,
+                                                   const Card& card,
+                                                   const Scope& scope) {
   std::shared_ptr<const ApprovedXclbin> meant =
       scope.xclbins.XclbinOfKernel(card, kernel);
   if (meant == nullptr) {
-    ASSIGN_OR_RETURN(Catalogue::Entry first,
+    ASSIGN_OR_RETURN(Catalogue::KernelRef first,
                      InCatalogue(kernel, "", catalogue, card, scope));
     meant = scope.xclbins.BindKernelName(card, kernel, first.xclbin);
   }
@@ -111,10 +113,10 @@ absl::StatusOr<Catalogue::Entry> ByKernelAlone(const std::string& kernel,
   return InKeptXclbin(std::move(meant), kernel, catalogue, scope.tenant);
 }
 
-absl::StatusOr<Catalogue::Entry> FindEntry(const std::string& kernel,
-                                           const std::string& xclbin,
-                                           const Card& card,
-                                           const Scope& scope) {
+absl::StatusOr<Catalogue::KernelRef> FindEntry(const std::string& kernel,
+                                               const std::string& xclbin,
+                                               const Card& card,
+                                               const Scope& scope) {
   const std::shared_ptr<const CardState> state = card.state();
   if (xclbin.empty())
     return ByKernelAlone(kernel, *state->catalogue, card, scope);
@@ -135,7 +137,7 @@ template <typename Request>
 absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
                                          const Card& card, const Scope& scope) {
   if (request.kernel().empty()) return Invalid("the request names no kernel");
-  absl::StatusOr<Catalogue::Entry> entry =
+  absl::StatusOr<Catalogue::KernelRef> entry =
       FindEntry(request.kernel(), request.xclbin(), card, scope);
   if (!entry.ok()) return Prefixed(entry.status(), card.name(), " ");
   absl::StatusOr<UnitList> units =
@@ -261,7 +263,7 @@ absl::Status CheckKernelTakesTask(const xclbin::Kernel& kernel) {
                  ", so the launch must set work_group");
 }
 
-absl::Status CheckKernelTakes(const Catalogue::Entry& entry,
+absl::Status CheckKernelTakes(const Catalogue::KernelRef& entry,
                               const WorkGroup& group) {
   const xclbin::Kernel& kernel = entry.kernel();
   const bool required = kernel.group_size[0] > 0;
@@ -302,8 +304,8 @@ absl::Status CheckKernelTakes(const Catalogue::Entry& entry,
 
 absl::StatusOr<CheckedLaunch> ValidateLaunch(
     const v1::RunKernelRequest& request, Card& card, const Scope& scope) {
-  if (request.arguments_size() > limits::kKernelArguments) {
-    return Exhausted("past the limit of ", limits::kKernelArguments,
+  if (static_cast<size_t>(request.arguments_size()) > xclbin::kMaxArguments) {
+    return Exhausted("past the limit of ", xclbin::kMaxArguments,
                      " kernel arguments");
   }
   ASSIGN_OR_RETURN(CheckedLaunch launch, FindKernel(request, card, scope));
@@ -322,9 +324,9 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
   return launch;
 }
 
-absl::StatusOr<Preference> PreferenceFor(const v1::KernelArgument& argument,
-                                         uint64_t size, const Card& card,
-                                         const Scope& scope) {
+absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,
+                                             uint64_t size, const Card& card,
+                                             const Scope& scope) {
   ASSIGN_OR_RETURN(const CheckedLaunch launch,
                    FindKernel(argument, card, scope));
   const xclbin::Kernel& kernel = launch.entry.kernel();
@@ -345,10 +347,10 @@ absl::StatusOr<Preference> PreferenceFor(const v1::KernelArgument& argument,
   const auto holds = [&](const BankSet& banks) {
     return banks.any() && CapacityOf(xclbin, banks).largest >= size;
   };
-  if (holds(common)) return Preference{common, launch.entry.xclbin->image};
+  if (holds(common)) return BankPreference{common, launch.entry.xclbin->image};
   for (const size_t unit : launch.units) {
     if (holds(reach(unit))) {
-      return Preference{reach(unit), launch.entry.xclbin->image};
+      return BankPreference{reach(unit), launch.entry.xclbin->image};
     }
   }
   const BankSet first = reach(launch.units[0]);

@@ -10,9 +10,9 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
     const v1::RunKernelRequest& request, Card& card, const Scope& scope);
 
 // Where a buffer of `size` bytes for this argument should start out.
-absl::StatusOr<Preference> PreferenceFor(const v1::KernelArgument& argument,
-                                         uint64_t size, const Card& card,
-                                         const Scope& scope);
+absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,
+                                             uint64_t size, const Card& card,
+                                             const Scope& scope);
 
 }  // namespace polaris::server
 

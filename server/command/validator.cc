@@ -28,7 +28,7 @@ struct Validator {
     } else if (request->has_bank()) {
       RETURN_IF_ERROR(CheckBank(*card, request->bank()));
       malloc.preference = {.banks = BankSet().set(request->bank()),
-                           .insist = true};
+                           .must_be_in_bank = true};
     }
     return malloc;
   }

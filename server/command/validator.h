@@ -18,7 +18,7 @@ namespace checked {
 struct Malloc {
   Card* card;
   uint64_t size;
-  Preference preference;
+  BankPreference preference;
 };
 // Removing the handle is its check, so that of two racing frees one fails.
 struct Free {

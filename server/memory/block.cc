@@ -31,7 +31,7 @@ absl::Status ZeroNewPages(const Block::Pages& pages) {
 
 absl::StatusOr<std::shared_ptr<Block>> Block::Create(
     const std::shared_ptr<Heap>& heap, uint64_t size,
-    const Preference& preference) {
+    const BankPreference& preference) {
   DeviceMemory& memory = heap->memory();
   ASSIGN_OR_RETURN(auto reservation, memory.Reserve(size, heap->quota()));
   std::shared_ptr<Block> block(new Block(heap, std::move(reservation)));
@@ -41,7 +41,8 @@ absl::StatusOr<std::shared_ptr<Block>> Block::Create(
     if (!zeroed.ok()) pages = zeroed;
   }
   if (!pages.ok()) {
-    if (preference.insist && absl::IsResourceExhausted(pages.status())) {
+    if (preference.must_be_in_bank &&
+        absl::IsResourceExhausted(pages.status())) {
       return pages.status();
     }
     ASSIGN_OR_RETURN(pages,

@@ -21,7 +21,7 @@ class Block : public std::enable_shared_from_this<Block> {
   // Returns a block that reads as zero.
   static absl::StatusOr<std::shared_ptr<Block>> Create(
       const std::shared_ptr<Heap>& heap, uint64_t size,
-      const Preference& preference);
+      const BankPreference& preference);
   // Wipes the pages, which takes time in proportion to their size.
   ~Block();
 

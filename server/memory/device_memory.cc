@@ -85,13 +85,13 @@ void DeviceMemory::Claim(const Isolation& isolation) {
   if (isolation.banks.none()) claims_.erase(isolation.tenant);
 }
 
-BankSet DeviceMemory::AllowedBanks(const Preference& preference,
+BankSet DeviceMemory::AllowedBanks(const BankPreference& preference,
                                    TenantId tenant) const {
   MutexLock lock(mutex_);
   return AllowedBanksLocked(preference, tenant);
 }
 
-BankSet DeviceMemory::AllowedBanksLocked(const Preference& preference,
+BankSet DeviceMemory::AllowedBanksLocked(const BankPreference& preference,
                                          TenantId tenant) const {
   if (device_ == nullptr || (making_room_ && !preference.for_launch) ||
       (preference.xclbin && preference.xclbin != ledger_->xclbin()) ||
@@ -106,7 +106,7 @@ BankSet DeviceMemory::AllowedBanksLocked(const Preference& preference,
 }
 
 absl::StatusOr<std::unique_ptr<DeviceMemory::Pages>>
-DeviceMemory::AllocateInBank(uint64_t size, const Preference& preference,
+DeviceMemory::AllocateInBank(uint64_t size, const BankPreference& preference,
                              TenantId tenant) {
   // The driver can refuse a bank that has room, if the room is in pieces.
   for (BankSet refused;;) {

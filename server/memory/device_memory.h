@@ -40,12 +40,12 @@ class Block;
 class Buffer;
 
 // Where a new buffer should start out.
-struct Preference {
+struct BankPreference {
   BankSet banks = BankSet().set();
   // If set, `banks` are of this xclbin, and mean nothing under another.
   std::shared_ptr<const xclbin::Image> xclbin = nullptr;
   // If such a bank exists but has no room, fail instead of using the host.
-  bool insist = false;
+  bool must_be_in_bank = false;
   // Whether it may use the room that evictions are making for a launch.
   bool for_launch = false;
 };
@@ -177,11 +177,11 @@ class DeviceMemory {
   // last claim. What others have there stays until PlaceAndPin() moves it.
   void Claim(const Isolation& isolation);
   // Those of the preferred banks that are open to the tenant now.
-  BankSet AllowedBanks(const Preference& preference, TenantId tenant) const;
+  BankSet AllowedBanks(const BankPreference& preference, TenantId tenant) const;
   // Returns dirty pages. Fails with FAILED_PRECONDITION if no bank is allowed,
   // and with RESOURCE_EXHAUSTED if none of the allowed ones has room.
   absl::StatusOr<std::unique_ptr<Pages>> AllocateInBank(
-      uint64_t size, const Preference& preference, TenantId tenant);
+      uint64_t size, const BankPreference& preference, TenantId tenant);
   // Returns zeroed pages.
   absl::StatusOr<std::unique_ptr<Pages>> AllocateOnHost(uint64_t size,
                                                         TenantId tenant);
@@ -233,7 +233,7 @@ class DeviceMemory {
   // Returns false if the memory was lost already.
   bool SetLost(absl::string_view why);
   void Free(std::optional<uint32_t> bank, uint64_t size, TenantId tenant);
-  BankSet AllowedBanksLocked(const Preference& preference,
+  BankSet AllowedBanksLocked(const BankPreference& preference,
                              TenantId tenant) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool IsInPlace(const Need& need) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

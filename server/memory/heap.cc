@@ -15,7 +15,7 @@ Heap::Slot::~Slot() {
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
-    uint64_t size, const Preference& preference) {
+    uint64_t size, const BankPreference& preference) {
   const auto take_zeroed = [&]() -> absl::StatusOr<std::unique_ptr<Slot>> {
     ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, TakeSlot(size, preference));
     if (!slot->dirty) return slot;
@@ -34,7 +34,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
 }
 
 absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
-    uint64_t size, const Preference& preference) {
+    uint64_t size, const BankPreference& preference) {
   if (size <= kLargestInSlab) {
     const uint64_t room = std::max(RoundUp(size, kAlignment), kAlignment);
     if (auto slot = TakeFromSlabs(room, preference)) return slot;
@@ -47,10 +47,10 @@ absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
   return absl::WrapUnique(new Slot{std::move(block)});
 }
 
-std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(uint64_t room,
-                                                const Preference& preference) {
+std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(
+    uint64_t room, const BankPreference& preference) {
   const BankSet banks = memory_.AllowedBanks(preference, tenant_);
-  const bool host_will_do = !preference.insist || banks.none();
+  const bool host_will_do = !preference.must_be_in_bank || banks.none();
   MutexLock lock(mutex_);
   for (auto& [place, free] : free_) {
     if (place == kLost || !(place == kOnHost ? host_will_do : banks[place])) {

@@ -43,7 +43,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   // Returns a buffer that reads as zero.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
-      uint64_t size, const Preference& preference = {});
+      uint64_t size, const BankPreference& preference = {});
 
   // The bytes of its blocks.
   uint64_t size() const { return quota_->used(); }
@@ -61,8 +61,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   // Never held across a wait for the network, or by a launch.
   TurnstileMutex& access() { return access_; }
 
-  absl::StatusOr<std::unique_ptr<Slot>> TakeSlot(uint64_t size,
-                                                 const Preference& preference);
+  absl::StatusOr<std::unique_ptr<Slot>> TakeSlot(
+      uint64_t size, const BankPreference& preference);
   // If the block is a slab, lists its free space under its new place.
   void OnBlockMoved(const Block& block);
 
@@ -85,7 +85,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   static Place PlaceOf(const Block& block);
   // Returns null if no slab has room.
   std::unique_ptr<Slot> TakeFromSlabs(uint64_t room,
-                                      const Preference& preference);
+                                      const BankPreference& preference);
   std::unique_ptr<Slot> AddSlab(std::shared_ptr<Block> block, uint64_t room);
   void FreeSlot(const Slot& slot);
 

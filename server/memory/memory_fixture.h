@@ -34,8 +34,8 @@ class MemoryFixture : public testing::Test {
   std::shared_ptr<Heap> NewHeap(TenantId tenant = {}) {
     return std::make_shared<Heap>(memory_, tenant, quota_);
   }
-  static Preference In(uint32_t bank) {
-    return {.banks = BankSet().set(bank), .insist = true};
+  static BankPreference In(uint32_t bank) {
+    return {.banks = BankSet().set(bank), .must_be_in_bank = true};
   }
   static Region Whole(const std::shared_ptr<Buffer>& buffer) {
     return Region::Within(buffer, Rect::Flat(0, buffer->size())).value();

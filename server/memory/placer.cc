@@ -16,8 +16,8 @@ namespace {
 constexpr TenantId kNobody{UINT64_MAX};
 Isolation AllBanksEmpty() { return {kNobody, BankSet().set()}; }
 
-Preference ForLaunch(const BankSet& banks) {
-  return {.banks = banks, .insist = true, .for_launch = true};
+BankPreference ForLaunch(const BankSet& banks) {
+  return {.banks = banks, .must_be_in_bank = true, .for_launch = true};
 }
 
 // Moves the block into one of `banks`, or to the host if that is empty.

@@ -16,7 +16,7 @@ class PlacerTest : public MemoryFixture {
     std::string bytes;
   };
 
-  Held Make(uint64_t size, const Preference& preference = {}) {
+  Held Make(uint64_t size, const BankPreference& preference = {}) {
     Held held{heap_->Allocate(size, preference).value(), random_.Bytes(size)};
     Write(Whole(held.buffer), held.bytes);
     return held;

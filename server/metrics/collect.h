@@ -1,4 +1,4 @@
-// The daemon's metrics, which docs/monitoring.md lists.
+// The daemon's metrics, which docs/reference/monitoring.md lists.
 #ifndef SERVER_METRICS_COLLECT_H_
 #define SERVER_METRICS_COLLECT_H_
 

@@ -15,7 +15,7 @@ struct Activity {
   // Stands for all kernels of uploads, whose names clients choose.
   static constexpr char kUploaded[] = "(uploaded)";
 
-  Span& BusyTimeOf(const Catalogue::Entry& entry) {
+  Span& BusyTimeOf(const Catalogue::KernelRef& entry) {
     return busy_time[entry.xclbin->uploaded ? kUploaded : entry.kernel().name];
   }
 

@@ -26,7 +26,7 @@ LaunchJob Backlog::Take(Line line, std::list<LaunchJob>::iterator job) {
   LaunchJob taken = std::move(*job);
   line->second.erase(job);
   if (line->second.empty()) lines_.erase(line);
-  const Owner& owner = taken.owner;
+  const LaunchOwner& owner = taken.owner;
   if (--by_session_[owner.session] == 0) by_session_.erase(owner.session);
   if (--by_tenant_[owner.tenant] == 0) by_tenant_.erase(owner.tenant);
   return taken;

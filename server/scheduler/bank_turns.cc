@@ -217,8 +217,8 @@ bool BankTurns::Allows(TenantId tenant, const BankAccess& access) const {
          !AnotherRequests(due_, tenant, access);
 }
 
-void BankTurns::OnLaunchAssigned(const Owner& owner, const BankAccess& access,
-                                 Instant now) {
+void BankTurns::OnLaunchAssigned(const LaunchOwner& owner,
+                                 const BankAccess& access, Instant now) {
   Turn& turn = turns_[owner.tenant];
   if (turn.held.banks.none()) turn.Begin(now);
   // Past its stay, a tenant is let in only if it owes nobody who waits.
@@ -234,7 +234,8 @@ void BankTurns::AddCost(TenantId tenant, Span time) {
   turns_[tenant].cost += time;
 }
 
-void BankTurns::OnLaunchEnded(const Owner& owner, Span time, Instant now) {
+void BankTurns::OnLaunchEnded(const LaunchOwner& owner, Span time,
+                              Instant now) {
   Turn& turn = turns_[owner.tenant];
   if (turn.contested) turn.Charge(time);
   turn.last_ended = now;

@@ -40,11 +40,11 @@ class BankTurns {
   // Whether such a launch may have a compute unit now.
   bool Allows(TenantId tenant, const BankAccess& access) const;
   // A launch that Allows() let in has been given a compute unit.
-  void OnLaunchAssigned(const Owner& owner, const BankAccess& access,
+  void OnLaunchAssigned(const LaunchOwner& owner, const BankAccess& access,
                         Instant now);
   // Records time spent moving buffers in or out for the tenant's turn.
   void AddCost(TenantId tenant, Span time);
-  void OnLaunchEnded(const Owner& owner, Span time, Instant now);
+  void OnLaunchEnded(const LaunchOwner& owner, Span time, Instant now);
   void OnSessionClosed(SessionId session);
 
  private:

@@ -325,7 +325,7 @@ void Dispatcher::ForgiveIfUncontested(size_t kernel, TenantId tenant) {
 // If the unit went to another at once, the two would alternate whatever their
 // weights. So the unit is kept for a tenant that has had less than all who
 // wait, and that tenant pays for the wait.
-void Dispatcher::KeepIfBehind(Unit& unit, const Owner& owner, Span time,
+void Dispatcher::KeepIfBehind(Unit& unit, const LaunchOwner& owner, Span time,
                               Instant now) {
   const Shares& shares = kernels_[unit.kernel].shares;
   const auto lines = LinesFor(unit.kernel);
@@ -342,7 +342,7 @@ void Dispatcher::StopKeeping(Unit& unit, Instant now) {
   unit.kept_for.reset();
 }
 
-void Dispatcher::Charge(Unit& unit, const Owner& owner, Instant now) {
+void Dispatcher::Charge(Unit& unit, const LaunchOwner& owner, Instant now) {
   const Span time = now - std::exchange(unit.charged_until, now);
   kernels_[unit.kernel].shares.Charge(owner, time);
   accounts_.overall().Charge(owner, time);

@@ -74,9 +74,10 @@ class Dispatcher {
   void Place(Unit& unit, Work& work) const;
   void EnforceTimeLimit(Unit& unit, Instant now, Device& device, Work& work);
   void MarkHung(Unit& unit, Instant now, Work& work);
-  void Charge(Unit& unit, const Owner& owner, Instant now);
+  void Charge(Unit& unit, const LaunchOwner& owner, Instant now);
   void ForgiveIfUncontested(size_t kernel, TenantId tenant);
-  void KeepIfBehind(Unit& unit, const Owner& owner, Span time, Instant now);
+  void KeepIfBehind(Unit& unit, const LaunchOwner& owner, Span time,
+                    Instant now);
   void StopKeeping(Unit& unit, Instant now);
   // Makes the unit idle, and returns its job.
   LaunchJob Vacate(Unit& unit, Instant now);

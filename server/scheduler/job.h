@@ -22,7 +22,7 @@ struct CheckedLaunch {
     std::string value;
   };
 
-  Catalogue::Entry entry;
+  Catalogue::KernelRef entry;
   // The compute units that may run it.
   UnitList units;
   std::vector<Argument> arguments;
@@ -36,7 +36,7 @@ struct CheckedLaunch {
 using SessionId = uint64_t;
 
 // Whose launch it is. Tenants share a card in proportion to their weights.
-struct Owner {
+struct LaunchOwner {
   TenantId tenant = {};
   uint32_t weight = 1;
   SessionId session = 0;
@@ -53,7 +53,7 @@ struct Program {
 };
 
 // The result of a launch that has succeeded.
-struct Ran {
+struct LaunchResult {
   std::string unit;
   Span waited;
   Span took;
@@ -64,15 +64,16 @@ struct LaunchJob {
   // Unless the unit is hung, the arguments are handed back, so that the caller
   // chooses which thread releases their buffers. `busy` is the launch's time on
   // a compute unit, however it ended; if it hung, that is the time limit.
-  using Done = absl::AnyInvocable<void(
-      absl::StatusOr<Ran>, std::vector<CheckedLaunch::Argument>, Span busy)>;
+  using Done =
+      absl::AnyInvocable<void(absl::StatusOr<LaunchResult>,
+                              std::vector<CheckedLaunch::Argument>, Span busy)>;
 
   Program program() const {
     const ApprovedXclbin& xclbin = *launch.entry.xclbin;
     return {xclbin.image.get(), xclbin.stateful ? owner.session : 0};
   }
 
-  Owner owner;
+  LaunchOwner owner;
   CheckedLaunch launch;
   Done done;
   Instant arrived = {};

@@ -15,7 +15,7 @@ constexpr uint64_t kBriefLaunchBytes = 64 * kKiB;
 // next Tick(), and goes back to its own work.
 constexpr int kMostRounds = 16;
 
-void Finish(LaunchJob& job, absl::StatusOr<Ran> result) {
+void Finish(LaunchJob& job, absl::StatusOr<LaunchResult> result) {
   job.done(std::move(result), std::move(job.launch.arguments), job.busy);
 }
 
@@ -113,7 +113,7 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   Finish(refused);
 }
 
-void Scheduler::TakeTurnIfNeeded(SessionId session, Span lease) {
+void Scheduler::PreemptSilentSession(SessionId session, Span lease) {
   MutexLock lock(mutex_);
   if (phase_ != Phase::kServing) return;
   dispatcher_->InterruptIfInTheWay(session, environment_.now() - lease,
@@ -342,7 +342,7 @@ void Scheduler::OnLaunchEnded(Unit& unit, const absl::Status& status) {
   Tick();
   job.busy = now - started;
   if (status.ok()) {
-    return Finish(job, Ran{name, started - job.arrived, job.busy});
+    return Finish(job, LaunchResult{name, started - job.arrived, job.busy});
   }
   if (absl::IsUnavailable(status)) {
     return Finish(

@@ -47,7 +47,7 @@ class Scheduler {
   // The session's client has been silent for longer than its lease. If it keeps
   // another session's launch waiting, it loses its turn: its stateful xclbin,
   // or a launch that has been in the way for `lease`. Its buffers stay.
-  void TakeTurnIfNeeded(SessionId session, Span lease);
+  void PreemptSilentSession(SessionId session, Span lease);
 
   void Tick() { DecideAndAct(/*may_run_here=*/false); }
   // No task is posted after this.

@@ -236,7 +236,7 @@ TEST_F(PausedSessionTest, ItKeepsItsStatefulXclbinUntilAnotherNeedsTheCard) {
   User& paused = NewUser(0, 1, Xclbin("s", 1, /*stateful=*/true));
   User& other = NewUser(1, 1, Xclbin("y"));
   const auto look = [&] {
-    scheduler_.TakeTurnIfNeeded(paused.owner.session, seconds(10));
+    scheduler_.PreemptSilentSession(paused.owner.session, seconds(10));
     world_.Pass(seconds(2));
   };
   for (int i = 0; i < 2; ++i) {
@@ -265,7 +265,7 @@ TEST_F(PausedSessionTest, ItsLaunchIsStoppedOnlyOnceAnotherHasWaitedForALease) {
   User& other = NewUser(0, 1, xclbin);
   const auto look_after = [&](Span time) {
     world_.Pass(time);
-    scheduler_.TakeTurnIfNeeded(paused.owner.session, seconds(10));
+    scheduler_.PreemptSilentSession(paused.owner.session, seconds(10));
     world_.Pass(seconds(2));
   };
   paused.paused = true;

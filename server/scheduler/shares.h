@@ -39,7 +39,7 @@ class Shares {
     Edit(tenant).use = std::max(Use(tenant), Find(waiter).start);
   }
 
-  void Charge(const Owner& owner, Span time) {
+  void Charge(const LaunchOwner& owner, Span time) {
     Edit(owner.tenant).use +=
         std::chrono::duration<double>(time).count() / owner.weight;
   }

@@ -139,7 +139,7 @@ class Simulation : public testing::Test {
 
   // One session, and what it has had.
   struct User {
-    Owner owner;
+    LaunchOwner owner;
     std::shared_ptr<const ApprovedXclbin> xclbin;
     Span time = milliseconds(10);
     std::shared_ptr<Buffer> buffer = nullptr;
@@ -220,9 +220,9 @@ class Simulation : public testing::Test {
     launch.arguments[1].value = std::to_string(user.time.count());
     scheduler_.Run(
         {user.owner, std::move(launch),
-         [this, &user, pause, sent = world_.now](const absl::StatusOr<Ran>& ran,
-                                                 const auto& /*buffers*/,
-                                                 Span busy) {
+         [this, &user, pause, sent = world_.now](
+             const absl::StatusOr<LaunchResult>& ran, const auto& /*buffers*/,
+             Span busy) {
            if (absl::IsDeadlineExceeded(ran.status())) {
              EXPECT_GE(busy, user.paused ? Span::zero() : kTimeLimit);
            } else {

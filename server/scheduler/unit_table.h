@@ -75,7 +75,7 @@ struct Unit {
   // Set if the job's session ended while the unit was placing.
   absl::Status withdrawn;
   // Set while the idle unit waits for this owner's next launch.
-  std::optional<Owner> kept_for;
+  std::optional<LaunchOwner> kept_for;
   Instant kept_until;
 };
 

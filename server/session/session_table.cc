@@ -278,7 +278,7 @@ std::chrono::nanoseconds SessionTable::ExpireLeases() {
   lock.Unlock();
   for (const auto& [session, lease] : paused) {
     for (const std::unique_ptr<Card>& card : cards().all()) {
-      card->scheduler().TakeTurnIfNeeded(session, lease);
+      card->scheduler().PreemptSilentSession(session, lease);
     }
   }
   return soonest - now;

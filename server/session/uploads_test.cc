@@ -10,6 +10,7 @@
 #include "server/device/emulated/emulated_device.h"
 #include "server/session/session_fixture.h"
 #include "server/session/xclbin_intake.h"
+#include "xclbin/limits.h"
 #include "xclbin/reader.h"
 #include "xclbin/writer.h"
 
@@ -202,7 +203,7 @@ TEST_F(UploadsTest, ABadFileIsRefusedWithTheReasonAndHoldsNothing) {
 }
 
 TEST_F(UploadsTest, RoomIsTakenBeforeTheTransferAndLostByStalling) {
-  EXPECT_THAT(Begin(session_, limits::kUploadFileBytes + 1),
+  EXPECT_THAT(Begin(session_, xclbin::kMaxFileSize + 1),
               IsExhausted("past the limit of"));
   Uploads& uploads = *session_->environment().uploads;
   const auto reserve = [&](const std::shared_ptr<Tenant>& tenant) {

@@ -1,11 +1,10 @@
-// What clients may ask of the daemon. docs/limits.md lists these.
+// What clients may ask of the daemon. docs/reference/limits.md lists these.
 #ifndef SERVER_TENANT_LIMITS_H_
 #define SERVER_TENANT_LIMITS_H_
 
 #include <cstdint>
 
 #include "base/bytes.h"
-#include "xclbin/limits.h"
 
 namespace polaris::limits {
 
@@ -25,7 +24,6 @@ inline constexpr uint64_t kBuffersPerTenant = kBuffers / 2;
 inline constexpr uint64_t kQueuedBytesPerTenant = kQueuedBytes / 2;
 inline constexpr uint64_t kCallsPerTenant = kCalls / 2;
 // Uploaded xclbins, with those on their way.
-inline constexpr uint64_t kUploadFileBytes = xclbin::kMaxFileSize;
 inline constexpr uint64_t kUploads = 512;
 inline constexpr uint64_t kUploadBytes = 8 * kGiB;
 inline constexpr uint64_t kUploadsPerTenant = kUploads / 2;
@@ -48,7 +46,6 @@ inline constexpr uint64_t kMessageBytes = 8 * kMiB;
 inline constexpr uint64_t kBatchBytes = 2 * kMiB;
 inline constexpr uint64_t kRequestBytes = 64 * kKiB;
 inline constexpr uint64_t kInlineBytes = 256 * kKiB;
-inline constexpr int kKernelArguments = xclbin::kMaxArguments;
 inline constexpr int kWaitFor = 64;
 
 }  // namespace polaris::limits

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "proto/errors.h"
+#include "xclbin/limits.h"
 
 namespace polaris::server {
 
@@ -40,9 +41,9 @@ absl::StatusOr<std::shared_ptr<Uploads::Pending>> Uploads::Reserve(
     std::function<void(const absl::Status&)> abort) {
   RETURN_IF_ERROR(CheckMayUpload(*tenant));
   if (size == 0) return Invalid("the xclbin is empty, or `size` is not set");
-  if (size > limits::kUploadFileBytes) {
+  if (size > xclbin::kMaxFileSize) {
     return Exhausted("an xclbin of ", size, " bytes is past the limit of ",
-                     limits::kUploadFileBytes);
+                     xclbin::kMaxFileSize);
   }
   EndStalled();
   MutexLock lock(mutex_);

@@ -1,6 +1,6 @@
 // Model-checked clients work through a proxy that cuts, stalls and delays their
 // connections, while other clients are killed. Half use plaintext, and half
-// mutual TLS. docs/client.md gives the command for a long run.
+// mutual TLS. docs/how-it-is-tested.md gives the command for a long run.
 #include <fcntl.h>
 
 #include <filesystem>
