@@ -13,7 +13,7 @@ absl::StatusOr<DeviceList> DeviceList::Take() {
   const DaemonList found = FindDaemons();
   if (!found.problem.empty()) return absl::UnavailableError(found.problem);
   DeviceList list;
-  for (const Daemon& daemon : found.daemons) {
+  for (const RemoteDaemon& daemon : found.daemons) {
     for (DeviceInfo device :
          list.daemons_.emplace_back(daemon.info()).devices) {
       device.id = static_cast<int>(list.devices_.size());

@@ -30,7 +30,7 @@ class DeviceList {
   std::vector<DaemonInfo> daemons_;
   std::vector<DeviceInfo> devices_;
   // The daemon of each device.
-  std::vector<Daemon> owners_;
+  std::vector<RemoteDaemon> owners_;
 };
 
 }  // namespace polaris::cli

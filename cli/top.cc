@@ -31,7 +31,7 @@ constexpr Option kEndSessionOptions[] = {
 constexpr auto kRefreshInterval = std::chrono::seconds(2);
 constexpr auto kSampleCheckInterval = std::chrono::milliseconds(20);
 
-DaemonSample SampleDaemon(const Daemon& daemon) {
+DaemonSample SampleDaemon(const RemoteDaemon& daemon) {
   DaemonSample sample{daemon.info()};
   try {
     sample.usage = daemon.GetUsage();
@@ -47,7 +47,7 @@ DaemonSample SampleDaemon(const Daemon& daemon) {
 PoolSample SampleAll(const DaemonList& list) {
   std::vector<std::future<DaemonSample>> coming;
   coming.reserve(list.daemons.size());
-  for (const Daemon& daemon : list.daemons) {
+  for (const RemoteDaemon& daemon : list.daemons) {
     coming.push_back(std::async(std::launch::async, SampleDaemon, daemon));
   }
   PoolSample pool;
@@ -98,12 +98,12 @@ absl::StatusOr<int> Top(const CommandLine& line) {
 }
 
 // Each daemon numbers its own sessions, so a guess could end the wrong one.
-absl::StatusOr<Daemon> ChooseDaemon(const std::string& wanted) {
+absl::StatusOr<RemoteDaemon> ChooseDaemon(const std::string& wanted) {
   const auto [daemons, problem] = FindDaemons();
   if (!problem.empty()) return absl::UnavailableError(problem);
   if (wanted.empty() && daemons.size() == 1) return daemons[0];
   std::vector<std::string> names;
-  for (const Daemon& each : daemons) {
+  for (const RemoteDaemon& each : daemons) {
     if (Normalized(names.emplace_back(each.info().server)) ==
         Normalized(wanted))
       return each;
@@ -119,7 +119,7 @@ absl::StatusOr<int> EndSession(const CommandLine& line) {
     return Invalid(
         "name one session by its number, which `polarisctl top` shows");
   }
-  ASSIGN_OR_RETURN(const Daemon daemon, ChooseDaemon(line.Get("daemon")));
+  ASSIGN_OR_RETURN(const RemoteDaemon daemon, ChooseDaemon(line.Get("daemon")));
   try {
     daemon.EndSession(id);
   } catch (const Error& error) {

@@ -45,7 +45,7 @@ Finding CheckDaemon(const DaemonInfo& daemon) {
 Findings CheckDaemons() {
   Findings findings;
   try {
-    for (const Daemon& daemon : FindDaemons().daemons)
+    for (const RemoteDaemon& daemon : FindDaemons().daemons)
       findings.push_back(CheckDaemon(daemon.info()));
   } catch (const Error& error) {
     findings.push_back(Finding::Of(absl::UnavailableError(error.what())));

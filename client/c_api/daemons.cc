@@ -6,7 +6,6 @@
 #include "base/status.h"
 #include "client/boundary/process.h"
 #include "client/c_api/handles.h"
-#include "client/session/device_info.h"
 
 namespace polaris::c_api {
 namespace {
@@ -15,14 +14,12 @@ constexpr absl::Duration kTimeToList = absl::Seconds(2);
 // The answer comes once the session's memory has been wiped.
 constexpr absl::Duration kTimeToEnd = absl::Minutes(2);
 
-struct FoundDaemon : polaris_daemon_info_t {
+struct FoundDaemon : Described<polaris_daemon_info_t> {
   FoundDaemon(internal::SurveyReply found, internal::Settings used)
-      : polaris_daemon_info_t{},
-        reply(std::move(found)),
+      : reply(std::move(found)),
         settings(std::move(used)),
-        infos(internal::ToDeviceInfo(reply.listing, reply.server)) {
+        infos(internal::ListedDevice::AllOf(reply.listing, reply.server)) {
     const absl::Status accepting = reply.CheckAccepting();
-    struct_size = sizeof(polaris_daemon_info_t);
     server = reply.server.c_str();
     answered = reply.status.ok();
     refusal = parts.Copy(accepting.message());
@@ -55,19 +52,12 @@ struct FoundDaemon : polaris_daemon_info_t {
 
   const internal::SurveyReply reply;
   const internal::Settings settings;
-  const std::vector<DeviceInfo> infos;
-  Descriptions parts;
+  const std::vector<internal::ListedDevice> infos;
 };
 
-struct FoundDaemons : polaris_daemon_list_t {
+struct FoundDaemons : Described<polaris_daemon_list_t> {
   std::deque<FoundDaemon> found;
   std::vector<const polaris_daemon_info_t*> pointers;
-  std::string why_none;
-};
-
-struct DaemonUsage : polaris_usage_t {
-  v1::ListSessionsResponse response;
-  Descriptions parts;
 };
 
 }  // namespace
@@ -86,12 +76,12 @@ polaris_error_t* polaris_find_daemons(const polaris_client_options_t* options,
       made->pointers.push_back(
           &made->found.emplace_back(reply, where.settings));
     }
-    if (std::ranges::none_of(made->found, &FoundDaemon::answered)) {
-      made->why_none = std::string(internal::NobodyAnswers(replies).message());
-    }
-    static_cast<polaris_daemon_list_t&>(*made) = {
-        sizeof(polaris_daemon_list_t), made->pointers.data(),
-        made->pointers.size(), made->why_none.c_str()};
+    made->daemons = made->pointers.data();
+    made->daemon_count = made->pointers.size();
+    made->problem =
+        std::ranges::any_of(made->found, &FoundDaemon::answered)
+            ? ""
+            : made->parts.Copy(internal::NobodyAnswers(replies).message());
     return made.release();
   });
 }
@@ -104,21 +94,21 @@ void polaris_daemon_list_destroy(polaris_daemon_list_t* list) {
 polaris_error_t* polaris_daemon_get_usage(const polaris_daemon_info_t* daemon,
                                           polaris_usage_t** usage) {
   return Create(usage, [&] {
-    auto made = std::make_unique<DaemonUsage>();
-    const v1::ListSessionsResponse& response = made->response;
+    v1::ListSessionsResponse response;
     FoundDaemon::Of(daemon).Call("ListSessions", kTimeToList,
-                                 v1::ListSessionsRequest(), made->response);
-    static_cast<polaris_usage_t&>(*made) = {
-        sizeof(polaris_usage_t), made->parts.OfEach(response.tenants()),
-        static_cast<size_t>(response.tenants_size()),
-        made->parts.OfEach(response.sessions()),
-        static_cast<size_t>(response.sessions_size())};
+                                 v1::ListSessionsRequest(), response);
+    auto made = std::make_unique<Described<polaris_usage_t>>();
+    const auto& kept = *made->parts.Keep(std::move(response));
+    made->tenants = made->parts.OfEach(kept.tenants());
+    made->tenant_count = kept.tenants_size();
+    made->sessions = made->parts.OfEach(kept.sessions());
+    made->session_count = kept.sessions_size();
     return made.release();
   });
 }
 
 void polaris_usage_destroy(polaris_usage_t* usage) {
-  delete static_cast<DaemonUsage*>(usage);
+  Described<polaris_usage_t>::Destroy(usage);
 }
 
 polaris_error_t* polaris_daemon_end_session(const polaris_daemon_info_t* daemon,
@@ -147,7 +137,8 @@ polaris_error_t* polaris_daemon_open_device(const polaris_daemon_info_t* daemon,
       ThrowIfFailed(
           internal::NoSession({{found.reply.server, session.status()}}));
     return new polaris_device_t{
-        *std::move(session), std::make_shared<DeviceInfo>(found.infos[index])};
+        *std::move(session),
+        std::make_shared<internal::ListedDevice>(found.infos[index])};
   });
 }
 

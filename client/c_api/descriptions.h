@@ -7,22 +7,28 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "client/session/listed_device.h"
 #include "polaris/c_api.h"
-#include "polaris/types.h"
-#include "polaris/v1/accelerator.pb.h"
 
 namespace polaris::c_api {
 
-// Makes the C form of descriptions, and owns it. The strings are not copied, so
-// what was described must last as long as this.
+// Makes the C form of what a daemon has described, and owns it. Of() does not
+// copy strings, so what it is given must last as long as this object, or be
+// kept by it.
 class Descriptions {
  public:
-  const polaris_device_info_t* Of(const DeviceInfo& device);
+  template <typename T>
+  const T* Keep(T value) {
+    auto kept = std::make_shared<T>(std::move(value));
+    kept_.push_back(kept);
+    return kept.get();
+  }
 
-  // A copy of `text`.
   const char* Copy(absl::string_view text) {
     return Keep(std::string(text))->c_str();
   }
+
+  const polaris_device_info_t* Of(const internal::ListedDevice& listed);
 
   // An array with the C form of each.
   template <typename List>
@@ -34,27 +40,24 @@ class Descriptions {
   }
 
  private:
+  const polaris_bank_info_t* Of(const v1::Bank& bank);
+  const polaris_parameter_info_t* Of(const v1::Parameter& parameter);
+  const polaris_kernel_info_t* Of(const v1::Kernel& kernel);
   const polaris_tenant_info_t* Of(const v1::TenantStatus& tenant);
   const polaris_session_info_t* Of(const v1::SessionStatus& session);
-  const polaris_kernel_info_t* Of(const KernelInfo& kernel);
-  const polaris_bank_info_t* Of(const BankInfo& bank);
-  const polaris_parameter_info_t* Of(const ParameterInfo& parameter);
   static const char* Of(const std::string& text) { return text.c_str(); }
-
-  template <typename T>
-  const T* Keep(T value) {
-    auto kept = std::make_shared<T>(std::move(value));
-    kept_.push_back(kept);
-    return kept.get();
-  }
 
   std::vector<std::shared_ptr<void>> kept_;
 };
 
-// These two are for polaris_device_list_destroy() and
-// polaris_xclbin_info_destroy().
-polaris_device_list_t* NewDeviceList(std::vector<DeviceInfo> devices);
-polaris_xclbin_info_t* NewXclbinInfo(XclbinInfo xclbin);
+// A struct for the caller, with all that it points to.
+template <typename Struct>
+struct Described : Struct {
+  Described() : Struct{} { this->struct_size = sizeof(Struct); }
+  static void Destroy(Struct* given) { delete static_cast<Described*>(given); }
+
+  Descriptions parts;
+};
 
 }  // namespace polaris::c_api
 

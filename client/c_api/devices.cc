@@ -2,14 +2,21 @@
 #include "base/status.h"
 #include "client/boundary/process.h"
 #include "client/c_api/handles.h"
-#include "client/session/device_info.h"
 #include "client/session/xclbin_upload.h"
 
 namespace polaris::c_api {
 namespace {
 
+polaris_device_list_t* NewDeviceList(
+    std::vector<internal::ListedDevice> devices) {
+  auto list = std::make_unique<Described<polaris_device_list_t>>();
+  list->device_count = devices.size();
+  list->devices = list->parts.OfEach(*list->parts.Keep(std::move(devices)));
+  return list.release();
+}
+
 polaris_device_list_t* NewListOf(const internal::Pool::Devices& devices) {
-  std::vector<DeviceInfo> all;
+  std::vector<internal::ListedDevice> all;
   all.reserve(devices->size());
   for (const internal::PoolDevice& each : *devices) all.push_back(*each.info);
   return NewDeviceList(std::move(all));
@@ -42,6 +49,10 @@ polaris_error_t* polaris_client_peek_devices(const polaris_client_t* client,
   return Create(list, [&] {
     return NewListOf(ValueOrThrow(Unwrap(client).pool->ListRecent()));
   });
+}
+
+void polaris_device_list_destroy(polaris_device_list_t* list) {
+  Described<polaris_device_list_t>::Destroy(list);
 }
 
 bool polaris_client_is_pool(const polaris_client_t* client) {
@@ -80,7 +91,7 @@ polaris_error_t* polaris_device_fetch_info(const polaris_device_t* device,
   return Create(list, [&] {
     const auto all = ValueOrThrow(Unwrap(device).session->ListDevices());
     // A daemon never withdraws a device.
-    DeviceInfo info = all->at(device->info->index);
+    internal::ListedDevice info = all->at(device->info->index);
     info.id = device->info->id;
     return NewDeviceList({std::move(info)});
   });
@@ -112,14 +123,18 @@ polaris_error_t* polaris_device_add_xclbin(const polaris_device_t* device,
     internal::Link& link = Unwrap(device).session->link();
     if (data == nullptr || size == 0)
       ThrowIfFailed(Invalid("the xclbin is empty"));
-    const v1::Xclbin xclbin = ValueOrThrow(
-        FindOrSendXclbin(link, device->info->index, AsBytes(data, size)));
-    XclbinInfo described{xclbin.name(), {}};
-    for (const v1::Kernel& kernel : xclbin.kernels()) {
-      described.kernels.push_back(internal::ToKernelInfo(kernel));
-    }
-    return NewXclbinInfo(std::move(described));
+    auto made = std::make_unique<Described<polaris_xclbin_info_t>>();
+    const v1::Xclbin& xclbin = *made->parts.Keep(ValueOrThrow(
+        FindOrSendXclbin(link, device->info->index, AsBytes(data, size))));
+    made->name = xclbin.name().c_str();
+    made->kernels = made->parts.OfEach(xclbin.kernels());
+    made->kernel_count = xclbin.kernels_size();
+    return made.release();
   });
+}
+
+void polaris_xclbin_info_destroy(polaris_xclbin_info_t* info) {
+  Described<polaris_xclbin_info_t>::Destroy(info);
 }
 
 polaris_error_t* polaris_device_inject_fault(const polaris_device_t* device,

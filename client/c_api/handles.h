@@ -21,7 +21,7 @@ struct polaris_device_t {
   static constexpr char kName[] = "device";
 
   const std::shared_ptr<polaris::internal::Session> session;
-  const std::shared_ptr<const polaris::DeviceInfo> info;
+  const std::shared_ptr<const polaris::internal::ListedDevice> info;
   polaris::c_api::Descriptions descriptions = {};
   const polaris_device_info_t* const c_info = descriptions.Of(*info);
 };

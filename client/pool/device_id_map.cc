@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/session/device_info.h"
 
 namespace polaris::internal {
 namespace {
@@ -14,51 +13,52 @@ namespace {
 // A little more memory in use is no reason to prefer another card.
 constexpr int kMemorySteps = 8;
 
-int FaultLevel(const DeviceInfo& device) {
-  if (!device.problem.empty()) return 2;
-  return device.hung_compute_units.empty() ? 0 : 1;
+int FaultLevel(const ListedDevice& listed) {
+  if (!listed.device.problem().empty()) return 2;
+  return listed.device.hung_compute_units().empty() ? 0 : 1;
 }
 
 // At least 1.
 double CountWorking(const KnownDaemon& daemon) {
-  const auto working =
-      std::count_if(daemon.devices.begin(), daemon.devices.end(),
-                    [](const auto& each) { return each.problem.empty(); });
+  const auto working = std::count_if(
+      daemon.devices.begin(), daemon.devices.end(),
+      [](const auto& each) { return each.device.problem().empty(); });
   return std::max(static_cast<double>(working), 1.0);
 }
 
 // A session belongs to a daemon, so its working devices share the count.
-double LoadOf(const KnownDaemon& daemon, const DeviceInfo& device,
+double LoadOf(const KnownDaemon& daemon, const ListedDevice& listed,
               double more_sessions = 0) {
-  return (device.sessions + more_sessions) / CountWorking(daemon) +
-         device.waiting_launches;
+  return (listed.sessions + more_sessions) / CountWorking(daemon) +
+         listed.device.waiting_launches();
 }
 
 // Less is better.
-auto RankOf(const KnownDaemon& daemon, const DeviceInfo& device) {
+auto RankOf(const KnownDaemon& daemon, const ListedDevice& listed) {
   double size = 1;
   double used = 0;
-  for (const BankInfo& bank : device.banks) {
-    size += static_cast<double>(bank.size);
-    used += static_cast<double>(bank.used);
+  for (const v1::Bank& bank : listed.device.banks()) {
+    size += static_cast<double>(bank.size());
+    used += static_cast<double>(bank.used());
   }
-  return std::tuple(FaultLevel(device), LoadOf(daemon, device),
-                    device.running_launches,
+  return std::tuple(FaultLevel(listed), LoadOf(daemon, listed),
+                    listed.device.running_launches(),
                     static_cast<int>(kMemorySteps * used / size));
 }
 
 // Whether polaris_get_devices() cannot tell them apart.
-bool AreAlike(const DeviceInfo& a, const DeviceInfo& b) {
-  const auto kernels = [](const DeviceInfo& device) {
+bool AreAlike(const ListedDevice& a, const ListedDevice& b) {
+  const auto kernels = [](const ListedDevice& listed) {
     std::set<std::string> names;
-    for (const KernelInfo& kernel : device.kernels) names.insert(kernel.name);
+    for (const v1::Kernel& kernel : listed.device.kernels())
+      names.insert(kernel.name());
     return names;
   };
-  return a.platform == b.platform && kernels(a) == kernels(b);
+  return a.device.platform() == b.device.platform() && kernels(a) == kernels(b);
 }
 
-bool Lists(const KnownDaemon& daemon, const DeviceInfo& device) {
-  return device.index < std::ssize(daemon.devices);
+bool Lists(const KnownDaemon& daemon, const ListedDevice& listed) {
+  return listed.index < std::ssize(daemon.devices);
 }
 
 // For a daemon that did not answer a survey.
@@ -107,7 +107,8 @@ void DeviceIdMap::RecordReplies(const std::vector<SurveyReply>& answers) {
     daemon->answered = true;
     daemon->gone = false;
     daemon->refusal = answer.CheckAccepting();
-    daemon->devices = ToDeviceInfo(answer.listing, daemon->endpoint.ToString());
+    daemon->devices =
+        ListedDevice::AllOf(answer.listing, daemon->endpoint.ToString());
   }
   for (const SurveyReply& answer : answers) {
     if (answer.status.ok()) continue;
@@ -146,7 +147,7 @@ void DeviceIdMap::Update(const std::vector<SurveyReply>& answers) {
   std::vector<Assignment> newcomers;
   for (const std::shared_ptr<KnownDaemon>& daemon : daemons_) {
     if (!daemon->refusal.ok() && !daemon->HasSession()) continue;
-    for (const DeviceInfo& device : daemon->devices) {
+    for (const ListedDevice& device : daemon->devices) {
       if (placed.contains({daemon.get(), device.index})) continue;
       newcomers.push_back({daemon, device});
     }
@@ -169,7 +170,7 @@ void DeviceIdMap::Admit(Assignment newcomer) {
   for (Assignment& place : by_id_) {
     const KnownDaemon& old = *place.daemon;
     if (!old.HasSession() && (old.gone || !Lists(old, place.info)) &&
-        place.info.platform == newcomer.info.platform) {
+        place.info.device.platform() == newcomer.info.device.platform()) {
       place = std::move(newcomer);
       return;
     }
@@ -185,7 +186,7 @@ void DeviceIdMap::Reset(std::shared_ptr<Session> session,
   daemon->session = std::move(session);
   daemons_ = {daemon};
   by_id_.clear();
-  for (const DeviceInfo& device : daemon->devices) {
+  for (const ListedDevice& device : daemon->devices) {
     by_id_.push_back({daemon, device});
   }
 }
@@ -204,12 +205,12 @@ std::vector<PoolDevice> DeviceIdMap::Snapshot() const {
   for (int id = 0; id < size(); ++id) {
     const auto& [daemon, info] = by_id_[id];
     const absl::Status status = daemon->answered ? Check(id) : daemon->refusal;
-    auto shown = std::make_shared<DeviceInfo>(info);
+    auto shown = std::make_shared<ListedDevice>(info);
     shown->id = id;
     shown->available = status.ok();
     if (!status.ok()) {
-      shown->problem =
-          absl::StrCat("its daemon cannot be used: ", status.message());
+      shown->device.set_problem(
+          absl::StrCat("its daemon cannot be used: ", status.message()));
     }
     devices.push_back(
         {std::move(shown), Lists(*daemon, info) ? daemon->session : nullptr});
@@ -241,7 +242,7 @@ std::optional<int> DeviceIdMap::Best(int id, Move move) {
   if (others.empty()) return std::nullopt;
   const auto rank = [&](int other) {
     const auto& [daemon, info] = by_id_[other];
-    return std::tuple(!info.problem.empty(), !AreAlike(info, own.info),
+    return std::tuple(!info.device.problem().empty(), !AreAlike(info, own.info),
                       RankOf(*daemon, info));
   };
   return *std::min_element(others.begin(), others.end(),
@@ -253,7 +254,7 @@ std::optional<DeviceIdMap::Rebalancing> DeviceIdMap::FindRebalancing(
   const Assignment& own = by_id_[id];
   std::vector<int> others = Alternatives(id, move);
   std::erase_if(others, [&](int other) {
-    const DeviceInfo& info = by_id_[other].info;
+    const ListedDevice& info = by_id_[other].info;
     return FaultLevel(info) > FaultLevel(own.info) || !AreAlike(info, own.info);
   });
   const auto load_at = [this](int at, double more_sessions = 0) {

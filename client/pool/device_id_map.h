@@ -26,14 +26,14 @@ struct KnownDaemon {
   bool gone = false;
   // Why it would give no session; OK if it would give one.
   absl::Status refusal{};
-  std::vector<DeviceInfo> devices{};
+  std::vector<ListedDevice> devices{};
   // A session that is lost stays here until it is replaced.
   std::shared_ptr<Session> session{};
 };
 
 // What an ID stands for at one moment.
 struct PoolDevice {
-  std::shared_ptr<const DeviceInfo> info;
+  std::shared_ptr<const ListedDevice> info;
   // Null if no session was opened.
   std::shared_ptr<Session> session;
 };
@@ -82,7 +82,7 @@ class DeviceIdMap {
   struct Assignment {
     std::shared_ptr<KnownDaemon> daemon;
     // The device as it was last listed.
-    DeviceInfo info;
+    ListedDevice info;
   };
 
   // Removes from `unheard`, and returns, the daemon that `answer` is from, if

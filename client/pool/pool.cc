@@ -21,7 +21,7 @@ constexpr absl::Duration kShortAttempt = absl::Milliseconds(1500);
 constexpr int kMostLooks = 6;
 constexpr std::chrono::milliseconds kLongestPause(2000);
 
-int SessionsOf(const std::vector<DeviceInfo>& devices) {
+int SessionsOf(const std::vector<ListedDevice>& devices) {
   return devices.empty() ? 0 : devices[0].sessions;
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/status.h"
 #include "client/boundary/process.h"
-#include "client/session/device_info.h"
 
 namespace polaris::internal {
 namespace {
@@ -74,8 +73,8 @@ absl::StatusOr<Session::Devices> Session::ListDevices() {
   v1::ListDevicesResponse response;
   RETURN_IF_ERROR(CallWithRetries(*link_, "ListDevices",
                                   v1::ListDevicesRequest(), response));
-  auto devices = std::make_shared<const std::vector<DeviceInfo>>(
-      ToDeviceInfo(response, link_->server()));
+  auto devices = std::make_shared<const std::vector<ListedDevice>>(
+      ListedDevice::AllOf(response, link_->server()));
   MutexLock lock(mutex_);
   absence_ = response.problem();
   return devices_ = std::move(devices);

@@ -9,7 +9,7 @@
 #include "client/host_memory/host_heap.h"
 #include "client/queue/queue_pool.h"
 #include "client/session/link.h"
-#include "polaris/types.h"
+#include "client/session/listed_device.h"
 
 namespace polaris::internal {
 
@@ -18,7 +18,7 @@ namespace polaris::internal {
 class Session {
  public:
   // By the daemon's own numbers.
-  using Devices = std::shared_ptr<const std::vector<DeviceInfo>>;
+  using Devices = std::shared_ptr<const std::vector<ListedDevice>>;
 
   // The session ends with the last reference, or at exit.
   static absl::StatusOr<std::shared_ptr<Session>> Open(

@@ -106,6 +106,47 @@ TEST_F(StreamTest, ResultsLargerThanAMessageComeInSeveral) {
   }
 }
 
+TEST_F(StreamTest, ARefusalSaysHowManyCommandsWereTaken) {
+  const v1::OpenSessionResponse opened =
+      Call(&Stub::OpenSession, Text("")).value();
+  EXPECT_THAT(
+      opened.capabilities(),
+      testing::ElementsAre(v1::CAPABILITY_ERROR_DETAIL, v1::CAPABILITY_CANCEL));
+  grpc::ClientContext* context = Context();
+  const auto stream = stub_.Submit(context);
+  stream->Write(Text(R"(commands { wait { order { queue: 1 sequence: 1 } } }
+                        commands { wait { order { queue: 1 sequence: 2 } } }
+                        commands { wait { order { queue: 0 sequence: 1 } } })"));
+  for (v1::SubmitResponse response; stream->Read(&response);) {
+  }
+  EXPECT_EQ(stream->Finish().error_code(), grpc::StatusCode::INVALID_ARGUMENT);
+  const auto found =
+      context->GetServerTrailingMetadata().find("polaris-error-bin");
+  ASSERT_NE(found, context->GetServerTrailingMetadata().end());
+  v1::ErrorDetail detail;
+  ASSERT_TRUE(
+      detail.ParseFromArray(found->second.data(), found->second.size()));
+  EXPECT_EQ(detail.commands_taken(), 2);
+}
+
+TEST_F(StreamTest, ADownloadComesInChunksOfTheSizeAskedForWithinBounds) {
+  const uint64_t handle = Make(std::string(64 * kKiB, 'x'));
+  for (const auto& [asked, got] :
+       {std::pair(10000, 10000), std::pair(1, 4096)}) {
+    const auto stream = stub_.Memcpy(Context());
+    stream->WriteLast(
+        Text("$0 source { handle: $1 } size: 65536 chunk_bytes: $2", kDown,
+             handle, asked),
+        {});
+    v1::MemcpyResponse response;
+    ASSERT_TRUE(stream->Read(&response));
+    EXPECT_EQ(response.data().size(), got);
+    while (stream->Read(&response)) {
+    }
+    EXPECT_TRUE(stream->Finish().ok());
+  }
+}
+
 TEST_F(StreamTest, AfterABrokenStreamNothingRunsTwiceAndNoReplyIsLost) {
   const uint64_t handle = Make("0...");
   Gate gate;

@@ -58,6 +58,7 @@ target_link_libraries(crash polaris::polaris)
 target_compile_features(crash PRIVATE cxx_std_17)
 END
 cat >crash.cc <<'END'
+#include <polaris/admin.h>
 #include <polaris/testing.h>
 #include <unistd.h>
 #include <csignal>

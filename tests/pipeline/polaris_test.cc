@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "polaris/admin.h"
 #include "polaris/allocators.h"
 #include "tests/pipeline/fixture.h"
 
@@ -217,8 +218,13 @@ TEST_F(PipelinedTest, MemoryThatWasFreedCanBeAllocatedAgain) {
 
 TEST_F(PipelinedTest, AMisspeltSettingIsNamed) {
   const Setting misspelt("POLARIS_PIPELINE", "ture");
-  EXPECT_THAT([] { Client(); }, ThrowsError(ErrorCode::kInvalidArgument,
-                                            "POLARIS_PIPELINE is \"ture\""));
+  // The settings are read again once the session is lost.
+  FindDaemons().daemons[0].EndSession(1);
+  ASSERT_TRUE(
+      Eventually([&] { return polaris_synchronize(context_) != POLARIS_OK; }));
+  EXPECT_EQ(polaris_create_context(0), nullptr);
+  EXPECT_THAT(polaris_last_error(),
+              testing::HasSubstr("POLARIS_PIPELINE is \"ture\""));
 }
 
 }  // namespace

@@ -42,6 +42,55 @@ TEST_F(QueueTest, CommandsLeaveWithNoFurtherCallEvenAcrossACut) {
   }
 }
 
+TEST_F(QueueTest, AQueuedFinishDoesNotLetCommandsPastAFailure) {
+  const Device device = Open();
+  const Buffer counter = Counter(device);
+  Queue queue = device.CreateQueue();
+  Event skipped;
+  {
+    const Frozen frozen(daemon_);
+    queue.FillAsync(counter, 0, 9);
+    ASSERT_EQ(polaris_queue_finish(queue.c_handle(), POLARIS_QUEUED, nullptr),
+              nullptr);
+    skipped = Count(queue, counter);
+  }
+  EXPECT_THAT([&] { skipped.Wait(); },
+              ThrowsError(ErrorCode::kInvalidArgument, "do not fit"));
+  EXPECT_EQ(IntAt(queue, counter), 0);
+}
+
+TEST_F(QueueTest, PeekingAtAFailureLeavesItsQueueSkipping) {
+  const Device device = Open();
+  const Buffer counter = Counter(device);
+  Queue queue = device.CreateQueue();
+  Event failed;
+  {
+    const Frozen frozen(daemon_);
+    failed = queue.FillAsync(counter, 0, 9);
+    EXPECT_EQ(polaris_event_state(failed.c_handle()), POLARIS_EVENT_PENDING);
+  }
+  EXPECT_THAT([&] { internal::Check(polaris_event_peek(failed.c_handle())); },
+              ThrowsError(ErrorCode::kInvalidArgument, "do not fit"));
+  EXPECT_EQ(polaris_event_state(failed.c_handle()), POLARIS_EVENT_FAILED);
+  EXPECT_THAT([&] { queue.Finish(); },
+              ThrowsError(ErrorCode::kInvalidArgument, "an earlier queued"));
+  EXPECT_EQ(IntAt(queue, counter), 0);
+}
+
+TEST_F(QueueTest, AnAbandonedSessionFailsItsCommandsWithoutItsDaemon) {
+  const Device device = Open();
+  const Buffer counter = Counter(device);
+  Queue queue = device.CreateQueue();
+  const Frozen frozen(daemon_);
+  const Event counted = Count(queue, counter);
+  ASSERT_EQ(polaris_device_abandon_session(device.c_handle(), "no patience"),
+            nullptr);
+  EXPECT_THAT([&] { counted.Wait(); },
+              ThrowsError(ErrorCode::kSessionLost, "no patience"));
+  EXPECT_THAT([&] { device.CheckSession(); },
+              ThrowsError(ErrorCode::kSessionLost, "no patience"));
+}
+
 TEST_F(QueueTest, NoQueuedCallWaitsForTheDaemon) {
   const Device device = Open();
   const Buffer buffer = device.Malloc(16 * kMiB);

@@ -1,6 +1,7 @@
 // The C++17 API for tools that watch or administer daemons, as polarisctl does:
 //
-//   for (const polaris::Daemon& daemon : polaris::FindDaemons().daemons) {
+//   for (const polaris::RemoteDaemon& daemon : polaris::FindDaemons().daemons)
+//   {
 //     for (const polaris::SessionInfo& each : daemon.GetUsage().sessions) ...
 //   }
 //
@@ -51,7 +52,7 @@ struct TenantInfo {
 };
 
 struct SessionInfo {
-  // Names it in the daemon's log, and for Daemon::EndSession().
+  // Names it in the daemon's log, and for RemoteDaemon::EndSession().
   uint64_t id = 0;
   std::string tenant;
   // Where it was opened from.
@@ -73,9 +74,9 @@ struct Usage {
 
 // One daemon that FindDaemons() asked. Copies are cheap. Its connection is not
 // replaced if it breaks, so call FindDaemons() again for each round of work.
-class Daemon {
+class RemoteDaemon {
  public:
-  explicit Daemon(std::shared_ptr<const polaris_daemon_info_t> handle)
+  explicit RemoteDaemon(std::shared_ptr<const polaris_daemon_info_t> handle)
       : handle_(std::move(handle)) {}
 
   // As it was found.
@@ -132,7 +133,7 @@ class Daemon {
 
 struct DaemonList {
   // At least one, in the order of the servers, with those that did not answer.
-  std::vector<Daemon> daemons;
+  std::vector<RemoteDaemon> daemons;
   // If no daemon answered, the message for a user; otherwise empty.
   std::string problem;
 };
@@ -147,7 +148,7 @@ inline DaemonList FindDaemons(const ClientOptions& options = {}) {
       c, polaris_daemon_list_destroy);
   DaemonList list{{}, c->problem};
   for (size_t i = 0; i < c->daemon_count; ++i) {
-    list.daemons.push_back(Daemon({owned, c->daemons[i]}));
+    list.daemons.push_back(RemoteDaemon({owned, c->daemons[i]}));
   }
   return list;
 }
