@@ -66,17 +66,13 @@ std::vector<virtual_card::RemoteDevice> ListRemoteDevices() {
 // process has none of the library's threads when it forks the program.
 absl::StatusOr<int> PlugCards(const std::filesystem::path& folder) {
   const auto plug = [&] {
-    std::string problem;
     try {
-      const absl::Status status =
-          virtual_card::PlugRemoteCards(folder, ListRemoteDevices());
-      if (status.ok()) return 0;
-      problem = std::string(status.message());
+      virtual_card::PlugRemoteCards(folder, ListRemoteDevices());
+      return 0;
     } catch (const std::exception& error) {
-      problem = error.what();
+      std::fprintf(stderr, "polarisctl: %s\n", Printable(error.what()).c_str());
+      return 1;
     }
-    std::fprintf(stderr, "polarisctl: %s\n", Printable(problem).c_str());
-    return 1;
   };
   ASSIGN_OR_RETURN(Child child, Child::Fork(plug));
   return *child.Wait();

@@ -23,7 +23,7 @@ inline int PieceSize(uint64_t left, int most) {
   return left < static_cast<uint64_t>(most) ? static_cast<int>(left) : most;
 }
 
-// One side is a port and the other an on-chip buffer.
+// Copies between a memory port and an on-chip buffer, in either direction.
 template <typename T>
 void CopyBurst(const T* __restrict from, T* __restrict to, int count) {
   for (int i = 0; i < count; ++i) {

@@ -12,12 +12,13 @@
 
 namespace polaris::pack {
 
+// The words of a command line, or a list of names.
 using Words = std::vector<std::string>;
 
 // The oldest major version of g++ that has the options which packing uses.
 inline constexpr int kOldestCompiler = 8;
 
-// Tells the user something that is no failure.
+// Prints a line for the user that does not report a failure.
 void Note(absl::string_view message);
 
 // Runs g++ and its tools, whose messages go straight to the user.
@@ -33,10 +34,12 @@ class Compiler {
   absl::StatusOr<std::string> WriteTemporary(absl::string_view suffix,
                                              const std::string& text);
 
-  // Whether the program succeeded. Fails if it is not installed.
+  // Runs a program, and returns whether it succeeded. Fails if the program is
+  // not installed.
   static absl::StatusOr<bool> Run(const Words& words, bool quiet = false);
 
-  // The major version of g++. Fails unless it finds the C++ library's headers.
+  // Returns the major version of g++. Fails unless g++ finds the C++ library's
+  // headers.
   absl::StatusOr<int> Version();
 
   // Runs g++ with the user's flags and `words`, and returns the file it made.
@@ -44,7 +47,8 @@ class Compiler {
   absl::StatusOr<std::string> Make(const std::string& source,
                                    const Words& words);
 
-  // The preprocessed text. If a header is missing, says where to get it.
+  // Returns the preprocessed text. If a header is missing, says where to get
+  // it.
   absl::StatusOr<std::string> Preprocess(const std::string& source,
                                          const Words& words);
 
@@ -61,7 +65,7 @@ class Compiler {
   int version_ = 0;
 };
 
-// The words of all the lists.
+// Concatenates the lists.
 Words Join(std::initializer_list<Words> lists);
 
 }  // namespace polaris::pack

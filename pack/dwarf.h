@@ -20,24 +20,26 @@ struct Function {
       kMemory,
       // An hls::stream, however it is passed.
       kStream,
-      // It leads to a pointer or a function, which a device cannot follow.
+      // A pointer or reference to a pointer or to a function, which a device
+      // cannot follow.
       kIndirect,
     };
 
     std::string name;
     Shape shape = Shape::kValue;
-    // With typedefs and enums resolved, so that it tells what a number is.
+    // The type with typedefs and enums resolved, which tells the kind of a
+    // number.
     std::string type;
-    // How a C source would declare a value of it.
+    // How a C source would declare a value of the type.
     std::string c_type;
     // The exact type, in GNU C++.
     std::string cpp_type;
-    // Of the value, or of what a reference refers to.
+    // The size of the value, or of what a reference refers to.
     uint64_t size = 0;
   };
 
   std::string name;
-  // With its namespaces, from the global one.
+  // The name with all its namespaces, such as "::ns::vadd".
   std::string full_name;
   // Where it is defined.
   std::string file;

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "pack/kernel.h"
+#include "pack/languages.h"
 #include "pack/link_file.h"
 #include "xclbin/metadata.h"
 
@@ -27,12 +27,13 @@ struct Layout {
   Memory memories[2];
 };
 
-// The layout of that name. With none: the one that has the memory which the
-// settings use, or that of their platform, or else the U250's.
+// Returns the layout of that name. If the name is empty, returns the one that
+// has the memory which the settings use, or that of their platform, or else the
+// U250's.
 absl::StatusOr<const Layout*> ChooseLayout(absl::string_view name,
                                            const LinkSettings& settings);
 
-// All but the UUID.
+// Returns all of the xclbin's metadata but its UUID.
 absl::StatusOr<xclbin::Metadata> Link(const std::vector<Kernel>& kernels,
                                       const Layout& layout,
                                       const LinkSettings& settings);

@@ -12,16 +12,17 @@
 
 namespace polaris::pack {
 
-// Each `place` is a line, for messages, such as: link.cfg:3: "nk=vadd:2"
+// Each `place` quotes a line of a file, for messages, such as: link.cfg:3:
+// "nk=vadd:2"
 struct LinkSettings {
-  // nk=
+  // An nk= line, which gives a kernel its compute units.
   struct Units {
     std::string place;
     std::string kernel;
     std::vector<std::string> names;
   };
 
-  // sp=
+  // An sp= line, which wires an argument to memory.
   struct Wire {
     std::string place;
     std::string unit;
@@ -30,7 +31,7 @@ struct LinkSettings {
     // In upper case, such as "HBM". bankN is DDR[N].
     std::string memory;
     uint32_t first = 0;
-    // Nothing if it gives no index, which means all of that memory.
+    // Empty if the line gives no index, which means all of that memory.
     std::optional<uint32_t> last;
   };
 
@@ -43,7 +44,7 @@ struct LinkSettings {
   std::vector<std::string> ignored;
 };
 
-// Adds what the text of the file `name` says.
+// Adds the settings in `text` to `settings`. `name` is the file, for messages.
 absl::Status ParseLinkFile(absl::string_view name, absl::string_view text,
                            LinkSettings& settings);
 

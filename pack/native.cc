@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "pack/dwarf.h"
-#include "pack/entry.h"
+#include "pack/entry_point.h"
 #include "pack/languages.h"
 #include "pack/pragmas.h"
 #include "xclbin/limits.h"

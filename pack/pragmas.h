@@ -14,11 +14,12 @@ struct Interface {
   // In lower case, such as "m_axi".
   std::string mode;
   std::string port;
-  // In lower case. Empty if it names none.
+  // In lower case. Empty if the pragma names none.
   std::string bundle;
 };
 
-// Those in the body of the function, given the preprocessor's output.
+// Returns the interface pragmas in the body of the function, given the
+// preprocessor's output.
 std::vector<Interface> ReadInterfaces(absl::string_view preprocessed,
                                       const Function& function);
 

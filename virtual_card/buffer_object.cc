@@ -22,7 +22,7 @@ bool AllZero(ByteSpan bytes) {
 
 std::shared_ptr<const AddressMap::Range> AddressMap::Take(
     uint32_t index, const xclbin::Bank& bank, uint64_t size, bool avoid_zero) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   uint64_t address = bank.address;
   uint64_t gap_end = bank.address + bank.size;
   for (const auto& [start, range] : ranges_) {
@@ -42,19 +42,20 @@ std::shared_ptr<const AddressMap::Range> AddressMap::Take(
   const Range& taken = ranges_[address] = {address, size, index, nullptr};
   return {&taken, [this, address](const Range*) {
             // Freed outside the lock, since that may wait for a daemon.
-            std::shared_ptr<Memory> memory;
-            std::lock_guard lock(mutex_);
+            std::shared_ptr<BackendMemory> memory;
+            MutexLock lock(mutex_);
             memory = std::move(ranges_.extract(address).mapped().memory);
           }};
 }
 
-void AddressMap::Attach(const Range& range, std::shared_ptr<Memory> memory) {
-  std::lock_guard lock(mutex_);
+void AddressMap::Attach(const Range& range,
+                        std::shared_ptr<BackendMemory> memory) {
+  MutexLock lock(mutex_);
   ranges_[range.address].memory = std::move(memory);
 }
 
 std::optional<AddressMap::Range> AddressMap::Find(uint64_t address) const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   const auto next = ranges_.upper_bound(address);
   if (next == ranges_.begin()) return std::nullopt;
   const Range& range = std::prev(next)->second;
@@ -64,7 +65,7 @@ std::optional<AddressMap::Range> AddressMap::Find(uint64_t address) const {
 }
 
 bool AddressMap::empty() const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return ranges_.empty();
 }
 
@@ -101,25 +102,21 @@ std::span<std::byte> BufferObject::HostBytes(uint64_t offset,
 
 void BufferObject::SyncToDevice(uint64_t offset, uint64_t size) const {
   const ByteSpan bytes = HostBytes(offset, size);
-  // Zeros that are filled in cost no traffic, and the worker no memory.
-  const absl::Status status = AllZero(bytes)
-                                  ? device_->memory->Zero(offset, size)
-                                  : device_->memory->Write(offset, bytes);
-  if (!status.ok()) Refuse(EIO);
+  // Filling in zeros costs no traffic, and the backend no memory.
+  if (AllZero(bytes)) return device_->memory->Zero(offset, size);
+  device_->memory->Write(offset, bytes);
 }
 
 void BufferObject::SyncFromDevice(uint64_t offset, uint64_t size) const {
   const std::span<std::byte> bytes = HostBytes(offset, size);
-  if (!device_->memory->Read(offset, bytes).ok()) Refuse(EIO);
+  device_->memory->Read(offset, bytes);
 }
 
 void BufferObject::CopyFrom(const BufferObject& source, uint64_t from,
                             uint64_t to, uint64_t size) const {
   CheckRange(to, size);
   source.CheckRange(from, size);
-  if (!device_->memory->Copy(to, *source.device_->memory, from, size).ok()) {
-    Refuse(EIO);
-  }
+  device_->memory->Copy(to, *source.device_->memory, from, size);
 }
 
 void BufferObject::CheckRange(uint64_t offset, uint64_t size) const {

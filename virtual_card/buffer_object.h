@@ -6,43 +6,44 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 
-#include "virtual_card/worker.h"
+#include "base/mutex.h"
+#include "virtual_card/card_backend.h"
 
 namespace polaris::virtual_card {
 
-// Which memory lies at which device address. Thread-safe.
+// Records which memory lies at which device address. Thread-safe.
 class AddressMap {
  public:
   struct Range {
     uint64_t address = 0;
     uint64_t size = 0;
     uint32_t bank = 0;
-    std::shared_ptr<Memory> memory;
+    std::shared_ptr<BackendMemory> memory;
   };
 
-  // A free range of a bank or bank group, which is free again when the result
-  // is destroyed. With `avoid_zero`, address 0 is used last, so that it can be
-  // told from the null pointer.
+  // Reserves a range of the bank or bank group with this index. The range is
+  // free again when the result is destroyed. With `avoid_zero`, address 0 is
+  // used last, so that it can be told from the null pointer.
   std::shared_ptr<const Range> Take(uint32_t index, const xclbin::Bank& bank,
                                     uint64_t size, bool avoid_zero);
   // Until this is called, Find() passes over the range.
-  void Attach(const Range& range, std::shared_ptr<Memory> memory);
+  void Attach(const Range& range, std::shared_ptr<BackendMemory> memory);
 
-  // The range that holds this address, or else one that ends there.
+  // Returns the range that holds this address, or else one that ends there.
   std::optional<Range> Find(uint64_t address) const;
 
   bool empty() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::map<uint64_t, Range> ranges_;
+  mutable Mutex mutex_;
+  std::map<uint64_t, Range> ranges_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Host memory, device memory, or one of each. Only a sync joins the two.
+// Host memory, device memory, or one of each. Bytes pass between the two only
+// in a sync. Thread-safe.
 class BufferObject {
  public:
   // `size` bytes that the driver owns, and that Map() can share.
@@ -60,7 +61,6 @@ class BufferObject {
   // A new mapping of the host memory, for the caller to unmap.
   void* Map(uint64_t size) const;
 
-  // A part of the host memory.
   std::span<std::byte> HostBytes(uint64_t offset, uint64_t size) const;
 
   void SyncToDevice(uint64_t offset, uint64_t size) const;

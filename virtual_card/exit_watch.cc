@@ -4,12 +4,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <list>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "virtual_card/report.h"
 
 namespace polaris::virtual_card {
@@ -20,9 +19,9 @@ constexpr std::chrono::seconds kWaitAtExit(2);
 struct Launches {
   const pid_t process = getpid();
   int exit_status = 0;
-  std::mutex mutex;
-  std::condition_variable ended;
-  std::list<std::string> kernels;
+  Mutex mutex;
+  CondVar ended;
+  std::list<std::string> kernels ABSL_GUARDED_BY(mutex);
 };
 
 // Null until the first launch, and never destroyed.
@@ -41,9 +40,12 @@ Launches& StartWatching() {
 __attribute__((destructor)) void LeaveLaunchesBehind() {
   Launches* launches = noted_launches;
   if (launches == nullptr || launches->process != getpid()) return;
-  std::unique_lock lock(launches->mutex);
-  const auto none = [&] { return launches->kernels.empty(); };
-  if (launches->ended.wait_for(lock, kWaitAtExit, none)) return;
+  MutexLock lock(launches->mutex);
+  const Instant deadline = SteadyNow() + kWaitAtExit;
+  while (!launches->kernels.empty() &&
+         launches->ended.WaitUntil(launches->mutex, deadline)) {
+  }
+  if (launches->kernels.empty()) return;
   std::fflush(nullptr);
   Report(Severity::kNotice,
          "the program ended while " + launches->kernels.front() + " still ran");
@@ -52,15 +54,14 @@ __attribute__((destructor)) void LeaveLaunchesBehind() {
 
 }  // namespace
 
-std::shared_ptr<const void> NoteLaunch(const std::string& kernel) {
+std::shared_ptr<const void> TrackLaunch(const std::string& kernel) {
   static Launches& launches = StartWatching();
-  std::unique_lock lock(launches.mutex);
+  MutexLock lock(launches.mutex);
   const auto place = launches.kernels.insert(launches.kernels.end(), kernel);
-  lock.unlock();
   return {nullptr, [place](const void*) {
-            std::lock_guard lock(launches.mutex);
+            MutexLock lock(launches.mutex);
             launches.kernels.erase(place);
-            launches.ended.notify_all();
+            launches.ended.SignalAll();
           }};
 }
 

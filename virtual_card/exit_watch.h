@@ -8,8 +8,9 @@
 
 namespace polaris::virtual_card {
 
-// The launch counts as running while the result lives. Thread-safe.
-std::shared_ptr<const void> NoteLaunch(const std::string& kernel);
+// Counts a launch of `kernel` as running until the result is destroyed.
+// Thread-safe.
+std::shared_ptr<const void> TrackLaunch(const std::string& kernel);
 
 }  // namespace polaris::virtual_card
 

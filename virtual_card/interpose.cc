@@ -25,11 +25,11 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 
 // The definition that this library hides.
 #define NEXT(function) FOUND_BY(dlsym(RTLD_NEXT, #function), function)
-// The same, for a function that recent glibc keeps only for old programs.
+// As NEXT, for a function that recent glibc keeps only for old programs.
 #define NEXT_OLD(function) \
   FOUND_BY(dlvsym(RTLD_NEXT, #function, "GLIBC_2.2.5"), function)
 #define FOUND_BY(search, function)                      \
@@ -45,7 +45,7 @@ namespace {
 // Small enough for the stack of a signal handler.
 constexpr size_t kLongestStandIn = 1024;
 
-constinit std::atomic<const Entries*> loaded_driver = nullptr;
+constinit std::atomic<const DriverApi*> loaded_driver = nullptr;
 
 bool StartsWith(const char* text, const char* prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -59,7 +59,7 @@ bool HasXrt() {
 }
 
 // Takes no lock, since XRT may get here while its thread holds the loader's.
-const Entries* LoadDriver(const char* folder) {
+const DriverApi* LoadDriver(const char* folder) {
   if (loaded_driver != nullptr || !HasXrt()) return loaded_driver;
   char link[kLongestStandIn];
   snprintf(link, sizeof(link), "%s/%s", folder, kDriverLink);
@@ -72,13 +72,14 @@ const Entries* LoadDriver(const char* folder) {
             dlerror());
     _exit(1);
   }
-  loaded_driver = static_cast<const Entries*>(dlsym(library, kEntriesSymbol));
+  loaded_driver =
+      static_cast<const DriverApi*>(dlsym(library, kDriverApiSymbol));
   return loaded_driver;
 }
 
-// Null unless this is a card's descriptor.
-const Entries* DriverOf(int descriptor) {
-  const Entries* driver = loaded_driver;
+// Returns the driver if this is a card's descriptor, and otherwise null.
+const DriverApi* DriverOf(int descriptor) {
+  const DriverApi* driver = loaded_driver;
   return driver != nullptr && driver->owns(descriptor) ? driver : nullptr;
 }
 
@@ -112,7 +113,7 @@ class Path {
  private:
   const char* path_;
   const char* folder_ = nullptr;
-  const Entries* driver_ = nullptr;
+  const DriverApi* driver_ = nullptr;
   char stand_in_[kLongestStandIn];
 };
 
@@ -131,10 +132,11 @@ void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
   // RTLD_NEXT would miss an XRT that a plug-in has loaded for itself.
   static constinit std::atomic<void*> found = nullptr;
   if (found == nullptr) {
-    found = dlsym(dlopen(kXrtLibrary, RTLD_LAZY), POLARIS_XRT_COPY);
+    found = dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY),
+                  POLARIS_XRT_COPY);
   }
   auto* copy = reinterpret_cast<CopyFunction*>(found.load());
-  if (const Entries* driver = loaded_driver) {
+  if (const DriverApi* driver = loaded_driver) {
     driver->copy(copy, to, from, size, from_offset, to_offset);
   } else {
     copy(to, from, size, from_offset, to_offset);
@@ -248,7 +250,8 @@ char* realpath(const char* name, char* result) noexcept {
 }
 
 int close(int descriptor) {
-  if (const Entries* driver = DriverOf(descriptor)) driver->closing(descriptor);
+  if (const DriverApi* driver = DriverOf(descriptor))
+    driver->closing(descriptor);
   return NEXT(close)(descriptor);
 }
 
@@ -257,14 +260,14 @@ int ioctl(int descriptor, unsigned long request, ...) noexcept {
   va_start(rest, request);
   void* argument = va_arg(rest, void*);
   va_end(rest);
-  const Entries* driver = DriverOf(descriptor);
+  const DriverApi* driver = DriverOf(descriptor);
   return driver ? driver->ioctl(descriptor, request, argument)
                 : NEXT(ioctl)(descriptor, request, argument);
 }
 
 void* mmap(void* address, size_t size, int protection, int flags,
            int descriptor, off_t offset) noexcept {
-  const Entries* driver = DriverOf(descriptor);
+  const DriverApi* driver = DriverOf(descriptor);
   return driver
              ? driver->map(descriptor, offset, size)
              : NEXT(mmap)(address, size, protection, flags, descriptor, offset);
@@ -274,7 +277,7 @@ int poll(pollfd* watched, nfds_t count, int milliseconds) {
   const int ready = NEXT(poll)(watched, count, milliseconds);
   if (ready < 0 || loaded_driver == nullptr) return ready;
   for (nfds_t i = 0; i < count; ++i) {
-    if (const Entries* driver = DriverOf(watched[i].fd)) {
+    if (const DriverApi* driver = DriverOf(watched[i].fd)) {
       driver->polled(watched[i].fd, (watched[i].revents & POLLIN) != 0);
     }
   }

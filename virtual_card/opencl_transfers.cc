@@ -21,7 +21,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 
 // XRT's own definition of an OpenCL function, once IsXrt() has been true.
 #define XRT(function)                                                   \
@@ -81,8 +81,9 @@ bool IsXrt(const void* object) {
 }
 
 // The commands of each queue that have no events of the host's, and had not
-// ended when their calls returned. Thread-safe.
-class Unwatched {
+// ended when their calls returned. Thread-safe. It uses pthreads and malloc,
+// because base/mutex.h and containers need the C++ runtime.
+class PendingCommands {
  public:
   void Add(cl_command_queue queue, cl_event event) {
     pthread_mutex_lock(&mutex_);
@@ -116,12 +117,12 @@ class Unwatched {
   }
 
  private:
-  // It lives while it has commands.
+  // A queue is in the list only while it has pending commands.
   struct Queue {
-    Unwatched* owner;
+    PendingCommands* owner;
     cl_command_queue queue;
     int commands;
-    // A wait for them has run out, and so would the next.
+    // A wait for these commands has timed out, so later transfers do not wait.
     bool given_up;
     Queue* next;
   };
@@ -136,7 +137,7 @@ class Unwatched {
 
   static void Remove(cl_event /*event*/, cl_int /*status*/, void* argument) {
     auto* const entry = static_cast<Queue*>(argument);
-    Unwatched& self = *entry->owner;
+    PendingCommands& self = *entry->owner;
     pthread_mutex_lock(&self.mutex_);
     if (--entry->commands == 0) {
       *self.Find(entry->queue) = entry->next;
@@ -151,27 +152,29 @@ class Unwatched {
   Queue* first_ = nullptr;
 };
 
-constinit Unwatched unwatched;
+constinit PendingCommands pending_commands;
 
-// The call that queues one command. The destructor sees the command through.
-class Command {
+// The call that queues one command. The destructor waits for a transfer to end,
+// or adds the command to the pending ones.
+class EnqueueCall {
  public:
   enum Kind { kKernel, kWritesCard, kReadsCard };
 
   // `waits` and `event` are the host's arguments.
-  Command(Kind kind, cl_command_queue queue, cl_uint waits, cl_event* event)
+  EnqueueCall(Kind kind, cl_command_queue queue, cl_uint waits, cl_event* event)
       : kind_(kind), queue_(queue), event_(event) {
     if (!IsXrt(queue)) return;
     if (waits > 0 || event != nullptr) {
       host_uses_events = true;
     } else if (!in_callback) {
       event_ = &own_event_;
-      if (kind == kReadsCard && !host_uses_events) unwatched.Await(queue);
+      if (kind == kReadsCard && !host_uses_events)
+        pending_commands.Await(queue);
     }
   }
-  Command(const Command&) = delete;
+  EnqueueCall(const EnqueueCall&) = delete;
 
-  ~Command() {
+  ~EnqueueCall() {
     if (own_event_ == nullptr) return;
     cl_int status = CL_QUEUED;
     XRT(clGetEventInfo)
@@ -180,7 +183,7 @@ class Command {
     if (kind_ != kKernel && status != CL_QUEUED) {
       XRT(clWaitForEvents)(1, &own_event_);
     } else if (!host_uses_events) {
-      unwatched.Add(queue_, own_event_);
+      pending_commands.Add(queue_, own_event_);
     }
     XRT(clReleaseEvent)(own_event_);
   }
@@ -237,7 +240,7 @@ cl_int clSetEventCallback(cl_event event, cl_int status,
 
 cl_int clEnqueueTask(cl_command_queue queue, cl_kernel kernel, cl_uint waits,
                      const cl_event* list, cl_event* event) {
-  const Command command(Command::kKernel, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kKernel, queue, waits, event);
   return REAL(clEnqueueTask, queue)(queue, kernel, waits, list,
                                     command.event());
 }
@@ -247,7 +250,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
                               const size_t* global, const size_t* local,
                               cl_uint waits, const cl_event* list,
                               cl_event* event) {
-  const Command command(Command::kKernel, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kKernel, queue, waits, event);
   return REAL(clEnqueueNDRangeKernel, queue)(queue, kernel, dimensions, offset,
                                              global, local, waits, list,
                                              command.event());
@@ -258,8 +261,9 @@ cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count,
                                   cl_mem_migration_flags flags, cl_uint waits,
                                   const cl_event* list, cl_event* event) {
   const bool to_host = (flags & CL_MIGRATE_MEM_OBJECT_HOST) != 0;
-  const Command command(to_host ? Command::kReadsCard : Command::kWritesCard,
-                        queue, waits, event);
+  const EnqueueCall command(
+      to_host ? EnqueueCall::kReadsCard : EnqueueCall::kWritesCard, queue,
+      waits, event);
   return REAL(clEnqueueMigrateMemObjects, queue)(queue, count, buffers, flags,
                                                  waits, list, command.event());
 }
@@ -268,7 +272,7 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer,
                            cl_bool blocking, size_t offset, size_t size,
                            void* to, cl_uint waits, const cl_event* list,
                            cl_event* event) {
-  const Command command(Command::kReadsCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kReadsCard, queue, waits, event);
   return REAL(clEnqueueReadBuffer, queue)(queue, buffer, blocking, offset, size,
                                           to, waits, list, command.event());
 }
@@ -277,7 +281,7 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer,
                             cl_bool blocking, size_t offset, size_t size,
                             const void* from, cl_uint waits,
                             const cl_event* list, cl_event* event) {
-  const Command command(Command::kWritesCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kWritesCard, queue, waits, event);
   return REAL(clEnqueueWriteBuffer, queue)(queue, buffer, blocking, offset,
                                            size, from, waits, list,
                                            command.event());
@@ -287,9 +291,10 @@ void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer,
                          cl_bool blocking, cl_map_flags flags, size_t offset,
                          size_t size, cl_uint waits, const cl_event* list,
                          cl_event* event, cl_int* error) {
-  const Command command(
-      (flags & CL_MAP_READ) != 0 ? Command::kReadsCard : Command::kWritesCard,
-      queue, waits, event);
+  const EnqueueCall command((flags & CL_MAP_READ) != 0
+                                ? EnqueueCall::kReadsCard
+                                : EnqueueCall::kWritesCard,
+                            queue, waits, event);
   return REAL(clEnqueueMapBuffer, queue)(queue, buffer, blocking, flags, offset,
                                          size, waits, list, command.event(),
                                          error);
@@ -298,7 +303,7 @@ void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer,
 cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer,
                                void* mapped, cl_uint waits,
                                const cl_event* list, cl_event* event) {
-  const Command command(Command::kWritesCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kWritesCard, queue, waits, event);
   return REAL(clEnqueueUnmapMemObject, queue)(queue, buffer, mapped, waits,
                                               list, command.event());
 }
@@ -307,7 +312,7 @@ cl_int clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to,
                            size_t from_offset, size_t to_offset, size_t size,
                            cl_uint waits, const cl_event* list,
                            cl_event* event) {
-  const Command command(Command::kReadsCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kReadsCard, queue, waits, event);
   return REAL(clEnqueueCopyBuffer, queue)(queue, from, to, from_offset,
                                           to_offset, size, waits, list,
                                           command.event());
@@ -317,7 +322,7 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer,
                            const void* pattern, size_t pattern_size,
                            size_t offset, size_t size, cl_uint waits,
                            const cl_event* list, cl_event* event) {
-  const Command command(Command::kWritesCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kWritesCard, queue, waits, event);
   return REAL(clEnqueueFillBuffer, queue)(queue, buffer, pattern, pattern_size,
                                           offset, size, waits, list,
                                           command.event());
@@ -330,7 +335,7 @@ cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer,
                                size_t host_row_pitch, size_t host_slice_pitch,
                                void* to, cl_uint waits, const cl_event* list,
                                cl_event* event) {
-  const Command command(Command::kReadsCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kReadsCard, queue, waits, event);
   // XRT does this one within the call.
   return REAL(clEnqueueReadBufferRect, queue)(
       queue, buffer, blocking, origin, host_origin, region, row_pitch,
@@ -342,7 +347,7 @@ cl_int clEnqueueReadImage(cl_command_queue queue, cl_mem image,
                           const size_t* region, size_t row_pitch,
                           size_t slice_pitch, void* to, cl_uint waits,
                           const cl_event* list, cl_event* event) {
-  const Command command(Command::kReadsCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kReadsCard, queue, waits, event);
   return REAL(clEnqueueReadImage, queue)(queue, image, blocking, origin, region,
                                          row_pitch, slice_pitch, to, waits,
                                          list, command.event());
@@ -353,7 +358,7 @@ cl_int clEnqueueWriteImage(cl_command_queue queue, cl_mem image,
                            const size_t* region, size_t row_pitch,
                            size_t slice_pitch, const void* from, cl_uint waits,
                            const cl_event* list, cl_event* event) {
-  const Command command(Command::kWritesCard, queue, waits, event);
+  const EnqueueCall command(EnqueueCall::kWritesCard, queue, waits, event);
   return REAL(clEnqueueWriteImage, queue)(queue, image, blocking, origin,
                                           region, row_pitch, slice_pitch, from,
                                           waits, list, command.event());

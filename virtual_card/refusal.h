@@ -1,4 +1,5 @@
-// Each of these ends a driver call with an errno.
+// Each of these functions fails the current driver call with an errno, by
+// throwing std::system_error.
 #ifndef VIRTUAL_CARD_REFUSAL_H_
 #define VIRTUAL_CARD_REFUSAL_H_
 
@@ -21,7 +22,8 @@ namespace polaris::virtual_card {
   Refuse(error);
 }
 
-// For what a real card can do. It fails the run, since XRT may hide the errno.
+// For a feature that only a real card has. This fails the whole run, since XRT
+// may hide the errno.
 [[noreturn]] inline void Unsupported(absl::string_view what) {
   Report(Severity::kFailure,
          absl::StrCat("a virtual card does not support ", what));

@@ -35,7 +35,7 @@ uint64_t NumberOf(const Parameter& parameter, ByteSpan registers) {
   return number;
 }
 
-absl::StatusOr<Launch::Argument> DecodePointer(
+absl::StatusOr<DecodedLaunch::Argument> DecodePointer(
     uint64_t address, const std::vector<xclbin::Bank>& banks,
     const std::vector<uint32_t>& wired, const AddressMap& addresses) {
   const auto reachable = [&](const std::optional<AddressMap::Range>& range) {
@@ -46,14 +46,14 @@ absl::StatusOr<Launch::Argument> DecodePointer(
   };
   const std::optional<AddressMap::Range> range = addresses.Find(address);
   if (reachable(range)) {
-    return Launch::Argument{range->memory, address - range->address, {}};
+    return DecodedLaunch::Argument{range->memory, address - range->address, {}};
   }
   // Address 0 is a null pointer only where it is not a buffer.
-  if (address == 0) return Launch::Argument{};
+  if (address == 0) return DecodedLaunch::Argument{};
   // The end of one bank's last buffer can be the start of the next bank.
   const std::optional<AddressMap::Range> before = addresses.Find(address - 1);
   if (reachable(before) && address - before->address == before->size) {
-    return Launch::Argument{before->memory, before->size, {}};
+    return DecodedLaunch::Argument{before->memory, before->size, {}};
   }
   if (!range) {
     return Invalid("has the address 0x", absl::Hex(address),
@@ -66,8 +66,9 @@ absl::StatusOr<Launch::Argument> DecodePointer(
                  absl::StrJoin(wired, ", ", tag));
 }
 
-// Nothing if the kernel does not declare it. A name that is there three times
-// has a number for each dimension.
+// Returns the value of a hidden argument, or nothing if the kernel does not
+// declare it. A name that is declared three times has a value for each
+// dimension.
 std::optional<uint64_t> HiddenNumber(const xclbin::Kernel& kernel,
                                      ByteSpan registers, const char* name,
                                      size_t dimension = 0) {
@@ -145,16 +146,16 @@ void WarnOfAddress(const xclbin::Kernel& kernel, const Parameter& parameter,
 
 }  // namespace
 
-absl::StatusOr<Launch> DecodeRegisters(const xclbin::Metadata& xclbin,
-                                       size_t kernel, size_t unit,
-                                       ByteSpan registers,
-                                       const AddressMap& addresses) {
+absl::StatusOr<DecodedLaunch> DecodeRegisters(const xclbin::Metadata& xclbin,
+                                              size_t kernel, size_t unit,
+                                              ByteSpan registers,
+                                              const AddressMap& addresses) {
   const xclbin::Kernel& declared = xclbin.kernels[kernel];
   const auto group = DecodeWorkGroup(declared, registers);
   if (!group.ok()) {
     return Prefixed(group.status(), "cannot run ", declared.name, ": ");
   }
-  Launch launch{kernel, {unit}, {}, *group};
+  DecodedLaunch launch{kernel, {unit}, {}, *group};
   const uint64_t printf_buffer =
       HiddenNumber(declared, registers, xclbin::kPrintfBuffer).value_or(0);
   if (const auto range = addresses.Find(printf_buffer);

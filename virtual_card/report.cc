@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 
 namespace polaris::virtual_card {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kMostLines = 20;
 constexpr size_t kLongestRecord = 2048;
 // Neither end waits longer for one that is stopped.
-constexpr timeval kPatience = {1, 0};
+constexpr timeval kSocketTimeout = {1, 0};
 
 void PrintLine(absl::string_view line) {
   std::fprintf(stderr, "polarisctl: %s\n", Printable(line).c_str());
@@ -40,7 +40,8 @@ bool AtFolder(decltype(connect) call, int socket, const std::string& folder) {
 
 void LimitWaits(int socket) {
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(socket, SOL_SOCKET, option, &kPatience, sizeof(kPatience));
+    setsockopt(socket, SOL_SOCKET, option, &kSocketTimeout,
+               sizeof(kSocketTimeout));
   }
 }
 

@@ -21,12 +21,14 @@ enum class Severity : char {
   kFailure = 'F',
 };
 
-// Returns once the line is printed, or false if nobody listens.
+// Returns true once the line is printed, or false if nobody listens.
 bool Report(Severity severity, absl::string_view line);
 
-// Reports a failure and exits. Of threads that race here, one is heard.
+// Reports a failure and exits. If several threads call this, only the first
+// reports.
 [[noreturn]] void EndProgram(absl::string_view line);
 
+// polarisctl's end of the socket. Not thread-safe.
 class ReportReader {
  public:
   static absl::StatusOr<std::unique_ptr<ReportReader>> Create(
@@ -37,6 +39,7 @@ class ReportReader {
   int descriptor() const { return socket_; }
   // Prints one report on stderr, unless it is a repeat. False if none waits.
   bool PrintNext();
+  // Whether any report had Severity::kFailure.
   bool failed() const { return failed_; }
 
  private:

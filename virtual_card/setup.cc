@@ -11,10 +11,8 @@
 #include "base/bytes.h"
 #include "base/files.h"
 #include "base/status.h"
-#include "virtual_card/controls.h"
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 #include "virtual_card/sysfs_tree.h"
-#include "virtual_card/write_file.h"
 #include "virtual_card/xocl.h"
 
 namespace polaris::virtual_card {
@@ -86,26 +84,29 @@ fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
 
 }  // namespace
 
-absl::Status PlugRemoteCards(const fs::path& folder,
-                             std::span<const RemoteDevice> devices) {
-  ASSIGN_OR_RETURN(const auto controls, MapControls(folder));
+void PlugRemoteCards(const fs::path& folder,
+                     std::span<const RemoteDevice> devices) {
   const SysfsTree tree(folder);
   const int count = std::min<int>(devices.size(), kMaxCards);
   for (int card = 0; card < count; ++card) {
     // XRT counts in reverse PCI order.
     const int index = count - 1 - card;
     const RemoteDevice& device = devices[index];
-    CardControls& own = (*controls)[card];
-    own.remote = true;
-    device.platform.copy(own.platform.data(), own.platform.size() - 1);
-    own.rank = std::ranges::count(devices.first(index), device.platform,
-                                  &RemoteDevice::platform);
-    own.copy_engine = true;
-    tree.Plug(card, {device.platform, ""}, /*copy_engine=*/true,
-              /*bound=*/true);
-    tree.ShowMemory(card, device.memory > 0 ? device.memory : kAssumedMemory);
+    const auto rank = std::ranges::count(devices.first(index), device.platform,
+                                         &RemoteDevice::platform);
+    tree.AddToBus(card);
+    tree.Set(card, kRemoteDeviceAttribute,
+             absl::StrCat(rank, " ", device.platform));
+    tree.Set(card, "interface_uuids", "");
+    // XRT takes this folder to mean that the card has a copy engine.
+    fs::create_directory(tree.DeviceFolder(card) / "m2m.u.0");
+    // OpenCL reports the product of these two as the card's memory.
+    const uint64_t memory = device.memory > 0 ? device.memory : kAssumedMemory;
+    tree.Set(card, "rom.u.0/ddr_bank_count_max", "1\n");
+    tree.Set(card, "rom.u.0/ddr_bank_size",
+             absl::StrCat(RoundUp(memory, kGiB) / kGiB, "\n"));
+    tree.BindDriver(card, device.platform);
   }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(

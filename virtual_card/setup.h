@@ -20,10 +20,10 @@ struct RemoteDevice {
 };
 
 // Plugs in a card for each device, so that XRT lists them in this order.
-absl::Status PlugRemoteCards(const std::filesystem::path& folder,
-                             std::span<const RemoteDevice> devices);
+void PlugRemoteCards(const std::filesystem::path& folder,
+                     std::span<const RemoteDevice> devices);
 
-// Finds XRT and checks its version, and adds to the folder what it needs.
+// Finds XRT and checks its version, and adds to the folder what XRT needs.
 // `libraries` holds the preloaded library and the driver library. Returns the
 // variables to set, which build on those of this process.
 absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(

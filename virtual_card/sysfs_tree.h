@@ -6,11 +6,12 @@
 #include <filesystem>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 
 namespace polaris::virtual_card {
+
+inline constexpr int kMaxCards = 64;
 
 // The attributes that show what is loaded.
 inline constexpr char kUuidAttribute[] = "xclbinuuid";
@@ -18,54 +19,44 @@ inline constexpr char kUnitsAttribute[] = "kds_custat_raw";
 
 using Uuid = std::array<uint8_t, 16>;
 
-// The platform that is flashed on a card.
-struct Shell {
-  std::string name;
-  // As 32 hex digits. Old shells have none.
-  std::string interface_uuid;
-};
+// For a card that stands for a device of a daemon: "RANK PLATFORM". Each
+// process numbers a pool's devices for itself, so the device is the one that
+// has RANK others of its platform before it.
+inline constexpr char kRemoteDeviceAttribute[] = "polaris_device";
+
+// The text of kUuidAttribute.
+std::string UuidText(const Uuid& uuid);
+
+// Throws as std::filesystem does, with the cause, such as a full disk.
+void WriteFile(const std::filesystem::path& path, const std::string& text);
 
 // A folder that stands in for /sys/bus/pci and /dev/dri, with the files that
 // XRT reads. Functions throw std::system_error if they cannot write to it.
 class SysfsTree {
  public:
-  struct Unit {
-    // Such as "vadd:vadd_1".
-    std::string name;
-    uint64_t address = 0;
-  };
-
   explicit SysfsTree(std::filesystem::path folder)
       : folder_(std::move(folder)) {}
 
-  // Of the card's user function. Cards are in PCI order.
+  // The PCI address of the card's user function. Cards are in PCI order.
   static std::string Bdf(int card);
 
-  // A card appears on the bus, and the driver takes it if `bound`.
-  void Plug(int card, const Shell& shell, bool copy_engine, bool bound) const;
-  void Unplug(int card) const;
-
-  // The texts of kUuidAttribute and kUnitsAttribute. The units are in the
-  // driver's order.
-  static std::string UuidText(const Uuid& uuid);
-  static std::string UnitsText(const std::vector<Unit>& units);
-
-  // What OpenCL reports as the card's memory.
-  void ShowMemory(int card, uint64_t bytes) const;
-  // Without these, XRT gives up on registers before it asks the driver.
-  void ShowRegisters(int card, size_t units) const;
+  // Puts a card on the bus, with no driver yet.
+  void AddToBus(int card) const;
+  // Lets programs find the card, so Set() any other attributes first. `shell`
+  // names the platform that is flashed on it.
+  void BindDriver(int card, const std::string& shell) const;
 
   // Sets one of the card's attributes, such as "ready".
   void Set(int card, const std::string& attribute,
            const std::string& text) const;
 
+  // The paths in the folder that belong to a card.
   std::filesystem::path RenderNode(int card) const;
-
- private:
   std::filesystem::path DeviceFolder(int card) const;
   std::filesystem::path BusLink(int card) const;
   std::filesystem::path DriverLink(int card) const;
 
+ private:
   std::filesystem::path folder_;
 };
 

@@ -21,7 +21,7 @@ absl::StatusOr<Generation> GenerationOf(
 
 enum class Call {
   kUnsupported,
-  // Those that any DRM driver has.
+  // The calls that every DRM driver has.
   kVersion,
   kFreeBuffer,
   kShareBuffer,
@@ -41,6 +41,9 @@ enum class Call {
   kDestroyHardwareContext,
   kOpenUnit,
   kCloseUnit,
+
+  // poll(), which is no ioctl and so has no number.
+  kPoll,
 };
 
 // What the number in an ioctl's request stands for.

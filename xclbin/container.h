@@ -31,15 +31,17 @@ struct Container {
   // At most 63 bytes are kept.
   std::string platform;
   std::array<uint8_t, 16> uuid = {};
-  // Of the shell's feature ROM if `rom_time` is set, else of its interface.
+  // The UUID of the shell's feature ROM if `rom_time` is set, else of its
+  // interface.
   std::array<uint8_t, 16> shell_uuid = {};
   uint64_t rom_time = 0;
   std::vector<Section> sections;
 };
 
-// The sections point into `bytes`.
+// Splits a file into its sections, which point into `bytes`.
 absl::StatusOr<Container> Unpack(absl::string_view bytes);
 
+// Joins the sections into a file. This is not `polarisctl pack`.
 std::string Pack(const Container& container);
 
 }  // namespace polaris::xclbin

@@ -90,7 +90,7 @@ enum Control : uint8_t { kControlHandshake = 0, kControlNone = 2 };
 
 struct IpBlockRow {
   uint32_t type;
-  // The lowest bit is set if it can interrupt.
+  // The lowest bit is set if the block can interrupt.
   uint8_t interrupt;
   uint8_t control;
   uint16_t unused;

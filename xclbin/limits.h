@@ -18,15 +18,16 @@ inline constexpr uint64_t kMaxBanks = 1024;
 inline constexpr uint64_t kMaxIpBlocks = 4096;
 inline constexpr uint64_t kMaxConnections = 65536;
 inline constexpr uint64_t kMaxKernels = 512;
-// Of all kernels together.
+// The compute units of all kernels together.
 inline constexpr uint64_t kMaxUnits = 512;
-// Of one kernel.
+// These two are for each kernel.
 inline constexpr uint64_t kMaxArguments = 1024;
 inline constexpr uint64_t kMaxRegisterBytes = 64 * kKiB;
 inline constexpr uint64_t kMaxNameSize = 256;
 // A longer type is cut short, since it is only shown to people.
 inline constexpr uint64_t kMaxTypeSize = 1024;
 
+// Fails if `count` is over `limit`. `things` names what was counted.
 inline absl::Status AtMost(uint64_t limit, uint64_t count,
                            absl::string_view things) {
   if (count <= limit) return absl::OkStatus();

@@ -2,6 +2,7 @@
 #ifndef XCLBIN_METADATA_H_
 #define XCLBIN_METADATA_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -16,7 +17,7 @@ inline constexpr char kEmulatedPlatform[] = "polaris_emulated";
 struct Bank {
   enum class Kind { kDdr, kHbm, kPlram, kHost, kStream, kOther };
 
-  // Whether buffers can be put in it.
+  // Whether the bank can hold buffers.
   bool usable() const {
     return used && size > 0 && kind != Kind::kHost && kind != Kind::kStream;
   }
@@ -40,15 +41,16 @@ struct Parameter {
 
   std::string name;
   Kind kind = Kind::kRaw;
-  // Of a value; 0 for a buffer. A number has 1, 2, 4 or 8 bytes.
+  // The bytes of a value; 0 for a buffer. A number has 1, 2, 4 or 8 bytes.
   uint32_t size = 0;
-  // As the source spells it.
+  // The type as the source spells it.
   std::string type;
-  // Its place in the kernel's signature, where streams count too.
+  // The parameter's index in the kernel's signature, where streams count too.
   uint32_t id = 0;
-  // Where it lies among the compute unit's registers.
+  // The byte offset among the compute unit's registers.
   uint32_t offset = 0;
-  // It points to OpenCL's local memory, so the value passed means nothing.
+  // The parameter points to OpenCL's local memory, so the value passed means
+  // nothing.
   bool local = false;
 
   bool operator==(const Parameter&) const = default;
@@ -67,6 +69,11 @@ struct ComputeUnit {
   // The address of a unit that has no registers.
   static constexpr uint64_t kNoAddress = ~uint64_t{0};
 
+  // Whether this parameter of the kernel is wired to the bank.
+  bool Reaches(size_t parameter, uint32_t bank) const {
+    return std::ranges::count(banks[parameter], bank) > 0;
+  }
+
   // Without the kernel's name and colon, such as "vadd_1".
   std::string name;
   // For each parameter of the kernel, the banks that it is wired to.
@@ -84,12 +91,12 @@ struct Kernel {
   std::vector<Stream> streams = {};
   // Arguments with no id, which an OpenCL runtime sets.
   std::vector<Parameter> hidden = {};
-  // It has no start signal, and cannot be launched.
+  // The kernel has no start signal, and cannot be launched.
   bool free_running = false;
   // OpenCL's reqd_work_group_size, or zeros.
   std::array<uint32_t, 3> group_size = {};
-  // Vitis built it from OpenCL C that calls printf, so it writes to the address
-  // in its hidden argument `printf_buffer`.
+  // Vitis built the kernel from OpenCL C that calls printf, so it writes to the
+  // address in its hidden argument `printf_buffer`.
   bool prints = false;
 
   bool operator==(const Kernel&) const = default;
@@ -103,8 +110,8 @@ struct Metadata {
   std::vector<Kernel> kernels;
   Target target = Target::kHardware;
   std::array<uint8_t, 16> uuid = {};
-  // The shell interface that it was linked against, as 32 lower-case hex
-  // digits. Empty if the file does not say.
+  // The shell interface that the xclbin was linked against, as 32 lower-case
+  // hex digits. Empty if the file does not say.
   std::string interface_uuid = {};
   // If `polarisctl pack` made the file, the version of its format; else 0.
   uint32_t packed_version = 0;

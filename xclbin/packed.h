@@ -18,8 +18,8 @@ inline constexpr uint32_t kPackedVersion = 1;
 inline constexpr size_t kMaxPackedUnits = 128;
 
 // Native code exports `void PREFIX<kernel>(void* const* arguments)`. A buffer's
-// item is its pointer. Any other is the address of a writable copy of the
-// value, aligned to kValueAlignment.
+// element of `arguments` is its pointer. Any other element is the address of a
+// writable copy of the value, aligned to kValueAlignment.
 inline constexpr char kEntryPrefix[] = "polaris_kernel_v1_";
 inline constexpr size_t kValueAlignment = 128;
 
@@ -37,7 +37,7 @@ struct Module {
   bool operator==(const Module&) const = default;
 };
 
-// Such as "x86_64".
+// The CPU of this machine, such as "x86_64".
 std::string ThisMachine();
 
 // As Write() in writer.h, with the modules in a section of their own.

@@ -17,7 +17,7 @@ namespace polaris::xclbin {
 
 // PoCL, opened at run time so that only those who use OpenCL C need it. No ICD
 // loader is involved, since that would start every other vendor's driver too.
-// Its objects last as long as the process.
+// PoCL's objects last as long as the process.
 struct Pocl {
   // Kernels run on the thread that enqueues them. Compiled code is kept in
   // `cache_folder`. Sets environment variables.

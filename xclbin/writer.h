@@ -14,13 +14,13 @@ namespace polaris::xclbin {
 // group gets the address and size that its members span.
 void AssignAddresses(Metadata& metadata);
 
-// A file that XRT accepts. Read gives `metadata` back, provided that it keeps
-// the promises in reader.h and fits the format:
+// Returns a file that XRT accepts. Read() gives `metadata` back, provided that
+// `metadata` keeps the promises in reader.h and fits the format:
 // - ids and addresses are set, as by AssignAddresses;
 // - bank sizes are whole KiB, and tags have at most 15 characters;
 // - groups come after all other banks, and span neighbours that are in use;
 // - the platform, and each "kernel:unit", has at most 63 characters;
-// - no tag or type belies its kind. A number with no type is given one.
+// - no tag or type contradicts its kind. A number with no type is given one.
 std::string Write(const Metadata& metadata);
 
 }  // namespace polaris::xclbin

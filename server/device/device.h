@@ -23,9 +23,10 @@
 
 namespace polaris::server {
 
-// Memory in one bank of a device. It starts out dirty, and returns to the bank
-// when destroyed. Thread-safe. No range is empty, and bytes between the rows of
-// a Rect are never disturbed, even while a kernel writes them.
+// Memory in one bank of a device. It starts out with arbitrary bytes, and
+// returns to the bank when destroyed. Thread-safe. No range is empty, and bytes
+// between the rows of a Rect are never disturbed, even while a kernel writes
+// them.
 class Allocation {
  public:
   virtual ~Allocation() = default;
@@ -33,9 +34,9 @@ class Allocation {
   // Consumes `to.size()` bytes. Returns once a kernel would see them.
   virtual absl::Status Write(const Rect& to, ByteReader& bytes) = 0;
 
-  // The rows, packed. The result may be a view that later writes show through.
-  // It can outlive the allocation without holding any of the bank's capacity,
-  // and never shows another allocation's bytes.
+  // Returns the rows with no gaps between them. The result may be a view that
+  // later writes show through. It can outlive the allocation without holding
+  // any of the bank's capacity, and never shows another allocation's bytes.
   virtual absl::StatusOr<SharedBytes> Read(const Rect& from) = 0;
 
   virtual absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) = 0;
@@ -45,8 +46,8 @@ class Allocation {
   virtual absl::Status Copy(const Rect& to, Allocation& source,
                             const Rect& from) = 0;
 
-  // The last call: leaves nothing for the memory's next owner to read. Unlike
-  // Fill(), it does not change what Read() has returned.
+  // Must be the last call. Leaves nothing for the memory's next owner to read.
+  // Unlike Fill(), it does not change what Read() has returned.
   virtual absl::Status Wipe() = 0;
 };
 
@@ -93,7 +94,7 @@ struct Launch {
   // cost more than the work.
   bool brief = false;
   WorkGroup work_group = {};
-  // Whose launch it is. Positive, and never reused.
+  // The session that made the launch. The number is positive, and never reused.
   uint64_t session = 0;
   // The units that its client would have accepted. Empty means `unit` alone.
   UnitList allowed_units = {};
@@ -113,7 +114,8 @@ class Device {
   // they are kept off the network thread.
   virtual bool may_block() const = 0;
 
-  // Fails, saying why, if the xclbin was not built for this device. Quick.
+  // Fails, saying why, if the xclbin was not built for this device. Does not
+  // block.
   virtual absl::Status Accepts(const xclbin::Metadata& xclbin) const = 0;
 
   // Whether a kernel of this xclbin can reach only the buffers of its launch,
@@ -124,39 +126,42 @@ class Device {
   }
 
   // Programs the card, which resets all kernels that it does not confine, even
-  // if it held this xclbin already. No allocation lives and no launch runs. A
-  // device that was just opened, or whose last Load() failed, counts as holding
-  // no xclbin.
+  // if it held this xclbin already. Called only while no allocation lives and
+  // no launch runs. A device that was just opened, or whose last Load() failed,
+  // counts as holding no xclbin.
   virtual absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) = 0;
 
   // `bank` is a usable bank of the loaded xclbin, and `size` a positive
-  // multiple of kPageSize. Fails with RESOURCE_EXHAUSTED when it has no room.
+  // multiple of kPageSize. Fails with RESOURCE_EXHAUSTED when the bank has no
+  // room.
   virtual absl::StatusOr<std::shared_ptr<Allocation>> Allocate(
       uint32_t bank, uint64_t size) = 0;
 
   // Starts a kernel on a compute unit that has no other launch, and returns
-  // soon. When it has ended, lets go of its allocations and calls `done`, on
-  // any thread, perhaps before this returns. `done` may call Start(). A hung
-  // kernel never ends, unless the device is lost.
+  // soon. When the kernel has ended, releases the launch's allocations and
+  // calls `done`, on any thread, perhaps before this returns. `done` may call
+  // Start(). A hung kernel never ends, unless the device is lost.
   virtual void Start(Launch launch, Done done) = 0;
 
   // Ends the session's launches soon, as CANCELLED, and drops what was kept
-  // for it. Quick, and calls no `done` itself. A card cannot do this.
+  // for the session. Does not block, and calls no `done` itself. On a card it
+  // does nothing.
   virtual void Forget(uint64_t /*session*/) {}
 
-  // Ends the launch on a unit soon, with a failure, if it can: returns whether.
-  // Quick, and calls no `done` itself. A card cannot do this.
+  // Makes the launch on a unit fail soon. Returns false if that is impossible,
+  // as on a card. Does not block, and calls no `done` itself.
   virtual bool Interrupt(size_t /*kernel*/, size_t /*unit*/) { return false; }
 
   // May wait for hardware.
   virtual Sensors ReadSensors() { return {}; }
 
-  // Looks whether the device is lost. Once this has failed, all launches end
+  // Fails if the device is lost. Once this has failed, all launches end
   // soon, hung ones too.
   virtual absl::Status Check() = 0;
 };
 
-// Fails with a message that says what is missing, and what to do about it.
+// Opens a device, or fails with a message that says what is missing, and what
+// to do about it.
 using DeviceOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>()>;
 
 }  // namespace polaris::server

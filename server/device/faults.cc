@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace polaris::server {
@@ -15,7 +16,7 @@ class Faults::FaultyDevice final : public Device {
       : faults_(std::move(faults)), resets_(resets), inner_(std::move(inner)) {}
   ~FaultyDevice() override { EndHungLaunches(); }
 
-  absl::Status Present() const {
+  absl::Status CheckNotLost() const {
     return faults_->resets_ == resets_ ? absl::OkStatus() : Lost();
   }
 
@@ -29,7 +30,7 @@ class Faults::FaultyDevice final : public Device {
   }
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
-    RETURN_IF_ERROR(Present());
+    RETURN_IF_ERROR(CheckNotLost());
     if (faults_->NextLoadFails()) {
       return absl::InternalError("a failed load was injected");
     }
@@ -43,7 +44,7 @@ class Faults::FaultyDevice final : public Device {
   void Forget(uint64_t session) override { inner_->Forget(session); }
   bool Interrupt(size_t kernel, size_t unit) override {
     {
-      std::lock_guard lock(mutex_);
+      MutexLock lock(mutex_);
       if (hung_.contains({kernel, unit})) return false;
     }
     return inner_->Interrupt(kernel, unit);
@@ -51,7 +52,7 @@ class Faults::FaultyDevice final : public Device {
   Sensors ReadSensors() override { return inner_->ReadSensors(); }
 
   absl::Status Check() override {
-    if (Present().ok()) return inner_->Check();
+    if (CheckNotLost().ok()) return inner_->Check();
     EndHungLaunches();
     return Lost();
   }
@@ -62,17 +63,17 @@ class Faults::FaultyDevice final : public Device {
   }
 
   void EndHungLaunches() {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     auto hung = std::exchange(hung_, {});
-    lock.unlock();
+    lock.Unlock();
     for (auto& [unit, done] : hung) done(Lost());
   }
 
   const std::shared_ptr<Faults> faults_;
   const uint64_t resets_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // By kernel and unit.
-  std::multimap<std::pair<size_t, size_t>, Done> hung_;
+  std::multimap<std::pair<size_t, size_t>, Done> hung_ ABSL_GUARDED_BY(mutex_);
   const std::unique_ptr<Device> inner_;
 };
 
@@ -87,24 +88,24 @@ class Faults::FaultyAllocation final : public Allocation {
   }
 
   absl::Status Write(const Rect& to, ByteReader& bytes) override {
-    RETURN_IF_ERROR(device_.Present());
+    RETURN_IF_ERROR(device_.CheckNotLost());
     return inner_->Write(to, bytes);
   }
   absl::StatusOr<SharedBytes> Read(const Rect& from) override {
-    RETURN_IF_ERROR(device_.Present());
+    RETURN_IF_ERROR(device_.CheckNotLost());
     return inner_->Read(from);
   }
   absl::Status Fill(uint64_t offset, uint64_t size, uint8_t value) override {
-    RETURN_IF_ERROR(device_.Present());
+    RETURN_IF_ERROR(device_.CheckNotLost());
     return inner_->Fill(offset, size, value);
   }
   absl::Status Copy(const Rect& to, Allocation& source,
                     const Rect& from) override {
-    RETURN_IF_ERROR(device_.Present());
+    RETURN_IF_ERROR(device_.CheckNotLost());
     return inner_->Copy(to, *Inner(source), from);
   }
   absl::Status Wipe() override {
-    RETURN_IF_ERROR(device_.Present());
+    RETURN_IF_ERROR(device_.CheckNotLost());
     return inner_->Wipe();
   }
 
@@ -115,15 +116,16 @@ class Faults::FaultyAllocation final : public Allocation {
 
 absl::StatusOr<std::shared_ptr<Allocation>> Faults::FaultyDevice::Allocate(
     uint32_t bank, uint64_t size) {
-  RETURN_IF_ERROR(Present());
+  RETURN_IF_ERROR(CheckNotLost());
   ASSIGN_OR_RETURN(auto inner, inner_->Allocate(bank, size));
   return std::make_shared<FaultyAllocation>(*this, std::move(inner));
 }
 
 void Faults::FaultyDevice::Start(Launch launch, Done done) {
-  if (const bool hangs = faults_->NextLaunchHangs(); hangs || !Present().ok()) {
+  if (const bool hangs = faults_->NextLaunchHangs();
+      hangs || !CheckNotLost().ok()) {
     {
-      std::lock_guard lock(mutex_);
+      MutexLock lock(mutex_);
       const std::pair unit(launch.kernel, launch.unit);
       hung_.emplace(unit, [launch = std::move(launch), done = std::move(done)](
                               const absl::Status& why) mutable {
@@ -131,7 +133,7 @@ void Faults::FaultyDevice::Start(Launch launch, Done done) {
         done(why);
       });
     }
-    if (!Present().ok()) EndHungLaunches();
+    if (!CheckNotLost().ok()) EndHungLaunches();
     return;
   }
   for (Launch::Argument& argument : launch.arguments) {
@@ -141,14 +143,14 @@ void Faults::FaultyDevice::Start(Launch launch, Done done) {
   }
   inner_->Start(std::move(launch), [this, done = std::move(done)](
                                        const absl::Status& status) mutable {
-    done(Present().ok() ? status : Lost());
+    done(CheckNotLost().ok() ? status : Lost());
   });
 }
 
 DeviceOpener Faults::Wrap(DeviceOpener open) {
   return [self = shared_from_this(),
           open = std::move(open)]() -> absl::StatusOr<std::unique_ptr<Device>> {
-    std::lock_guard lock(self->mutex_);
+    MutexLock lock(self->mutex_);
     if (self->unplugged_) {
       return absl::UnavailableError(
           "it was unplugged; `polarisctl fault plug` brings it back");
@@ -163,42 +165,42 @@ absl::Status Faults::Inject(Kind kind, uint32_t at_launch) {
   if (at_launch != 0 && (kind == Kind::kPlug || kind == Kind::kFailLoad)) {
     return Invalid("only a hang, a reset or an unplugging takes `at_launch`");
   }
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (kind != Kind::kPlug &&
-      by_launch_.size() + failing_loads_ >= kMostPending) {
+      scheduled_.size() + failing_loads_ >= kMostPending) {
     return Exhausted("past the limit of ", kMostPending, " pending faults");
   }
   if (at_launch != 0 || kind == Kind::kHang) {
-    by_launch_.emplace(launches_ + std::max(at_launch, 1U), kind);
+    scheduled_.emplace(launches_ + std::max(at_launch, 1U), kind);
   } else {
-    Strike(kind);
+    Apply(kind);
   }
   return absl::OkStatus();
 }
 
-void Faults::Strike(Kind kind) {
+void Faults::Apply(Kind kind) {
   if (kind == Kind::kReset || kind == Kind::kUnplug) ++resets_;
   if (kind == Kind::kUnplug) unplugged_ = true;
   if (kind == Kind::kFailLoad) ++failing_loads_;
   if (kind == Kind::kPlug) {
     unplugged_ = false;
-    by_launch_.clear();
+    scheduled_.clear();
     failing_loads_ = 0;
   }
 }
 
 bool Faults::NextLaunchHangs() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   ++launches_;
   // Of two faults that are due together, one waits for the next launch.
-  if (by_launch_.empty() || by_launch_.begin()->first > launches_) return false;
-  const Kind kind = by_launch_.extract(by_launch_.begin()).mapped();
-  Strike(kind);
+  if (scheduled_.empty() || scheduled_.begin()->first > launches_) return false;
+  const Kind kind = scheduled_.extract(scheduled_.begin()).mapped();
+  Apply(kind);
   return kind == Kind::kHang;
 }
 
 bool Faults::NextLoadFails() {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (failing_loads_ == 0) return false;
   --failing_loads_;
   return true;

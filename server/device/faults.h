@@ -5,22 +5,22 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "server/device/device.h"
 
 namespace polaris::server {
 
-// Makes a device fail as a card can. It outlasts the device's reopenings, as a
-// slot outlasts its card. Thread-safe.
+// Makes a device fail as a card can. One Faults object serves a device however
+// often that is reopened. Thread-safe.
 class Faults : public std::enable_shared_from_this<Faults> {
  public:
   enum class Kind { kHang, kReset, kUnplug, kPlug, kFailLoad };
 
-  // The most that can wait to happen.
+  // The most faults that can wait to happen.
   static constexpr size_t kMostPending = 1024;
 
-  // Opens devices that suffer these faults.
+  // Returns an opener whose devices suffer these faults.
   DeviceOpener Wrap(DeviceOpener open);
 
   // See InjectFaultRequest in accelerator.proto.
@@ -30,19 +30,19 @@ class Faults : public std::enable_shared_from_this<Faults> {
   class FaultyDevice;
   class FaultyAllocation;
 
-  // Needs the lock.
-  void Strike(Kind kind);
+  void Apply(Kind kind) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Counts a launch, and returns whether it hangs.
   bool NextLaunchHangs();
   bool NextLoadFails();
 
   // A device is lost once this has changed since it was opened.
   std::atomic<uint64_t> resets_ = 0;
-  std::mutex mutex_;
-  bool unplugged_ = false;
-  uint64_t launches_ = 0;
-  std::multimap<uint64_t, Kind> by_launch_;
-  size_t failing_loads_ = 0;
+  Mutex mutex_;
+  bool unplugged_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t launches_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Faults that wait, by the value of `launches_` at which they are due.
+  std::multimap<uint64_t, Kind> scheduled_ ABSL_GUARDED_BY(mutex_);
+  size_t failing_loads_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace polaris::server

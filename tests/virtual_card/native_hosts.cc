@@ -1,4 +1,6 @@
+#include <dlfcn.h>
 #include <gmock/gmock.h>
+#include <linux/ioctl.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -8,7 +10,9 @@
 #include <xrt/xrt_kernel.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
+#include <cstdarg>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -17,24 +21,37 @@
 #include "base/bytes.h"
 #include "polaris/client.h"
 #include "tests/virtual_card/hosts.h"
-#include "virtual_card/controls.h"
-#include "virtual_card/entries.h"
+#include "virtual_card/xocl.h"
+
+namespace {
+
+// Calls of the driver that move bytes between the host and a card.
+std::atomic<int> syncs = 0;
+
+}  // namespace
+
+// A program's definition comes before that of a preloaded library, so XRT's
+// calls of the driver pass through here.
+extern "C" int ioctl(int descriptor, unsigned long request, ...) noexcept {
+  namespace xocl = polaris::virtual_card::xocl;
+  va_list rest;
+  va_start(rest, request);
+  void* const argument = va_arg(rest, void*);
+  va_end(rest);
+  // This call has the same number in both generations.
+  if (xocl::CallNumbered(_IOC_NR(request), xocl::Generation::kUpTo2_14) ==
+      xocl::Call::kSyncBuffer) {
+    ++syncs;
+  }
+  static const auto next =
+      reinterpret_cast<decltype(&ioctl)>(dlsym(RTLD_NEXT, "ioctl"));
+  return next(descriptor, request, argument);
+}
 
 namespace polaris {
 namespace {
 
 using testing::ElementsAre;
-
-// Bytes that have been synced, on all cards.
-uint64_t Traffic() {
-  const auto controls =
-      virtual_card::MapControls(std::getenv(virtual_card::kFolderVariable));
-  uint64_t bytes = 0;
-  for (const virtual_card::CardControls& card : **controls) {
-    bytes += card.counts.bytes_to_device + card.counts.bytes_from_device;
-  }
-  return bytes;
-}
 
 uint64_t PeakMemory() {
   rusage usage{};
@@ -97,12 +114,13 @@ TEST(Native, CopiesOfAnyAlignmentStayOnTheDevice) {
   xrt::bo hidden(card.device, kBytes, xrt::bo::flags::device_only, 0);
   const xrt::bo source = card.Holding(Ramp(0), 1);
   xrt::bo result = card.Holding({0, 0, 0, 0}, 2);
-  const uint64_t before = Traffic();
+  const int before = syncs;
   hidden.copy(source);
   card.Kernel("add:{add_1}")(hidden, hidden, hidden, kCount).wait();
   result.copy(hidden, 8, 20, 4);
-  EXPECT_EQ(Traffic(), before);
+  EXPECT_EQ(syncs, before);
   EXPECT_THAT(Fetch(result), ElementsAre(0, 10, 12, 0));
+  EXPECT_GT(syncs, before);
 }
 
 TEST(Native, NoBufferHasASecondCopyInTheProgram) {

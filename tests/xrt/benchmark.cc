@@ -23,7 +23,7 @@
 #include "subprocess/private_daemon.h"
 #include "tests/xrt/direct.h"
 #include "tests/xrt/model_cards.h"
-#include "virtual_card/entries.h"
+#include "virtual_card/driver_api.h"
 #include "xclbin/writer.h"
 
 namespace polaris {

@@ -44,7 +44,7 @@ std::map<std::string, std::string> PreloadEnvironment() {
 ModelCards::ModelCards(const Options& options)
     : options_(options),
       tree_(folder_.path()),
-      controls_(virtual_card::MapControls(folder_.path()).value()) {
+      controls_(MapControls(folder_.path()).value()) {
   fs::create_symlink(fs::absolute(kDriver),
                      folder_.path() / virtual_card::kDriverLink);
   for (int card = 0; card < options.cards; ++card) Plug(card);
@@ -89,7 +89,15 @@ std::string ModelCards::Bdf(int card) {
 }
 
 void ModelCards::Unplug(int card) {
-  tree_.Unplug(card);
+  // The folder first, so that nobody sees a card that has lost only its driver.
+  const fs::path removed = folder() / "removed";
+  if (fs::exists(tree_.DeviceFolder(card))) {
+    fs::rename(tree_.DeviceFolder(card), removed);
+  }
+  fs::remove(tree_.BusLink(card));
+  fs::remove(tree_.DriverLink(card));
+  fs::remove(tree_.RenderNode(card));
+  fs::remove_all(removed);
   ++controls_->at(card).epoch;
 }
 
@@ -97,8 +105,13 @@ void ModelCards::Plug(int card, const Options& options) {
   Unplug(card);
   Release(card);
   controls_->at(card).copy_engine = options.copy_engine;
-  tree_.Plug(card, {kShell, kInterface}, options.copy_engine, options.driver);
+  tree_.AddToBus(card);
   if (!options.driver) return;
+  SetAttribute("interface_uuids", kInterface, card);
+  if (options.copy_engine) {
+    fs::create_directory(tree_.DeviceFolder(card) / "m2m.u.0");
+  }
+  tree_.BindDriver(card, kShell);
   // In degrees Celsius and microwatts.
   SetAttribute("xmc.u.0/xmc_fpga_temp", "45", card);
   SetAttribute("xmc.u.0/xmc_power", "25000000", card);
@@ -116,7 +129,7 @@ void ModelCards::FailNextLoads(uint32_t count, int card) {
 }
 
 void ModelCards::Hang(const std::string& kernel, int card) {
-  controls_->at(card).hung_kernel = virtual_card::KernelKey(kernel);
+  controls_->at(card).hung_kernel = KernelKey(kernel);
 }
 
 void ModelCards::Release(int card) { controls_->at(card).hung_kernel = 0; }

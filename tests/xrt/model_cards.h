@@ -9,8 +9,8 @@
 
 #include "server/device/device.h"
 #include "tests/support/folder.h"
+#include "tests/xrt/card_controls.h"
 #include "tests/xrt/model_platform.h"
-#include "virtual_card/controls.h"
 #include "virtual_card/sysfs_tree.h"
 #include "xclbin/metadata.h"
 
@@ -33,7 +33,7 @@ class ModelCards {
     // Without it, cards are on the bus and no more.
     bool driver = true;
   };
-  using Counts = virtual_card::CountsOf<uint64_t>;
+  using Counts = CountsOf<uint64_t>;
 
   ModelCards() : ModelCards(Options()) {}
   explicit ModelCards(const Options& options);
@@ -88,7 +88,7 @@ class ModelCards {
   const Options options_;
   const TemporaryFolder folder_;
   const virtual_card::SysfsTree tree_;
-  const std::shared_ptr<virtual_card::Controls> controls_;
+  const std::shared_ptr<Controls> controls_;
   // What Export() replaced; empty for what was not set.
   std::map<std::string, std::string> replaced_;
 };

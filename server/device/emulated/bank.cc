@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/host_rows.h"
+#include "base/mutex.h"
 #include "base/range_allocator.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -68,11 +69,11 @@ class Bank::Segment {
   uint64_t size() const { return size_; }
 
   std::optional<uint64_t> Take(uint64_t size) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     return unused_.Take(size);
   }
   void Give(uint64_t start, uint64_t size) {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     unused_.Give(start, size);
   }
 
@@ -100,12 +101,12 @@ class Bank::Segment {
   std::byte* const mapping_;
   const uint64_t size_;
 
-  std::mutex mutex_;
-  RangeAllocator unused_;
+  Mutex mutex_;
+  RangeAllocator unused_ ABSL_GUARDED_BY(mutex_);
 };
 
-// A part of a segment. Nobody else can have it while it has views, so that is
-// how long its wiping can wait.
+// A part of a segment. No other allocation can get it while Read() has views of
+// it, so wiping can wait until the last view has gone.
 struct Bank::Range {
   Range(std::shared_ptr<Segment> segment, uint64_t start, uint64_t size)
       : segment(std::move(segment)), start(start), size(size) {}
@@ -144,7 +145,7 @@ absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
   const auto no_room = [&] {
     return Exhausted("bank ", index_, " has no room for ", size, " bytes");
   };
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   if (size > capacity_ - used_) return no_room();
   std::erase_if(segments_, [](const auto& each) { return each.expired(); });
   uint64_t unmapped = capacity_ * kSegmentsToCapacity;
@@ -158,13 +159,14 @@ absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
     }
   }
   if (size > unmapped) return no_room();
-  // They grow with the bank's use, so that there are few of them.
+  // Segments grow with the bank's use, so that there are few of them.
   const uint64_t wanted =
       std::max({size, segment_size_, RoundUp(used_ / 4, kPageSize)});
   ASSIGN_OR_RETURN(std::shared_ptr<Segment> segment,
                    Segment::Create(std::min(wanted, unmapped)));
   segments_.push_back(segment);
-  if (kept_ == nullptr && wanted == segment_size_) kept_ = segment;
+  if (retained_segment_ == nullptr && wanted == segment_size_)
+    retained_segment_ = segment;
   used_ += size;
   return std::make_shared<Range>(segment, *segment->Take(size), size);
 }
@@ -177,7 +179,7 @@ Bank::Memory::Memory(std::shared_ptr<Bank> bank, std::shared_ptr<Range> range)
 
 Bank::Memory::~Memory() {
   range_.reset();
-  std::lock_guard lock(bank_->mutex_);
+  MutexLock lock(bank_->mutex_);
   bank_->used_ -= size_;
 }
 

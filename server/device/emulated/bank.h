@@ -3,16 +3,16 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/device/device.h"
 
 namespace polaris::server::emulated {
 
 // A bank of emulated memory. It is made of segments, which are sparse memfds so
-// that another process can map them. They come as they are needed, so a bank
-// costs neither memory nor address space until it is used. Thread-safe.
+// that another process can map them. Segments are made as they are needed, so a
+// bank costs neither memory nor address space until it is used. Thread-safe.
 class Bank : public std::enable_shared_from_this<Bank> {
  public:
   // An allocation of this bank.
@@ -40,11 +40,11 @@ class Bank : public std::enable_shared_from_this<Bank> {
   const uint64_t capacity_;
   const uint64_t segment_size_;
 
-  std::mutex mutex_;
-  uint64_t used_ = 0;
-  // A segment goes with its last range, except for this one.
-  std::shared_ptr<Segment> kept_;
-  std::vector<std::weak_ptr<Segment>> segments_;
+  Mutex mutex_;
+  uint64_t used_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Every other segment is freed with its last range.
+  std::shared_ptr<Segment> retained_segment_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<Segment>> segments_ ABSL_GUARDED_BY(mutex_);
 };
 
 class Bank::Memory final : public Allocation {
@@ -55,10 +55,10 @@ class Bank::Memory final : public Allocation {
   std::byte* data() const { return data_; }
   uint64_t size() const { return size_; }
   uint32_t bank_index() const { return bank_->index_; }
-  // Where another process can map it.
+  // The descriptor and offset at which another process can map this memory.
   int file() const;
   uint64_t file_offset() const;
-  // Unlike the descriptor, this is never that of another file.
+  // Identifies the file. Unlike a descriptor, an id is never reused.
   uint64_t file_id() const;
 
   absl::Status Write(const Rect& to, ByteReader& bytes) override;
@@ -72,7 +72,8 @@ class Bank::Memory final : public Allocation {
   const std::shared_ptr<Bank> bank_;
   const uint64_t size_;
   std::byte* const data_;
-  // Views share this, which keeps the range of the file from being reused.
+  // The views that Read() returns share this, which keeps the range of the file
+  // from being reused.
   std::shared_ptr<Range> range_;
 };
 

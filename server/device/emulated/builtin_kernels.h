@@ -11,7 +11,7 @@ namespace polaris::server::emulated {
 
 std::vector<Kernel> BuiltinKernels();
 
-// Their size rules, in text format.
+// The size rules of those kernels, in text format.
 absl::string_view BuiltinSizeRules();
 
 }  // namespace polaris::server::emulated

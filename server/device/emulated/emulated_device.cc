@@ -16,7 +16,7 @@ namespace {
 
 using Kind = xclbin::Parameter::Kind;
 
-// The one that can stand for `wanted`, or null.
+// Returns the kernel with the name and signature of `wanted`, or null.
 const Kernel* Find(const std::vector<Kernel>& kernels,
                    const xclbin::Kernel& wanted) {
   const auto same = [](const xclbin::Parameter& a, const xclbin::Parameter& b) {
@@ -143,7 +143,7 @@ class EmulatedDevice final : public Device {
       if (allocation == nullptr) continue;
       const uint32_t bank =
           static_cast<const Bank::Memory*>(allocation)->bank_index();
-      if (std::count(unit.banks[i].begin(), unit.banks[i].end(), bank) == 0) {
+      if (!unit.Reaches(i, bank)) {
         return absl::FailedPreconditionError(
             absl::StrCat(unit.name, ": argument ", i, " is not wired to ",
                          xclbin.banks[bank].tag));
@@ -190,7 +190,7 @@ std::unique_ptr<Device> CreateDevice(KernelMaker kernels, Options options) {
 
 xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,
                           uint64_t bank_size) {
-  xclbin::Metadata xclbin{kPlatform, {}, {}};
+  xclbin::Metadata xclbin{xclbin::kEmulatedPlatform, {}, {}};
   for (int i = 0; i < banks; ++i) {
     xclbin.banks.push_back({absl::StrCat("DDR[", i, "]"), bank_size});
   }

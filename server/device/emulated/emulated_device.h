@@ -13,25 +13,25 @@
 
 namespace polaris::server::emulated {
 
-inline constexpr const char* kPlatform = xclbin::kEmulatedPlatform;
-
 // Called for each load, so that kernels with state start afresh.
 using KernelMaker = std::function<std::vector<Kernel>()>;
 
 struct Options {
-  std::string platform = kPlatform;
-  // For the heaps, stacks and statics of all packed kernels together.
+  std::string platform = xclbin::kEmulatedPlatform;
+  // The limit on the heaps, stacks and statics of all packed kernels together.
   uint64_t kernel_memory = UINT64_MAX;
   // A bank takes address space in steps of at least this much, within which a
   // built-in kernel can run from one allocation into the next.
   uint64_t segment_size = 256 * kMiB;
 };
 
-// It loads an xclbin for its platform that is packed, or whose kernels it has,
-// by name and signature. Banks, compute units and wiring are the xclbin's.
+// The device loads an xclbin for its platform if the xclbin is packed, or if
+// each of its kernels matches one of `kernels` by name and signature. Banks,
+// compute units and wiring are the xclbin's.
 std::unique_ptr<Device> CreateDevice(KernelMaker kernels, Options options = {});
 
-// An xclbin with these kernels, and equal banks.
+// The metadata of an xclbin with `banks` equal banks, and two compute units of
+// each kernel that are wired to all of them.
 xclbin::Metadata Describe(const std::vector<Kernel>& kernels, int banks,
                           uint64_t bank_size);
 

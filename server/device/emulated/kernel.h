@@ -21,8 +21,8 @@ struct Kernel {
   std::vector<xclbin::Parameter> parameters;
   // Takes the address of each argument's value.
   std::function<void(std::span<const void* const>)> entry;
-  // Its time is bounded by the bytes that its size rule allows, so a brief
-  // launch may run on the caller's thread.
+  // The kernel's time is bounded by the bytes that its size rule allows, so a
+  // brief launch may run on the caller's thread.
   bool predictable = false;
   std::vector<xclbin::Stream> streams;
 };

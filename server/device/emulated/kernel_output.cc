@@ -8,7 +8,7 @@
 namespace polaris::server::emulated {
 namespace {
 
-// A longer one is split.
+// A longer line is split.
 constexpr size_t kLongestLine = 4 * kKiB;
 constexpr uint64_t kBytesPerMinute = kMiB;
 // About what the log puts before each line.
@@ -25,7 +25,7 @@ void KernelOutput::Add(absl::string_view bytes) {
 
 std::string KernelOutput::Finish() {
   if (!line_.empty()) EndLine();
-  // On a terminal, they then come before what the program prints next.
+  // On a terminal, the lines then come before what the program prints next.
   if (std::exchange(unflushed_, false)) FlushLog();
   return std::exchange(last_line_, "");
 }
@@ -33,7 +33,7 @@ std::string KernelOutput::Finish() {
 // Warnings, because that is the level at which a private daemon speaks.
 void KernelOutput::EndLine() {
   if (line_.ends_with('\r')) line_.pop_back();
-  if (const auto now = std::chrono::steady_clock::now(); now >= period_end_) {
+  if (const auto now = SteadyNow(); now >= period_end_) {
     period_end_ = now + std::chrono::minutes(1);
     logged_in_period_ = 0;
   }

@@ -20,7 +20,7 @@ namespace {
 // Each byte of a bank can take several of the daemon's address space.
 constexpr uint64_t kMostPackedMemory = 1024 * kGiB;
 // How often a launch looks whether its session's worker has become free.
-constexpr int kSeatPollMilliseconds = 2;
+constexpr int kSlotPollMilliseconds = 2;
 
 absl::StatusOr<Descriptor> SealedFile(const std::string& bytes) {
   Descriptor file(
@@ -55,7 +55,8 @@ absl::Status CheckWorkGroup(const xclbin::Kernel& kernel,
 }
 
 // The scheduler puts the names of the kernel and the unit before a failure.
-void Conclude(Launch& launch, Device::Done& done, const absl::Status& status) {
+void FinishLaunch(Launch& launch, Device::Done& done,
+                  const absl::Status& status) {
   launch.arguments.clear();
   done(status.ok() ? status : Prefixed(status, "it "));
 }
@@ -99,7 +100,7 @@ absl::Status PackedKernels::Load(std::shared_ptr<const xclbin::Image> xclbin) {
   for (const xclbin::Module& module : modules) {
     RETURN_IF_ERROR(AddModule(module, loaded));
   }
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   size_t next = 0;
   for (std::vector<Unit>& units : loaded.units) {
     for (Unit& unit : units) {
@@ -112,8 +113,8 @@ absl::Status PackedKernels::Load(std::shared_ptr<const xclbin::Image> xclbin) {
 }
 
 void PackedKernels::Unload() {
-  workers_.EndStateless();
-  std::lock_guard lock(mutex_);
+  processes_.EndStateless();
+  MutexLock lock(mutex_);
   loaded_ = {};
 }
 
@@ -147,11 +148,12 @@ absl::Status PackedKernels::AddModule(const xclbin::Module& module,
 void PackedKernels::Close() {
   // Destroyed after the lock is released.
   std::vector<std::unique_ptr<ThreadPool>> threads;
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   closed_ = true;
   for (std::vector<Unit>& units : loaded_.units) {
     for (Unit& unit : units) {
-      if (unit.session) EndLaunch(unit, "was ended, because the device closed");
+      if (unit.session)
+        CancelLaunch(unit, "was ended, because the device closed");
     }
   }
   threads.reserve(runners_.size());
@@ -159,25 +161,26 @@ void PackedKernels::Close() {
 }
 
 void PackedKernels::Start(Launch launch, Device::Done done) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Unit& unit = loaded_.units[launch.kernel][launch.unit];
   const xclbin::Kernel& kernel =
       loaded_.xclbin->metadata.kernels[launch.kernel];
   absl::Status status = unit.options.opencl
                             ? CheckWorkGroup(kernel, launch.work_group)
                             : absl::OkStatus();
-  if (status.ok()) status = Occupy(unit, launch.session);
+  if (status.ok()) status = ClaimUnit(unit, launch.session);
   if (!status.ok()) {
-    lock.unlock();
-    return Conclude(launch, done, status);
+    lock.Unlock();
+    return FinishLaunch(launch, done, status);
   }
-  unit.runner->thread->Post([this, &unit, launch = std::move(launch),
+  unit.runner->thread->Post([this, &unit, &xclbin = loaded_.xclbin,
+                             launch = std::move(launch),
                              done = std::move(done)]() mutable {
-    Conclude(launch, done, Run(unit, launch));
+    FinishLaunch(launch, done, Run(unit, xclbin, launch));
   });
 }
 
-absl::Status PackedKernels::Occupy(Unit& unit, uint64_t session) {
+absl::Status PackedKernels::ClaimUnit(Unit& unit, uint64_t session) {
   if (closed_) return absl::InternalError("cannot run: the device is closed");
   if (Runner& runner = *unit.runner; !runner.stop) {
     Descriptor stop(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -194,73 +197,80 @@ absl::Status PackedKernels::Occupy(Unit& unit, uint64_t session) {
   return absl::OkStatus();
 }
 
-absl::Status PackedKernels::Run(Unit& unit, const Launch& launch) {
-  absl::Status status = RunInWorker(unit, launch);
-  std::lock_guard lock(mutex_);
-  // Its worker was not idle when the session ended.
-  if (unit.forgotten) workers_.Forget(launch.session);
-  if (unit.ending != nullptr) {
+absl::Status PackedKernels::Run(
+    Unit& unit, const std::shared_ptr<const xclbin::Image>& xclbin,
+    const Launch& launch) {
+  absl::Status status = RunInProcess(unit, xclbin, launch);
+  MutexLock lock(mutex_);
+  // The session closed during the launch, when its process could not be ended.
+  if (unit.session_closed) processes_.Forget(launch.session);
+  if (unit.cancel_reason != nullptr) {
     eventfd_t ignored = 0;
     eventfd_read(unit.runner->stop.get(), &ignored);
-    if (absl::IsCancelled(status)) status = absl::CancelledError(unit.ending);
+    if (absl::IsCancelled(status))
+      status = absl::CancelledError(unit.cancel_reason);
   }
   unit.session.reset();
-  unit.ending = nullptr;
-  unit.forgotten = false;
+  unit.cancel_reason = nullptr;
+  unit.session_closed = false;
   return status;
 }
 
-absl::Status PackedKernels::RunInWorker(Unit& unit, const Launch& launch) {
+absl::Status PackedKernels::RunInProcess(
+    Unit& unit, const std::shared_ptr<const xclbin::Image>& xclbin,
+    const Launch& launch) {
   pollfd stop{unit.runner->stop.get(), POLLIN, 0};
-  WorkerPool::Seat* seat = nullptr;
+  KernelProcessPool::Slot* slot = nullptr;
   while (true) {
-    ASSIGN_OR_RETURN(seat, workers_.Take(loaded_.xclbin, launch));
-    if (seat != nullptr) break;
-    if (poll(&stop, 1, kSeatPollMilliseconds) > 0)
+    ASSIGN_OR_RETURN(slot, processes_.Take(xclbin, launch));
+    if (slot != nullptr) break;
+    if (poll(&stop, 1, kSlotPollMilliseconds) > 0)
       return absl::CancelledError();
   }
   const auto check_memory = [&](uint64_t bytes) {
-    return workers_.CheckMemory(*seat, bytes);
+    return processes_.CheckMemory(*slot, bytes);
   };
-  const Worker::Supervision supervision{*unit.output, stop.fd, check_memory};
+  const KernelProcess::Supervision supervision{*unit.output, stop.fd,
+                                               check_memory};
   const auto run = [&] {
-    if (seat->worker == nullptr) {
-      ASSIGN_OR_RETURN(seat->worker, Worker::Spawn(unit.options, supervision));
+    if (slot->process == nullptr) {
+      ASSIGN_OR_RETURN(slot->process,
+                       KernelProcess::Spawn(unit.options, supervision));
     }
-    return seat->worker->Run(loaded_.xclbin->metadata.kernels[launch.kernel],
-                             launch, supervision);
+    return slot->process->Run(xclbin->metadata.kernels[launch.kernel], launch,
+                              supervision);
   };
   absl::Status status = run();
-  if (!status.ok()) seat->worker.reset();
-  workers_.Return(*seat);
+  if (!status.ok()) slot->process.reset();
+  processes_.Return(*slot);
   return status;
 }
 
-void PackedKernels::EndLaunch(Unit& unit, const char* why) {
-  if (unit.ending != nullptr) return;
-  unit.ending = why;
+void PackedKernels::CancelLaunch(Unit& unit, const char* why) {
+  if (unit.cancel_reason != nullptr) return;
+  unit.cancel_reason = why;
   eventfd_write(unit.runner->stop.get(), 1);
 }
 
 void PackedKernels::Forget(uint64_t session) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   for (std::vector<Unit>& units : loaded_.units) {
     for (Unit& unit : units) {
       if (unit.session != session) continue;
-      unit.forgotten = true;
-      EndLaunch(unit, "was ended, because its session closed");
+      unit.session_closed = true;
+      CancelLaunch(unit, "was ended, because its session closed");
     }
   }
-  workers_.Forget(session);
+  processes_.Forget(session);
 }
 
 bool PackedKernels::Interrupt(size_t kernel, size_t unit) {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   auto& units = loaded_.units;
   if (kernel >= units.size() || unit >= units[kernel].size()) return false;
   // A launch that has just ended by itself needs nothing more.
   if (Unit& busy = units[kernel][unit]; busy.session) {
-    EndLaunch(busy, "was interrupted");
+    CancelLaunch(busy, "was interrupted");
   }
   return true;
 }

@@ -4,34 +4,35 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "base/thread_pool.h"
 #include "server/device/device.h"
 #include "server/device/emulated/descriptor.h"
 #include "server/device/emulated/kernel_output.h"
+#include "server/device/emulated/kernel_process.h"
+#include "server/device/emulated/kernel_process_pool.h"
 #include "server/device/emulated/pocl_cache.h"
-#include "server/device/emulated/worker.h"
-#include "server/device/emulated/worker_pool.h"
 #include "xclbin/packed.h"
 
 namespace polaris::server::emulated {
 
-// Runs the kernels of packed xclbins for one device, each launch in a worker.
-// Thread-safe. The calls are those of Device.
+// Runs the kernels of packed xclbins for one device, each launch in a
+// KernelProcess. Thread-safe. Functions with the names of Device's have the
+// same contracts.
 class PackedKernels {
  public:
-  // See WorkerPool for `memory`.
-  explicit PackedKernels(uint64_t memory) : workers_(memory) {}
+  // See KernelProcessPool for `memory`.
+  explicit PackedKernels(uint64_t memory) : processes_(memory) {}
   ~PackedKernels() { Close(); }
 
   static absl::Status Accepts(const xclbin::Metadata& xclbin);
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin);
-  // Workers that have state stay, for when their xclbin is loaded again.
+  // Processes that have state stay, for when their xclbin is loaded again.
   void Unload();
 
   void Start(Launch launch, Device::Done done);
@@ -42,24 +43,25 @@ class PackedKernels {
   void Close();
 
  private:
-  // Runs the launches of one compute unit. A worker dies with the thread that
-  // started it, so these outlast each xclbin.
+  // Runs the launches of one compute unit. A process dies with the thread that
+  // started it, so runners outlast each xclbin.
   struct Runner {
-    // Readable while its launch must end.
+    // An eventfd, which is readable while the launch is being cancelled.
     Descriptor stop;
     std::unique_ptr<ThreadPool> thread;
   };
 
   struct Unit {
-    Worker::Options options;
-    // Here, so that a new worker does not get a new allowance.
+    KernelProcess::Options options;
+    // Belongs to the unit, so that a new process does not reset the limit on
+    // output.
     std::optional<KernelOutput> output;
     Runner* runner = nullptr;
-    // Of the launch on it, if any.
+    // The mutex guards the rest. This is set while the unit has a launch.
     std::optional<uint64_t> session;
-    // Why that launch must end.
-    const char* ending = nullptr;
-    bool forgotten = false;
+    // Null unless that launch is being cancelled.
+    const char* cancel_reason = nullptr;
+    bool session_closed = false;
   };
 
   struct Loaded {
@@ -70,22 +72,29 @@ class PackedKernels {
   };
 
   absl::Status AddModule(const xclbin::Module& module, Loaded& loaded);
-  absl::Status Run(Unit& unit, const Launch& launch);
-  absl::Status RunInWorker(Unit& unit, const Launch& launch);
-  // These two are called with the lock.
-  absl::Status Occupy(Unit& unit, uint64_t session);
-  static void EndLaunch(Unit& unit, const char* why);
+  // These run on the unit's thread.
+  absl::Status Run(Unit& unit,
+                   const std::shared_ptr<const xclbin::Image>& xclbin,
+                   const Launch& launch);
+  absl::Status RunInProcess(Unit& unit,
+                            const std::shared_ptr<const xclbin::Image>& xclbin,
+                            const Launch& launch);
+  absl::Status ClaimUnit(Unit& unit, uint64_t session)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CancelLaunch(Unit& unit, const char* why)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   PoclCache pocl_cache_;
-  WorkerPool workers_;
+  KernelProcessPool processes_;
 
-  std::mutex mutex_;
-  // It changes only while no launch runs.
-  Loaded loaded_;
-  // As many as any xclbin has had units. Each gets its parts at its first
+  Mutex mutex_;
+  // Replaced only while no launch runs, so a launch may keep references into
+  // it.
+  Loaded loaded_ ABSL_GUARDED_BY(mutex_);
+  // As many as any xclbin has had units. Each gets its thread at its first
   // launch.
-  std::deque<Runner> runners_;
-  bool closed_ = false;
+  std::deque<Runner> runners_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace polaris::server::emulated

@@ -20,16 +20,17 @@ class PoclCache {
   PoclCache() = default;
   PoclCache(const PoclCache&) = delete;
   ~PoclCache() {
-    for (const Entry& entry : entries_) Remove(entry);
+    for (const CachedFolder& each : folders_) Remove(each);
   }
 
-  // The folder for this xclbin. It lasts until several others have been used.
+  // Returns the folder for the bytes of an xclbin. It lasts until several other
+  // folders have been used.
   absl::StatusOr<std::string> FolderFor(const std::string& xclbin) {
-    // Two may share a folder, since PoCL tells sources apart itself.
-    Entry wanted{std::hash<std::string>()(xclbin), ""};
-    std::erase_if(entries_, [&](const Entry& entry) {
-      if (entry.key == wanted.key) wanted.folder = entry.folder;
-      return entry.key == wanted.key;
+    // Two xclbins may share a folder, since PoCL tells sources apart itself.
+    CachedFolder wanted{std::hash<std::string>()(xclbin), ""};
+    std::erase_if(folders_, [&](const CachedFolder& each) {
+      if (each.key == wanted.key) wanted.folder = each.folder;
+      return each.key == wanted.key;
     });
     if (wanted.folder.empty()) {
       std::error_code error;
@@ -43,29 +44,29 @@ class PoclCache {
                         error ? error.value() : errno);
       }
     }
-    entries_.push_back(wanted);
-    if (entries_.size() > kKept) {
-      Remove(entries_.front());
-      entries_.pop_front();
+    folders_.push_back(wanted);
+    if (folders_.size() > kKept) {
+      Remove(folders_.front());
+      folders_.pop_front();
     }
-    return entries_.back().folder;
+    return folders_.back().folder;
   }
 
  private:
   static constexpr size_t kKept = 8;
 
-  struct Entry {
+  struct CachedFolder {
     size_t key;
     std::string folder;
   };
 
-  static void Remove(const Entry& entry) {
+  static void Remove(const CachedFolder& each) {
     std::error_code ignored;
-    std::filesystem::remove_all(entry.folder, ignored);
+    std::filesystem::remove_all(each.folder, ignored);
   }
 
-  // The longest unused first.
-  std::deque<Entry> entries_;
+  // The least recently used comes first.
+  std::deque<CachedFolder> folders_;
 };
 
 }  // namespace polaris::server::emulated

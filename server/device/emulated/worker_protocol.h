@@ -5,10 +5,10 @@
 // compute unit (for `ps`), a language, the entry's name, and a folder for PoCL.
 // It sends a Reply when it has loaded its code, and one for each launch.
 //
-// A launch is a message of one byte with descriptors: the stage, then banks'
-// files. The stage is a file that both sides map. It holds a Request, its
-// Arguments, its Regions, and then values and pages at the offsets that those
-// give.
+// A launch is a message of one byte with descriptors: the staging area, then
+// banks' files. The staging area is a file that both sides map. It holds a
+// Request, its Arguments, its Regions, and then values and pages at the offsets
+// that those give.
 #ifndef SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 #define SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 
@@ -27,7 +27,7 @@ inline constexpr char kOpenCl[] = "opencl";
 
 // Linux passes no more in one message.
 inline constexpr size_t kMostDescriptors = 253;
-// HLS kernels keep all their on-chip memory there.
+// HLS kernels keep all their on-chip memory on the stack.
 inline constexpr uint64_t kStackSize = uint64_t{1} << 30;
 
 struct Request {
@@ -43,12 +43,13 @@ struct Argument {
 
   Kind kind;
   uint32_t region;
-  // A value's place in the stage, or a pointer's in its region.
+  // A value's offset in the staging area, or a pointer's in its region.
   uint64_t offset;
   uint64_t size;
 };
 
-// One buffer: pages of its bank, then pages of the stage. Either may be none.
+// One buffer: pages of its bank, which are mapped directly, then pages of the
+// staging area. Either part may be empty.
 struct Region {
   // These three identify the buffer.
   uint64_t file;
@@ -57,7 +58,7 @@ struct Region {
   // Which of the message's descriptors is that file.
   uint64_t descriptor;
   uint64_t direct_size;
-  uint64_t stage_offset;
+  uint64_t staging_offset;
   uint64_t staged_size;
 };
 
@@ -66,10 +67,11 @@ struct Reply {
     kDone,
     // `text` says why the kernel did not run.
     kFailed,
-    // The rest end the worker. It touched byte `place` of `region`:
+    // The worker exits after each of the following.
+    // The kernel touched byte `place` of `region`, which is outside the buffer.
     kOutside,
     kStackOverflow,
-    // It got `signal`; for a memory fault, at address `place`.
+    // The worker got `signal`; for a memory fault, at address `place`.
     kSignal,
     // As kSignal, but the CPU gave no address.
     kBadAccess,

@@ -1,17 +1,16 @@
 #include "server/device/xrt/card_allocation.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+#include <span>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status.h"
-#include "server/device/xrt/helper_kernels.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
 
-// Bounds how long one job holds a compute unit or the copy engine.
+// Bounds how long one piece holds a compute unit or the copy engine.
 constexpr uint64_t kCardPiece = 256 * kMiB;
 // Bounds how long others wait for the same allocation.
 constexpr uint64_t kHostPiece = 4 * kMiB;
@@ -47,8 +46,7 @@ absl::Status InPieces(const Rect& rect, uint64_t footprint, Each each) {
                   [&](const Rect& piece, const Rect&) { return each(piece); });
 }
 
-// The bytes before an offset's next block.
-uint64_t Head(uint64_t offset) {
+uint64_t BytesToNextBlock(uint64_t offset) {
   return RoundUp(offset, kEngineBlock) - offset;
 }
 
@@ -57,16 +55,51 @@ bool EngineReaches(const xclbin::Bank& bank) {
          bank.kind == xclbin::Bank::Kind::kHbm;
 }
 
+using Kind = xclbin::Parameter::Kind;
+
+struct HelperParameter {
+  const char* name;
+  // The size of an unsigned number; 0 for a buffer.
+  uint32_t size;
+};
+
+constexpr HelperParameter kFillParameters[] = {
+    {"dest", 0}, {"skip", 8}, {"size", 8}, {"value", 4}};
+constexpr HelperParameter kCopyParameters[] = {
+    {"src", 0},       {"dest", 0},       {"src_skip", 8}, {"dest_skip", 8},
+    {"src_pitch", 8}, {"dest_pitch", 8}, {"width", 8},    {"height", 8}};
+
+bool Matches(const xclbin::Parameter& parameter,
+             const HelperParameter& expected) {
+  return parameter.name == expected.name && parameter.size == expected.size &&
+         parameter.kind == (expected.size == 0 ? Kind::kBuffer : Kind::kUint);
+}
+
+// Returns the index of our kernel, if the xclbin has it. A kernel with the same
+// name and other parameters is somebody else's.
+std::optional<size_t> FindHelper(const xclbin::Metadata& xclbin,
+                                 const char* name,
+                                 std::span<const HelperParameter> parameters) {
+  for (size_t i = 0; i < xclbin.kernels.size(); ++i) {
+    const xclbin::Kernel& kernel = xclbin.kernels[i];
+    if (kernel.name == name && kernel.streams.empty() && !kernel.free_running &&
+        std::ranges::equal(kernel.parameters, parameters, Matches)) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 CardAllocation::CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
-                               std::unique_ptr<BufferObject> buffer)
+                               std::unique_ptr<MirroredMemory> memory)
     : owner_(owner),
       bank_(bank),
       size_(size),
       engine_reaches_(owner.copy_engine &&
                       EngineReaches(owner.launcher.metadata().banks[bank])),
-      memory_(std::move(buffer)) {}
+      memory_(std::move(memory)) {}
 
 absl::Status CardAllocation::CheckUsable() const {
   RETURN_IF_ERROR(owner_.health.status());
@@ -78,9 +111,9 @@ absl::Status CardAllocation::CheckUsable() const {
 
 absl::Status CardAllocation::Write(const Rect& to, ByteReader& bytes) {
   RETURN_IF_ERROR(CheckUsable());
-  return owner_.health.Explain(InPieces(to, kHostPiece, [&](const Rect& piece) {
-    return memory_.Write(piece, bytes);
-  }));
+  return owner_.health.Diagnose(InPieces(
+      to, kHostPiece,
+      [&](const Rect& piece) { return memory_->Write(piece, bytes); }));
 }
 
 // A copy, not a view: Wipe() may have to go through the host side.
@@ -89,17 +122,17 @@ absl::StatusOr<SharedBytes> CardAllocation::Read(const Rect& from) {
   absl::Status status;
   SharedBytes bytes = MakeSharedBytes(from.size(), [&](std::byte* packed) {
     status = InPieces(from, kHostPiece, [&](const Rect& piece) {
-      return memory_.Read(piece, std::exchange(packed, packed + piece.size()));
+      return memory_->Read(piece, std::exchange(packed, packed + piece.size()));
     });
   });
-  RETURN_IF_ERROR(owner_.health.Explain(status));
+  RETURN_IF_ERROR(owner_.health.Diagnose(status));
   return bytes;
 }
 
 absl::Status CardAllocation::Fill(uint64_t offset, uint64_t size,
                                   uint8_t value) {
   RETURN_IF_ERROR(CheckUsable());
-  return owner_.health.Explain(
+  return owner_.health.Diagnose(
       InPieces(Rect::Flat(offset, size), kCardPiece, [&](const Rect& piece) {
         return FillPiece(piece.offset, piece.width, value);
       }));
@@ -113,9 +146,9 @@ absl::Status CardAllocation::FillPiece(uint64_t offset, uint64_t size,
     return FillByEngine(offset, size, value);
   }
   if (size >= kMinCardBytes) {
-    const std::optional<absl::Status> ran =
-        RunHelper(FindFillKernel(owner_.launcher.metadata()), {this},
-                  {ValueOf(offset), ValueOf(size), ValueOf<uint32_t>(value)});
+    const std::optional<absl::Status> ran = RunHelper(
+        FindHelper(owner_.launcher.metadata(), "krnl_fill", kFillParameters),
+        {this}, {ValueOf(offset), ValueOf(size), ValueOf<uint32_t>(value)});
     if (ran) return *ran;
   }
   return FillByHost(offset, size, value);
@@ -124,13 +157,14 @@ absl::Status CardAllocation::FillPiece(uint64_t offset, uint64_t size,
 // The host fills a seed, which the engine doubles until the range is full.
 absl::Status CardAllocation::FillByEngine(uint64_t offset, uint64_t size,
                                           uint8_t value) {
-  const uint64_t start = offset + Head(offset);
+  const uint64_t start = offset + BytesToNextBlock(offset);
   const uint64_t end = offset + size;
   const uint64_t body = (end - start) / kEngineBlock * kEngineBlock;
-  RETURN_IF_ERROR(FillByHost(offset, Head(offset) + kMinCardBytes, value));
+  RETURN_IF_ERROR(
+      FillByHost(offset, BytesToNextBlock(offset) + kMinCardBytes, value));
   for (uint64_t done = kMinCardBytes; done < body; done *= 2) {
-    RETURN_IF_ERROR(memory_.CopyByEngine(start + done, memory_, start,
-                                         std::min(done, body - done)));
+    RETURN_IF_ERROR(memory_->CopyByEngine(start + done, *memory_, start,
+                                          std::min(done, body - done)));
   }
   return FillByHost(start + body, end - start - body, value);
 }
@@ -139,7 +173,7 @@ absl::Status CardAllocation::FillByHost(uint64_t offset, uint64_t size,
                                         uint8_t value) {
   for (uint64_t done = 0; done < size; done += kHostPiece) {
     RETURN_IF_ERROR(
-        memory_.Fill(offset + done, std::min(kHostPiece, size - done), value));
+        memory_->Fill(offset + done, std::min(kHostPiece, size - done), value));
   }
   return absl::OkStatus();
 }
@@ -149,7 +183,7 @@ absl::Status CardAllocation::Copy(const Rect& to, Allocation& source,
   auto& origin = static_cast<CardAllocation&>(source);
   RETURN_IF_ERROR(CheckUsable());
   RETURN_IF_ERROR(origin.CheckUsable());
-  return owner_.health.Explain(InPieces(
+  return owner_.health.Diagnose(InPieces(
       to, from, kCardPiece, [&](const Rect& to_piece, const Rect& from_piece) {
         return CopyPiece(to_piece, origin, from_piece);
       }));
@@ -158,15 +192,17 @@ absl::Status CardAllocation::Copy(const Rect& to, Allocation& source,
 absl::Status CardAllocation::CopyPiece(const Rect& to, CardAllocation& source,
                                        const Rect& from) {
   const bool rows_line_up =
-      Head(to.offset) == Head(from.offset) &&
-      (to.height == 1 || Head(to.pitch) == Head(from.pitch));
+      BytesToNextBlock(to.offset) == BytesToNextBlock(from.offset) &&
+      (to.height == 1 ||
+       BytesToNextBlock(to.pitch) == BytesToNextBlock(from.pitch));
   if (engine_reaches_ && source.engine_reaches_ && rows_line_up &&
       to.width >= kMinCardBytes) {
     return CopyByEngine(to, source, from);
   }
   if (to.size() >= kMinCardBytes || to.height >= kMinKernelRows) {
     const std::optional<absl::Status> ran = RunHelper(
-        FindCopyKernel(owner_.launcher.metadata()), {&source, this},
+        FindHelper(owner_.launcher.metadata(), "krnl_copy2d", kCopyParameters),
+        {&source, this},
         {ValueOf(from.offset), ValueOf(to.offset), ValueOf(from.pitch),
          ValueOf(to.pitch), ValueOf(to.width), ValueOf(to.height)});
     if (ran) return *ran;
@@ -181,16 +217,16 @@ absl::Status CardAllocation::CopyByEngine(const Rect& to,
   for (uint64_t row = 0; row < to.height; ++row) {
     const uint64_t here = to.RowOffset(row);
     const uint64_t there = from.RowOffset(row);
-    const uint64_t head = Head(here);
+    const uint64_t head = BytesToNextBlock(here);
     const uint64_t body = (to.width - head) / kEngineBlock * kEngineBlock;
-    RETURN_IF_ERROR(
-        memory_.CopyByEngine(here + head, source.memory_, there + head, body));
+    RETURN_IF_ERROR(memory_->CopyByEngine(here + head, *source.memory_,
+                                          there + head, body));
     for (const Rect& end : {Rect::Flat(0, head),
                             Rect::Flat(head + body, to.width - head - body)}) {
       if (end.empty()) continue;
-      RETURN_IF_ERROR(memory_.Copy(Rect::Flat(here + end.offset, end.width),
-                                   source.memory_,
-                                   Rect::Flat(there + end.offset, end.width)));
+      RETURN_IF_ERROR(memory_->Copy(Rect::Flat(here + end.offset, end.width),
+                                    *source.memory_,
+                                    Rect::Flat(there + end.offset, end.width)));
     }
   }
   return absl::OkStatus();
@@ -200,7 +236,7 @@ absl::Status CardAllocation::CopyByHost(const Rect& to, CardAllocation& source,
                                         const Rect& from) {
   return InPieces(to, from, kHostPiece,
                   [&](const Rect& to_piece, const Rect& from_piece) {
-                    return memory_.Copy(to_piece, source.memory_, from_piece);
+                    return memory_->Copy(to_piece, *source.memory_, from_piece);
                   });
 }
 
@@ -210,41 +246,42 @@ std::optional<absl::Status> CardAllocation::RunHelper(
   if (!kernel) return std::nullopt;
   const xclbin::Kernel& described = owner_.launcher.metadata().kernels[*kernel];
 
-  struct Ending {
-    std::mutex mutex;
-    std::condition_variable came;
-    std::optional<absl::Status> result;
-    bool overdue = false;
+  struct Completion {
+    Mutex mutex;
+    CondVar ended;
+    std::optional<absl::Status> result ABSL_GUARDED_BY(mutex);
+    bool overdue ABSL_GUARDED_BY(mutex) = false;
   };
-  const auto ending = std::make_shared<Ending>();
-  Launcher::Job job{*kernel, 0, {}, {}, nullptr};
+  const auto completion = std::make_shared<Completion>();
+  Launcher::Request request{*kernel, 0, {}, {}, nullptr};
   for (CardAllocation* buffer : buffers) {
-    job.values.push_back(ValueOf(buffer->address()));
-    job.allocations.push_back(buffer->shared_from_this());
+    request.values.push_back(ValueOf(buffer->address()));
+    request.allocations.push_back(buffer->shared_from_this());
   }
-  job.values.insert(job.values.end(), numbers.begin(), numbers.end());
-  job.done = [ending, overdue = overdue_](absl::Status result) {
-    std::lock_guard lock(ending->mutex);
-    if (ending->overdue) --*overdue;
-    ending->result = std::move(result);
-    ending->came.notify_one();
+  request.values.insert(request.values.end(), numbers.begin(), numbers.end());
+  request.done = [completion, overdue = overdue_](absl::Status result) {
+    MutexLock lock(completion->mutex);
+    if (completion->overdue) --*overdue;
+    completion->result = std::move(result);
+    completion->ended.Signal();
   };
 
-  for (;; ++job.unit) {
-    if (job.unit == described.units.size()) return std::nullopt;
+  for (;; ++request.unit) {
+    if (request.unit == described.units.size()) return std::nullopt;
     bool wired = true;
     for (size_t i = 0; i < buffers.size(); ++i) {
-      wired &= Reaches(described.units[job.unit], i, buffers[i]->bank());
+      wired &= described.units[request.unit].Reaches(i, buffers[i]->bank());
     }
-    if (wired && owner_.launcher.TryStartHelper(job)) break;
+    if (wired && owner_.launcher.TryStartHelper(request)) break;
   }
 
-  std::unique_lock lock(ending->mutex);
-  if (ending->came.wait_for(lock, owner_.helper_limit,
-                            [&] { return ending->result.has_value(); })) {
-    return ending->result;
+  MutexLock lock(completion->mutex);
+  const Instant deadline = SteadyNow() + owner_.helper_limit;
+  while (!completion->result &&
+         completion->ended.WaitUntil(completion->mutex, deadline)) {
   }
-  ending->overdue = true;
+  if (completion->result) return completion->result;
+  completion->overdue = true;
   ++*overdue_;
   return absl::DeadlineExceededError(absl::StrCat(
       described.name, " did not end within ", owner_.helper_limit.count(),

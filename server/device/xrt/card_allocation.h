@@ -10,38 +10,39 @@
 #include <vector>
 
 #include "server/device/device.h"
-#include "server/device/xrt/health.h"
+#include "server/device/xrt/card_health.h"
 #include "server/device/xrt/launcher.h"
 #include "server/device/xrt/mirrored_memory.h"
 
 namespace polaris::server::xrt_backend {
 
-// A number as a kernel's argument.
+// The bytes of a number, to pass as a kernel's argument.
 template <typename Number>
 std::string ValueOf(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
 // Memory of a card. Chooses the route of each fill and copy: the copy engine,
-// a helper kernel, or the host.
+// a helper kernel (our krnl_fill or krnl_copy2d, if the xclbin has it), or the
+// host.
 class CardAllocation final
     : public Allocation,
       public std::enable_shared_from_this<CardAllocation> {
  public:
-  // What it needs of its device.
+  // What an allocation needs of its device.
   struct Owner {
-    Health& health;
+    CardHealth& health;
     Launcher& launcher;
     bool copy_engine;
     std::chrono::milliseconds helper_limit;
   };
 
   CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
-                 std::unique_ptr<BufferObject> buffer);
+                 std::unique_ptr<MirroredMemory> memory);
 
   uint32_t bank() const { return bank_; }
   uint64_t size() const { return size_; }
-  uint64_t address() const { return memory_.address(); }
+  uint64_t address() const { return memory_->address(); }
 
   // Fails if the card is lost, or a helper that was given up on may yet write.
   absl::Status CheckUsable() const;
@@ -66,7 +67,8 @@ class CardAllocation final
                           const Rect& from);
 
   // Runs a kernel that writes this allocation, and whose parameters are
-  // `buffers` and then `numbers`. Nothing if no unit can take it now.
+  // `buffers` and then `numbers`. Returns nothing if there is no such kernel,
+  // or no unit can take it now.
   std::optional<absl::Status> RunHelper(
       std::optional<size_t> kernel, const std::vector<CardAllocation*>& buffers,
       const std::vector<std::string>& numbers);
@@ -75,8 +77,8 @@ class CardAllocation final
   const uint32_t bank_;
   const uint64_t size_;
   const bool engine_reaches_;
-  MirroredMemory memory_;
-  // Helpers that are past their limit, and still run.
+  const std::unique_ptr<MirroredMemory> memory_;
+  // Counts the helpers that are past their limit, and still run.
   const std::shared_ptr<std::atomic<int>> overdue_ =
       std::make_shared<std::atomic<int>>(0);
 };

@@ -1,21 +1,52 @@
 #ifndef SERVER_DEVICE_XRT_CONTEXT_H_
 #define SERVER_DEVICE_XRT_CONTEXT_H_
 
+#include <cerrno>
 #include <cstdint>
+#include <new>
 #include <string>
+#include <system_error>
 
+#include "base/status.h"
+#include "base/text.h"
 #include "server/device/xrt/library.h"
 
 namespace polaris::server::xrt_backend {
 
-// An xclbin that is loaded on a device, which stays open while any copy of this
-// lives. It hides how XRT before 2.15 differs from later ones. Failures throw.
+// Runs `call`, and turns what XRT throws into a status. UNAVAILABLE stands for
+// ENODEV.
+template <typename Call>
+absl::Status CallXrt(absl::string_view what, Call call,
+                     const char* (*advice)(int error) = nullptr) {
+  try {
+    call();
+    return absl::OkStatus();
+  } catch (const std::bad_alloc&) {
+    return Exhausted("cannot ", what, ": there is no room");
+  } catch (const std::system_error& failure) {
+    const int error = failure.code().value();
+    return {error == ENODEV ? absl::StatusCode::kUnavailable
+                            : absl::StatusCode::kInternal,
+            absl::StrCat("cannot ", what, ": ", Printable(failure.what()),
+                         advice ? advice(error) : "")};
+  } catch (const std::exception& failure) {
+    return absl::InternalError(
+        absl::StrCat("cannot ", what, ": ", Printable(failure.what())));
+  } catch (...) {
+    return absl::InternalError(absl::StrCat("cannot ", what));
+  }
+}
+
+// An xclbin that is loaded on a device. The device stays open while any copy of
+// the context lives. This class hides how XRT before 2.15 differs from later
+// versions. Its functions throw, so call them inside CallXrt().
 class Context {
  public:
   // Loads the xclbin.
   Context(XrtDeviceHandle device, const void* xclbin);
 
-  // For this process alone. `name` is as in "kernel:{unit}".
+  // Opens a compute unit for this process alone. `name` is as in
+  // "kernel:{unit}".
   XrtKernelHandle OpenUnit(const std::string& name) const;
   XrtBufferHandle MakeBuffer(void* host, uint64_t size, uint32_t bank) const;
 

@@ -13,7 +13,7 @@
 
 namespace polaris::server::xrt_backend {
 
-InstalledXrt XrtWith(const std::filesystem::path& shim) {
+InstalledXrt DescribeXrt(const std::filesystem::path& shim) {
   std::error_code missing;
   // Such as libxrt_core.so.2.13.466.
   const std::vector<std::string> parts = absl::StrSplit(
@@ -30,7 +30,7 @@ absl::StatusOr<InstalledXrt> FindXrt() {
     const std::filesystem::path root = std::filesystem::absolute(place);
     const std::filesystem::path shim = root / "lib" / kShimLibrary;
     if (access(shim.c_str(), F_OK) != 0) continue;
-    InstalledXrt xrt = XrtWith(shim);
+    InstalledXrt xrt = DescribeXrt(shim);
     xrt.root = root;
     return xrt;
   }
@@ -41,7 +41,7 @@ absl::StatusOr<InstalledXrt> FindXrt() {
         "XRT was not found (", dlerror(),
         "); set XILINX_XRT, or install it as `polarisctl doctor` says"));
   }
-  return XrtWith(std::filesystem::path(origin) / kShimLibrary);
+  return DescribeXrt(std::filesystem::path(origin) / kShimLibrary);
 }
 
 }  // namespace polaris::server::xrt_backend

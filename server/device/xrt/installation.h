@@ -6,18 +6,16 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/device/xrt/abi.h"
 
 namespace polaris::server::xrt_backend {
 
-// XRT's API, and the part of it that talks to the driver.
-inline constexpr char kApiLibrary[] = "libxrt_coreutil.so.2";
-inline constexpr char kShimLibrary[] = "libxrt_core.so.2";
-
 struct InstalledXrt {
-  // A value for XILINX_XRT. Empty if it is among the system's libraries.
+  // A value for XILINX_XRT. Empty if XRT is among the system's libraries.
   std::filesystem::path root;
   std::filesystem::path libraries;
-  // Such as "2.13", from the name of a library's file. Empty if that has none.
+  // Such as "2.13", from the name of a library's file. Empty if the name has no
+  // version.
   std::string version;
 };
 
@@ -25,8 +23,8 @@ struct InstalledXrt {
 // libraries, which loads XRT into this process.
 absl::StatusOr<InstalledXrt> FindXrt();
 
-// The XRT that has this file as its kShimLibrary.
-InstalledXrt XrtWith(const std::filesystem::path& shim);
+// Describes the XRT whose kShimLibrary is the file `shim`.
+InstalledXrt DescribeXrt(const std::filesystem::path& shim);
 
 }  // namespace polaris::server::xrt_backend
 

@@ -3,138 +3,146 @@
 #include <optional>
 #include <utility>
 
+#include "base/mutex.h"
+#include "base/status.h"
+
 namespace polaris::server::xrt_backend {
 namespace {
 
-void Finish(Launcher::Job job, absl::Status status) {
-  job.allocations.clear();
-  job.done(std::move(status));
+void Finish(Launcher::Request request, absl::Status status) {
+  request.allocations.clear();
+  request.done(std::move(status));
 }
 
 }  // namespace
 
-Launcher::Launcher(Health& health)
+Launcher::Launcher(CardHealth& health)
     : health_(health), watcher_([this] { Watch(); }) {}
 
 Launcher::~Launcher() {
   {
-    std::lock_guard lock(mutex_);
+    MutexLock lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_one();
+  changed_.Signal();
   watcher_.join();
-  Discard(std::move(loaded_), forsaken_);
+  Discard(std::move(loaded_), abandoned_request_);
 }
 
 bool Launcher::Unload() {
-  std::unique_lock lock(mutex_);
-  if (!running_.empty() || forsaken_) return false;
+  MutexLock lock(mutex_);
+  if (!running_.empty() || abandoned_request_) return false;
   std::unique_ptr<Loaded> loaded = std::move(loaded_);
-  lock.unlock();
+  lock.Unlock();
   Discard(std::move(loaded), false);
   return true;
 }
 
 void Launcher::Discard(std::unique_ptr<Loaded> loaded, bool in_use) {
   if (loaded == nullptr || (!in_use && health_.Check().ok())) return;
-  // See Design. The driver cleans up when the process ends.
-  static std::mutex mutex;
+  // See XrtDesign. The driver cleans up when the process ends.
+  static Mutex mutex;
   static auto* const never_destroyed = new std::vector<std::unique_ptr<Loaded>>;
-  std::lock_guard lock(mutex);
+  MutexLock lock(mutex);
   never_destroyed->push_back(std::move(loaded));
 }
 
-void Launcher::Adopt(std::shared_ptr<const xclbin::Image> xclbin,
-                     std::unique_ptr<Design> design) {
-  std::lock_guard lock(mutex_);
+void Launcher::SetDesign(std::shared_ptr<const xclbin::Image> xclbin,
+                         std::unique_ptr<XrtDesign> design) {
+  MutexLock lock(mutex_);
   loaded_ = std::make_unique<Loaded>(
       Loaded{std::move(xclbin), std::move(design), {}});
 }
 
-Design& Launcher::design() const {
-  std::lock_guard lock(mutex_);
+XrtDesign& Launcher::design() const {
+  MutexLock lock(mutex_);
   return *loaded_->design;
 }
 
 const xclbin::Metadata& Launcher::metadata() const {
-  std::lock_guard lock(mutex_);
+  MutexLock lock(mutex_);
   return loaded_->xclbin->metadata;
 }
 
-void Launcher::Start(Job job) {
-  Submit(std::unique_lock(mutex_), std::move(job), false);
+void Launcher::Start(Request request) {
+  MutexLock lock(mutex_);
+  const absl::Status status = Submit(request, /*helper=*/false);
+  lock.Unlock();
+  AfterSubmit(request, status);
 }
 
-bool Launcher::TryStartHelper(Job& job) {
-  std::unique_lock lock(mutex_);
-  if (running_.contains({job.kernel, job.unit, false}) ||
-      running_.contains({job.kernel, job.unit, true}) ||
+bool Launcher::TryStartHelper(Request& request) {
+  MutexLock lock(mutex_);
+  if (running_.contains({request.kernel, request.unit, false}) ||
+      running_.contains({request.kernel, request.unit, true}) ||
       std::this_thread::get_id() == watcher_.get_id()) {
     return false;
   }
-  Submit(std::move(lock), std::move(job), true);
+  const absl::Status status = Submit(request, /*helper=*/true);
+  lock.Unlock();
+  AfterSubmit(request, status);
   return true;
 }
 
-// The lock keeps the watcher from taking a command's last end for this one's.
-void Launcher::Submit(std::unique_lock<std::mutex> lock, Job job, bool helper) {
-  const Slot slot(job.kernel, job.unit, helper);
-  absl::Status status = health_.status();
-  if (stopping_) status.Update(absl::UnavailableError("the card was closed"));
-  if (status.ok()) {
-    std::unique_ptr<Command>& command = loaded_->commands[slot];
-    if (!command) command = loaded_->design->NewCommand(job.kernel, job.unit);
-    status = command->Start(job.values);
-  }
-  if (!status.ok()) {
-    lock.unlock();
-    return Finish(std::move(job), health_.Explain(status));
-  }
-  running_.emplace(slot, std::move(job));
+// Holding the lock keeps the watcher from mistaking the end of the command's
+// previous run for the end of this one.
+absl::Status Launcher::Submit(Request& request, bool helper) {
+  RETURN_IF_ERROR(health_.status());
+  if (stopping_) return absl::UnavailableError("the card was closed");
+  const Slot slot(request.kernel, request.unit, helper);
+  XrtCommand& command =
+      loaded_->commands
+          .try_emplace(
+              slot, loaded_->design->NewCommand(request.kernel, request.unit))
+          .first->second;
+  RETURN_IF_ERROR(command.Start(request.values));
+  running_.emplace(slot, std::move(request));
   newest_ = slot;
-  lock.unlock();
-  changed_.notify_one();
+  return absl::OkStatus();
+}
+
+void Launcher::AfterSubmit(Request& request, const absl::Status& status) {
+  if (status.ok()) return changed_.Signal();
+  Finish(std::move(request), health_.Diagnose(status));
 }
 
 void Launcher::Watch() {
-  std::vector<std::pair<Job, absl::Status>> ended;
-  std::unique_lock lock(mutex_);
+  std::vector<std::pair<Request, absl::Status>> ended;
+  MutexLock lock(mutex_);
   for (;;) {
-    changed_.wait(lock, [this] { return stopping_ || !running_.empty(); });
+    while (!stopping_ && running_.empty()) changed_.Wait(mutex_);
     if (running_.empty()) return;
 
-    for (auto job = running_.begin(); job != running_.end();) {
+    for (auto request = running_.begin(); request != running_.end();) {
       std::optional<absl::Status> result =
-          loaded_->commands[job->first]->Result();
+          loaded_->commands.at(request->first).Result();
       if (!result && (stopping_ || !health_.status().ok())) {
-        forsaken_ = true;
+        abandoned_request_ = true;
         result = health_.status();
         result->Update(absl::UnavailableError("the card was closed"));
       }
       if (!result) {
-        ++job;
+        ++request;
         continue;
       }
-      ended.emplace_back(std::move(job->second), *std::move(result));
-      job = running_.erase(job);
+      ended.emplace_back(std::move(request->second), *std::move(result));
+      request = running_.erase(request);
     }
 
     if (ended.empty()) {
       // The newest is the likeliest to be brief.
-      Command& command =
-          *loaded_
-               ->commands[running_.contains(newest_) ? newest_
-                                                     : running_.begin()->first];
-      lock.unlock();
+      XrtCommand& command = loaded_->commands.at(
+          running_.contains(newest_) ? newest_ : running_.begin()->first);
+      lock.Unlock();
       command.Await();
     } else {
-      lock.unlock();
-      for (auto& [job, result] : ended) {
-        Finish(std::move(job), health_.Explain(std::move(result)));
+      lock.Unlock();
+      for (auto& [request, result] : ended) {
+        Finish(std::move(request), health_.Diagnose(std::move(result)));
       }
       ended.clear();
     }
-    lock.lock();
+    lock.Lock();
   }
 }
 

@@ -1,18 +1,17 @@
 #ifndef SERVER_DEVICE_XRT_LAUNCHER_H_
 #define SERVER_DEVICE_XRT_LAUNCHER_H_
 
-#include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <tuple>
 #include <vector>
 
+#include "base/mutex.h"
 #include "server/device/device.h"
-#include "server/device/xrt/api.h"
-#include "server/device/xrt/health.h"
+#include "server/device/xrt/card_health.h"
+#include "server/device/xrt/xrt_card.h"
 
 namespace polaris::server::xrt_backend {
 
@@ -20,35 +19,38 @@ namespace polaris::server::xrt_backend {
 // them all. Thread-safe.
 class Launcher {
  public:
-  struct Job {
+  // One run of a kernel on a compute unit.
+  struct Request {
     size_t kernel = 0;
     size_t unit = 0;
-    // As Command::Start() takes them.
+    // As XrtCommand::Start() takes them.
     std::vector<std::string> values;
-    // Let go before `done` is called.
+    // Released before `done` is called.
     std::vector<std::shared_ptr<Allocation>> allocations;
     Device::Done done;
   };
 
-  explicit Launcher(Health& health);
-  // Ends the jobs that still run, with a failure.
+  explicit Launcher(CardHealth& health);
+  // Ends the requests that still run, with a failure.
   ~Launcher();
 
-  // Gives up the design, unless a job runs.
+  // Gives up the design. Returns false, and keeps it, if a request may still
+  // run.
   bool Unload();
-  void Adopt(std::shared_ptr<const xclbin::Image> xclbin,
-             std::unique_ptr<Design> design);
+  void SetDesign(std::shared_ptr<const xclbin::Image> xclbin,
+                 std::unique_ptr<XrtDesign> design);
 
   // These need a design, and stay valid until Unload().
-  Design& design() const;
+  XrtDesign& design() const;
   const xclbin::Metadata& metadata() const;
 
-  // For a client's launch. It may have to wait behind a helper.
-  void Start(Job job);
+  // Starts a client's launch, which may have to wait behind a helper kernel.
+  void Start(Request request);
 
-  // For a job of the back end's own, whose caller means to wait. Returns false,
-  // and leaves `job` alone, if the unit is busy or that wait could not end.
-  bool TryStartHelper(Job& job);
+  // Starts a fill or copy kernel that the caller will wait for. Returns false,
+  // and leaves `request` alone, if the unit is busy or the caller is the thread
+  // that would have to report the end.
+  bool TryStartHelper(Request& request);
 
  private:
   // A kernel, a unit, and whether it is for helpers.
@@ -56,26 +58,31 @@ class Launcher {
 
   struct Loaded {
     std::shared_ptr<const xclbin::Image> xclbin;
-    std::unique_ptr<Design> design;
-    std::map<Slot, std::unique_ptr<Command>> commands;
+    std::unique_ptr<XrtDesign> design;
+    std::map<Slot, XrtCommand> commands;
   };
 
-  // Releases the lock.
-  void Submit(std::unique_lock<std::mutex> lock, Job job, bool helper);
+  // Takes `request` only if it starts.
+  absl::Status Submit(Request& request, bool helper)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Wakes the watcher, or ends a request that Submit() did not start.
+  void AfterSubmit(Request& request, const absl::Status& status)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   void Watch();
   void Discard(std::unique_ptr<Loaded> loaded, bool in_use);
 
-  Health& health_;
+  CardHealth& health_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::unique_ptr<Loaded> loaded_;
-  // Only the watcher removes jobs, so it can use their commands with no lock.
-  std::map<Slot, Job> running_;
-  Slot newest_;
-  bool stopping_ = false;
-  // A job was given up on, and may still run.
-  bool forsaken_ = false;
+  mutable Mutex mutex_;
+  CondVar changed_;
+  std::unique_ptr<Loaded> loaded_ ABSL_GUARDED_BY(mutex_);
+  // Only the watcher removes requests, so it can use their commands with no
+  // lock.
+  std::map<Slot, Request> running_ ABSL_GUARDED_BY(mutex_);
+  Slot newest_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  // A request was given up on, and may still run.
+  bool abandoned_request_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::thread watcher_;
 };

@@ -15,7 +15,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/device/xrt/packet.h"
+#include "server/device/xrt/abi.h"
 
 namespace polaris::server::xrt_backend {
 
@@ -43,17 +43,18 @@ struct XrtAbi {
   uint32_t code = major << 16 | minor;
 };
 
-// The first parameter of a member is its object, which for a constructor must
-// be empty. All of them throw.
+// Each pointer is to a member function of one of XRT's classes. Its first
+// parameter is the object, which for a constructor must be empty. All of them
+// throw.
 struct XrtLibrary {
-  // Loads it at the first call. The result lasts as long as the process.
+  // Loads XRT at the first call. The result lasts as long as the process.
   static const absl::StatusOr<XrtLibrary>& Get();
 
   enum Property : uint32_t { kHasCopyEngine = 4, kShellName = 5 };
   enum Direction : uint32_t { kToDevice = 0, kFromDevice = 1 };
   enum Access : uint8_t { kExclusive = 0 };
 
-  // Where its libraries are.
+  // The folder of XRT's libraries.
   std::filesystem::path folder;
 
   void (*configure)(const std::string& key, const std::string& value);

@@ -15,7 +15,7 @@ struct Shell {
   absl::Status Accepts(const xclbin::Metadata& xclbin) const;
 
   std::string name;
-  // As 32 hex digits. Old shells have none, and two-stage shells have two.
+  // Each is 32 hex digits. Old shells have none, and two-stage shells have two.
   std::vector<std::string> interface_uuids;
   bool copy_engine = false;
 };

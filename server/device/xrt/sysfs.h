@@ -12,27 +12,30 @@
 
 namespace polaris::server::xrt_backend {
 
-// The cards that the xocl driver holds, in PCI order. If there is none, fails
-// with UNAVAILABLE and says what is missing. Cheap and silent.
+// Returns the PCI addresses of the cards that the xocl driver holds, in PCI
+// order. If there is none, fails with UNAVAILABLE and says what is missing. It
+// is cheap, and logs nothing.
 absl::StatusOr<std::vector<std::string>> FindCards();
 
-// Takes either letter case, with or without the domain.
+// Returns a PCI address in the form that sysfs uses. Takes either letter case,
+// with or without the domain.
 absl::StatusOr<std::string> ParseBdf(absl::string_view text);
 
-// Whether the driver holds the card, and it is not being reset.
+// Fails unless the driver holds the card, and the card is not being reset.
 absl::Status CheckOnline(const std::string& bdf);
 
-// Whether, besides that, this process could open and program it.
+// Fails unless the card is online, and this process could open and program it.
 absl::Status CheckReady(const std::string& bdf);
 
-// Such as "/dev/dri/renderD128". Empty if there is none.
+// The card's device node, such as "/dev/dri/renderD128". Empty if there is
+// none.
 std::string RenderNode(const std::string& bdf);
 
 // The words of one of the card's attributes; none if it cannot be read.
 std::vector<std::string> ReadAttribute(const std::string& bdf,
                                        const char* name);
 
-// From the card's management controller, if its shell has one.
+// Reads the card's management controller, if its shell has one.
 Sensors ReadCardSensors(const std::string& bdf);
 
 }  // namespace polaris::server::xrt_backend

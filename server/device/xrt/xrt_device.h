@@ -24,7 +24,7 @@ struct Options {
 };
 
 // `bdf` is as ParseBdf() gives it. While the card is not there and ready, this
-// fails with UNAVAILABLE, cheaply and silently.
+// fails with UNAVAILABLE, which is cheap and logs nothing.
 absl::StatusOr<std::unique_ptr<Device>> OpenCard(const std::string& bdf,
                                                  const Options& options = {});
 

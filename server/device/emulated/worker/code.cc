@@ -29,14 +29,14 @@ cl_int SetArgument(const Pocl& pocl, cl_kernel kernel, cl_uint index,
     case kBuffer:
       break;
   }
-  // The kernel works in place, so the guards catch its strays too.
+  // The kernel works in place, so the guards catch its stray accesses too.
   return pocl.api->clSetKernelArgSVMPointer(kernel, index, address);
 }
 
 }  // namespace
 
-absl::StatusOr<Code> LoadNative(const std::string& path,
-                                const std::string& symbol) {
+absl::StatusOr<KernelCode> LoadNative(const std::string& path,
+                                      const std::string& symbol) {
   void* const library = dlopen(path.c_str(), RTLD_NOW);
   const auto entry = reinterpret_cast<void (*)(void* const*)>(
       library == nullptr ? nullptr : dlsym(library, symbol.c_str()));
@@ -51,14 +51,14 @@ absl::StatusOr<Code> LoadNative(const std::string& path,
     entry(addresses);
     return absl::OkStatus();
   };
-  return Code{run, [statics = Statics(path, library)] {
-                return statics.MayHaveChanged();
-              }};
+  return KernelCode{run, [statics = Statics(path, library)] {
+                      return statics.MayHaveChanged();
+                    }};
 }
 
-absl::StatusOr<Code> LoadOpenCl(const std::string& path,
-                                const std::string& name,
-                                const std::string& cache_folder) {
+absl::StatusOr<KernelCode> LoadOpenCl(const std::string& path,
+                                      const std::string& name,
+                                      const std::string& cache_folder) {
   ASSIGN_OR_RETURN(const std::string source, ReadWholeFile(path, kGiB));
   ASSIGN_OR_RETURN(const Pocl pocl, Pocl::Open(cache_folder));
   ASSIGN_OR_RETURN(cl_program program, pocl.Build(source));
@@ -94,7 +94,7 @@ absl::StatusOr<Code> LoadOpenCl(const std::string& path,
     return Pocl::Check(pocl.api->clFinish(queue), "run the kernel");
   };
   // OpenCL C 1.2 has no variables that outlast a launch.
-  return Code{run, [] { return false; }};
+  return KernelCode{run, [] { return false; }};
 }
 
 }  // namespace polaris::server::emulated

@@ -13,22 +13,24 @@ namespace polaris::server::emulated {
 
 // Runs the kernel on this thread. For each argument, `addresses` has its
 // pointer, or the address of its value.
-using Entry = std::function<absl::Status(
+using RunFunction = std::function<absl::Status(
     const wire::Request& request, std::span<const wire::Argument> arguments,
     void* const* addresses)>;
 
-struct Code {
-  Entry entry;
-  // Whether its launches may have left something in static variables.
+struct KernelCode {
+  RunFunction run;
+  // Whether the kernel's launches may have left something in static variables.
   std::function<bool()> has_state;
 };
 
-absl::StatusOr<Code> LoadNative(const std::string& path,
-                                const std::string& symbol);
+// `path` is a shared object, and `symbol` its entry point.
+absl::StatusOr<KernelCode> LoadNative(const std::string& path,
+                                      const std::string& symbol);
 
-absl::StatusOr<Code> LoadOpenCl(const std::string& path,
-                                const std::string& name,
-                                const std::string& cache_folder);
+// `path` is OpenCL C source, which PoCL builds in `cache_folder`.
+absl::StatusOr<KernelCode> LoadOpenCl(const std::string& path,
+                                      const std::string& name,
+                                      const std::string& cache_folder);
 
 }  // namespace polaris::server::emulated
 

@@ -41,7 +41,7 @@ void Send(const wire::Reply& reply) {
   if (send(wire::kSocket, &reply, sizeof reply, MSG_NOSIGNAL) < 0) _exit(1);
 }
 
-// Returns only after a success.
+// Sends the daemon a reply. Exits if `status` is a failure.
 void Report(const absl::Status& status, bool has_state = false) {
   std::cout.flush();
   std::fflush(nullptr);
@@ -105,12 +105,12 @@ std::vector<Descriptor> Receive() {
   return files;
 }
 
-absl::Status RunLaunch(const Entry& entry, std::vector<Descriptor> files) {
+absl::Status RunLaunch(const RunFunction& run, std::vector<Descriptor> files) {
   const size_t size = lseek(files[0].get(), 0, SEEK_END);
-  void* const stage = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                           files[0].get(), 0);
-  if (stage == MAP_FAILED) return CouldNot("map its arguments");
-  const auto* const request = static_cast<const wire::Request*>(stage);
+  void* const staging = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                             files[0].get(), 0);
+  if (staging == MAP_FAILED) return CouldNot("map its arguments");
+  const auto* const request = static_cast<const wire::Request*>(staging);
   const std::span arguments(
       reinterpret_cast<const wire::Argument*>(request + 1), request->arguments);
   const std::span regions(reinterpret_cast<const wire::Region*>(
@@ -124,16 +124,16 @@ absl::Status RunLaunch(const Entry& entry, std::vector<Descriptor> files) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const wire::Argument& argument = arguments[i];
     if (argument.kind == wire::Argument::Kind::kValue) {
-      addresses[i] = static_cast<std::byte*>(stage) + argument.offset;
+      addresses[i] = static_cast<std::byte*>(staging) + argument.offset;
     } else if (argument.kind == wire::Argument::Kind::kBuffer) {
       addresses[i] = mappings.start(argument.region) + argument.offset;
     }
   }
   // LLVM, inside PoCL, installs handlers of its own when it first compiles.
   CatchSignals();
-  absl::Status status = entry(*request, arguments, addresses.data());
+  absl::Status status = run(*request, arguments, addresses.data());
   mappings.Close();
-  munmap(stage, size);
+  munmap(staging, size);
   return status;
 }
 
@@ -146,13 +146,13 @@ void* Serve(void* command_line) {
   CatchSignals();
 
   const std::string path = absl::StrCat("/proc/self/fd/", wire::kCode);
-  const absl::StatusOr<Code> code =
+  const absl::StatusOr<KernelCode> code =
       std::strcmp(words[kLanguage], wire::kOpenCl) == 0
           ? LoadOpenCl(path, words[kEntry], words[kFolder])
           : LoadNative(path, words[kEntry]);
   Report(code.status());
   while (true) {
-    const absl::Status status = RunLaunch(code->entry, Receive());
+    const absl::Status status = RunLaunch(code->run, Receive());
     Report(status, code->has_state());
   }
 }

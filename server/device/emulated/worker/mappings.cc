@@ -50,7 +50,8 @@ absl::Status Mappings::Open(std::span<const wire::Region> regions,
                               files[region.descriptor], region.file_offset));
     }
     RETURN_IF_ERROR(MapPart(mapping.start + region.direct_size,
-                            region.staged_size, files[0], region.stage_offset));
+                            region.staged_size, files[0],
+                            region.staging_offset));
   }
   for (const Mapping& mapping : old) {
     munmap(mapping.start - kGuardSize, mapping.size() + 2 * kGuardSize);

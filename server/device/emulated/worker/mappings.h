@@ -12,24 +12,26 @@
 
 namespace polaris::server::emulated {
 
-// The buffers of a worker's launch, each between two guards.
+// The buffers of a worker's launch, each mapped between two guard regions that
+// fault when touched.
 class Mappings {
  public:
-  // Wide, so that a stride or a bad index lands in it too.
+  // Wide, so that a stride or a bad index lands in a guard too.
   static constexpr uint64_t kGuardSize = uint64_t{256} << 20;
 
-  // `files` are the launch's descriptors. No other buffer stays mapped.
+  // Maps the buffers of a launch. `files` are the launch's descriptors. No
+  // other buffer stays mapped.
   absl::Status Open(std::span<const wire::Region> regions,
                     const std::vector<Descriptor>& files);
 
-  // Makes all of them unreachable. The page tables stay, so a buffer that the
+  // Makes all buffers unreachable. The page tables stay, so a buffer that the
   // next launch has too is not faulted in again.
   void Close();
 
   std::byte* start(size_t region) const { return mappings_[region].start; }
 
-  // If `address` is in a guard, says which in `reply`. Safe in a signal
-  // handler.
+  // If `address` is in a guard, returns true and sets the buffer and the byte
+  // in `reply`. Safe in a signal handler.
   bool Locate(uintptr_t address, wire::Reply& reply) const;
 
  private:

@@ -13,7 +13,7 @@ class Statics {
   // `library` is what dlopen() gave for `path`.
   Statics(const std::string& path, void* library);
 
-  // False only if they are sure to be as they were.
+  // False only if the variables are sure to have their initial values.
   bool MayHaveChanged() const;
 
  private:
@@ -22,7 +22,8 @@ class Statics {
     std::string at_first;
   };
 
-  // It has variables of its own, which may point to memory elsewhere.
+  // The library has more variables than the start-up code's. They may point to
+  // memory elsewhere, so comparing them would prove nothing.
   bool untracked_ = true;
   std::vector<Section> sections_;
 };

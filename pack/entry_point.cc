@@ -1,0 +1,116 @@
+#include "pack/entry_point.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "xclbin/packed.h"
+
+namespace polaris::pack {
+namespace {
+
+// Every name has a prefix, since the user's macros are in force.
+constexpr char kAdapters[] = R"(
+#ifndef polaris_ADAPTERS
+#define polaris_ADAPTERS
+template <class polaris_T> struct polaris_buffer {
+  static polaris_T polaris_get(void* polaris_p) { return (polaris_T)polaris_p; }
+};
+template <class polaris_T> struct polaris_buffer<polaris_T&> {
+  static polaris_T& polaris_get(void* polaris_p) { return *(polaris_T*)polaris_p; }
+};
+// hls::burst_maxi
+template <template <class> class polaris_Port, class polaris_T>
+struct polaris_buffer<polaris_Port<polaris_T>> {
+  static polaris_Port<polaris_T> polaris_get(void* polaris_p) {
+    return polaris_Port<polaris_T>((polaris_T*)polaris_p);
+  }
+};
+
+// Hardware ignores the bits above a value's width; its C++ model does not.
+template <class polaris_T>
+static void polaris_trim(polaris_T*, long) {}
+#ifndef V
+template <class polaris_T>
+static auto polaris_trim(polaris_T* polaris_p, int) -> decltype(polaris_p->V.clearUnusedBits()) {
+  polaris_p->V.clearUnusedBits();
+}
+#endif
+static void polaris_trim(bool* polaris_p, int) { *(unsigned char*)polaris_p &= 1; }
+
+template <class polaris_T> struct polaris_value {
+  static polaris_T& polaris_get(void* polaris_p) {
+    polaris_trim((polaris_T*)polaris_p, 0);
+    return *(polaris_T*)polaris_p;
+  }
+};
+template <class polaris_T> struct polaris_value<const polaris_T> : polaris_value<polaris_T> {};
+template <class polaris_T> struct polaris_value<polaris_T&> : polaris_value<polaris_T> {};
+template <class polaris_T> struct polaris_value<polaris_T&&> {
+  static polaris_T&& polaris_get(void* polaris_p) {
+    return (polaris_T&&)polaris_value<polaris_T>::polaris_get(polaris_p);
+  }
+};
+#endif
+)";
+
+constexpr char kEntryHead[] =
+    "__attribute__((__visibility__(\"default\"))) void $0$1(void* const* "
+    "polaris_a)";
+
+bool IsBuffer(const xclbin::Parameter& parameter) {
+  return parameter.kind == xclbin::Parameter::Kind::kBuffer;
+}
+
+}  // namespace
+
+std::string EntryInC(const Function& function, const xclbin::Kernel& kernel) {
+  std::vector<std::string> arguments(kernel.parameters.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!IsBuffer(kernel.parameters[i])) {
+      arguments[i] = absl::StrCat("*(", function.parameters[i].c_type, "*)");
+    }
+    absl::StrAppend(&arguments[i], "polaris_a[", i, "]");
+  }
+  return absl::StrCat(
+      absl::Substitute(kEntryHead, xclbin::kEntryPrefix, kernel.name), " { ",
+      kernel.name, "(", absl::StrJoin(arguments, ", "), "); }\n");
+}
+
+// The compiler deduces the types, which also tells the kernel from a library's
+// function of the same name. A template of that name would stop it, so then
+// they are spelled out, which the debug information does not allow for every
+// type.
+std::string EntryInCpp(const Function& function, const xclbin::Kernel& kernel,
+                       bool overloaded) {
+  const std::string cast = absl::StrCat(
+      "(void (*)(",
+      absl::StrJoin(function.parameters, ", ",
+                    [](std::string* out, const Function::Parameter& each) {
+                      out->append(each.cpp_type);
+                    }),
+      "))");
+  std::string declared;
+  std::vector<std::string> types(kernel.parameters.size());
+  std::vector<std::string> arguments(types.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    types[i] = absl::StrCat("polaris_", i);
+    absl::StrAppend(&declared, ", class ", types[i]);
+    arguments[i] = absl::Substitute(
+        "polaris_$0<$1>::polaris_get(polaris_a[$2])",
+        IsBuffer(kernel.parameters[i]) ? "buffer" : "value", types[i], i);
+  }
+  return absl::Substitute(
+      R"($0
+template <class = void$1>
+static void polaris_call_$2(void (*polaris_f)($3), void* const* polaris_a) { polaris_f($4); }
+extern "C" $5 { polaris_call_$2($6, polaris_a); }
+)",
+      kAdapters, declared, kernel.name, absl::StrJoin(types, ", "),
+      absl::StrJoin(arguments, ", "),
+      absl::Substitute(kEntryHead, xclbin::kEntryPrefix, kernel.name),
+      (overloaded ? cast : "") + function.full_name);
+}
+
+}  // namespace polaris::pack

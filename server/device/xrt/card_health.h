@@ -1,0 +1,52 @@
+#ifndef SERVER_DEVICE_XRT_CARD_HEALTH_H_
+#define SERVER_DEVICE_XRT_CARD_HEALTH_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "base/mutex.h"
+
+namespace polaris::server::xrt_backend {
+
+// Tracks whether a card has been lost since it was opened. Thread-safe.
+class CardHealth {
+ public:
+  using Uuid = std::array<uint8_t, 16>;
+
+  explicit CardHealth(std::string bdf) : bdf_(std::move(bdf)) {}
+
+  // Sets the xclbin that the card should hold from now on, if any. A card that
+  // has another has been reset, however briefly it was away.
+  void ExpectXclbin(std::optional<Uuid> xclbin);
+
+  // Reads the state of the card from sysfs. Once this has failed, it always
+  // does.
+  absl::Status Check();
+
+  // Fails if the card is already known to be lost. Does not read sysfs.
+  absl::Status status() const;
+
+  // Returns `result`, which comes from XRT, unless it failed because the card
+  // is lost: then returns the loss. XRT's own errors do not tell the two apart.
+  absl::Status Diagnose(absl::Status result);
+
+ private:
+  absl::Status MarkLost(const absl::Status& cause);
+
+  const std::string bdf_;
+
+  // Held while reading sysfs, which launches and transfers must not wait for.
+  Mutex sysfs_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  std::string expected_ ABSL_GUARDED_BY(sysfs_mutex_);
+
+  mutable Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace polaris::server::xrt_backend
+
+#endif  // SERVER_DEVICE_XRT_CARD_HEALTH_H_

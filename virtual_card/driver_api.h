@@ -1,0 +1,58 @@
+// What the preloaded library and the driver library know of each other. The
+// preloaded library is in every process of a run, so this header needs no C++
+// runtime.
+#ifndef VIRTUAL_CARD_DRIVER_API_H_
+#define VIRTUAL_CARD_DRIVER_API_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "server/device/xrt/abi.h"
+
+namespace polaris::virtual_card {
+
+// The environment variable that names the cards' folder. Without it the
+// preloaded library does nothing.
+inline constexpr char kFolderVariable[] = "POLARIS_VIRTUAL_CARDS";
+
+// In that folder, a link to the driver library.
+inline constexpr char kDriverLink[] = "driver.so";
+
+// Where the links under /sys/bus/pci lead.
+inline constexpr char kDevicesFolder[] = "/sys/devices/pci-virtual/";
+
+// VirtualCard n is /dev/dri/renderD(900 + n), far from the nodes of any GPU.
+inline constexpr char kRenderNodes[] = "/dev/dri/renderD9";
+inline constexpr int kFirstRenderNode = 900;
+
+// xrt::bo::copy, with `this` as its first argument.
+using CopyFunction = void(void* to, const void* from, size_t size,
+                          size_t from_offset, size_t to_offset);
+#define POLARIS_XRT_COPY "_ZN3xrt2bo4copyERKS0_mmm"
+
+// The functions of a driver library. Those that return a result fail as the C
+// library does, with errno set.
+struct DriverApi {
+  // Writes the path that stands in for one of the cards' paths.
+  void (*locate)(const char* folder, const char* path, char* out, size_t room);
+  int (*open)(const char* folder, int card);
+  // Whether this is a card's descriptor. Safe in a signal handler.
+  bool (*owns)(int descriptor);
+
+  // These four take only a descriptor for which owns() is true.
+  int (*ioctl)(int descriptor, uint64_t request, void* argument);
+  void* (*map)(int descriptor, uint64_t offset, uint64_t size);
+  void (*polled)(int descriptor, bool readable);
+  void (*closing)(int descriptor);
+
+  // Calls `copy`, and lets its exceptions through.
+  void (*copy)(CopyFunction* copy, void* to, const void* from, size_t size,
+               size_t from_offset, size_t to_offset);
+};
+
+// The one symbol that a driver library exports.
+inline constexpr char kDriverApiSymbol[] = "polaris_card_entries";
+
+}  // namespace polaris::virtual_card
+
+#endif  // VIRTUAL_CARD_DRIVER_API_H_

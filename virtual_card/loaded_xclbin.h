@@ -1,0 +1,67 @@
+#ifndef VIRTUAL_CARD_LOADED_XCLBIN_H_
+#define VIRTUAL_CARD_LOADED_XCLBIN_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "virtual_card/buffer_object.h"
+#include "virtual_card/card_backend.h"
+
+namespace polaris::virtual_card {
+
+// The xclbin on a card: its compute units as the driver numbers them, and which
+// descriptors have a context on each. A context is the driver's word for the
+// right to use a unit. Not thread-safe.
+class LoadedXclbin {
+ public:
+  // A context on this index locks the xclbin, and no unit.
+  static constexpr uint32_t kNoUnit = 0xffffffff;
+
+  // Stands for one open descriptor.
+  using Owner = const void*;
+
+  explicit LoadedXclbin(xclbin::Metadata xclbin);
+
+  const xclbin::Metadata& metadata() const { return xclbin_; }
+  // The text of kUnitsAttribute.
+  std::string UnitsText() const;
+  // Returns the driver's number for the unit with a name such as "vadd:vadd_1".
+  uint32_t IndexOf(const std::string& name) const;
+
+  void OpenContext(Owner owner, uint32_t unit, bool exclusive);
+  void CloseContext(Owner owner, uint32_t unit);
+  void CloseContexts(Owner owner);
+  bool HasContext(Owner owner, uint32_t unit) const;
+  // Whether any context is open, which keeps the xclbin from being replaced.
+  bool locked() const { return !contexts_.empty(); }
+
+  // DecodeRegisters() for the unit with this number.
+  absl::StatusOr<DecodedLaunch> Decode(uint32_t unit, ByteSpan registers,
+                                       const AddressMap& addresses) const;
+
+ private:
+  struct Unit {
+    // Indices into the metadata.
+    size_t kernel = 0;
+    size_t index = 0;
+    std::string name;
+    uint64_t address = 0;
+  };
+  struct Contexts {
+    std::multiset<Owner> owners;
+    bool exclusive = false;
+  };
+
+  const xclbin::Metadata xclbin_;
+  std::vector<Unit> units_;
+  // Has no entry for a unit with no open context.
+  std::map<uint32_t, Contexts> contexts_;
+};
+
+}  // namespace polaris::virtual_card
+
+#endif  // VIRTUAL_CARD_LOADED_XCLBIN_H_

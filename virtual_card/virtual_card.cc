@@ -1,0 +1,121 @@
+#include "virtual_card/virtual_card.h"
+
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "virtual_card/refusal.h"
+#include "xclbin/reader.h"
+
+namespace polaris::virtual_card {
+
+VirtualCard::VirtualCard(std::unique_ptr<CardBackend> backend)
+    : backend_(std::move(backend)), scheduler_(*backend_) {
+  MutexLock lock(mutex_);
+  UpdateAttributes();
+}
+
+// The backend goes first, because its launches call the scheduler as they end.
+VirtualCard::~VirtualCard() {
+  scheduler_.Stop();
+  backend_.reset();
+}
+
+std::string VirtualCard::AttributePath(absl::string_view name) const {
+  return (name == kUuidAttribute ? uuid_attribute_ : units_attribute_).path();
+}
+
+// The refusals come in the driver's order.
+void VirtualCard::Load(std::string xclbin, bool force) {
+  absl::StatusOr<xclbin::Metadata> metadata = xclbin::Read(xclbin);
+  const auto refuse = [](int error, absl::string_view why) {
+    Refuse(error, absl::StrCat("cannot load the xclbin: ", why));
+  };
+  if (!metadata.ok()) refuse(EINVAL, metadata.status().message());
+  if (metadata->uuid == Uuid{}) refuse(EINVAL, "it has no UUID");
+
+  MutexLock lock(mutex_);
+  if (loaded_) {
+    // A unit that runs on after its context was closed needs a reset.
+    if (!loaded_->locked() && !scheduler_.idle()) {
+      refuse(EDEADLK, "a kernel of the last one still runs");
+    }
+    if (loaded_->metadata().uuid == metadata->uuid && !force) return;
+    if (loaded_->locked()) {
+      refuse(EBUSY, "release the kernels and programs of the last one first");
+    }
+  }
+  backend_->BeforeLoad(*metadata);
+  if (!addresses_.empty()) {
+    refuse(EPERM, "release the buffers of the last one first");
+  }
+
+  const auto image = std::make_shared<xclbin::Image>(
+      xclbin::Image{*std::move(metadata), std::move(xclbin)});
+  loaded_.reset();
+  UpdateAttributes();
+  const absl::Status status = backend_->Load(image);
+  if (!status.ok()) Refuse(EIO, status.message());
+  loaded_.emplace(image->metadata);
+  UpdateAttributes();
+}
+
+std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(uint32_t bank,
+                                                               uint64_t size) {
+  MutexLock lock(mutex_);
+  if (!loaded_) Refuse(EINVAL, "a buffer needs a loaded xclbin");
+  const std::vector<xclbin::Bank>& banks = loaded_->metadata().banks;
+  if (bank < banks.size() && banks[bank].kind == xclbin::Bank::Kind::kHost) {
+    Unsupported("host-memory banks, such as " + banks[bank].tag);
+  }
+  if (bank >= banks.size() || !banks[bank].usable()) {
+    Refuse(EINVAL, absl::StrCat("cannot allocate in bank ", bank,
+                                ", which the xclbin does not use"));
+  }
+  auto range = addresses_.Take(bank, banks[bank], RoundUp(size, kPageSize),
+                               /*avoid_zero=*/!backend_->has_driver_traps());
+  // The range keeps the xclbin loaded, and launches need not wait for this.
+  lock.Unlock();
+  auto memory = backend_->Allocate(bank, size);
+  if (!memory.ok()) Refuse(ENOMEM, memory.status().message());
+  addresses_.Attach(*range, *std::move(memory));
+  return range;
+}
+
+void VirtualCard::Execute(LoadedXclbin::Owner owner,
+                          const std::vector<uint32_t>& units,
+                          ByteSpan registers,
+                          std::function<void(bool succeeded)> finish) {
+  CommandScheduler::Command command{{}, std::move(finish)};
+  {
+    MutexLock lock(mutex_);
+    for (const uint32_t unit : units) {
+      if (!loaded().HasContext(owner, unit)) continue;
+      command.launches.emplace(unit,
+                               loaded().Decode(unit, registers, addresses_));
+    }
+  }
+  if (command.launches.empty()) {
+    Report(Severity::kFailure,
+           "a command names no compute unit that the program has open");
+    Refuse(EINVAL);
+  }
+  scheduler_.Submit(std::move(command));
+}
+
+void VirtualCard::CloseContexts(LoadedXclbin::Owner owner) {
+  MutexLock lock(mutex_);
+  if (loaded_) loaded_->CloseContexts(owner);
+}
+
+LoadedXclbin& VirtualCard::loaded() {
+  if (!loaded_) Refuse(EINVAL);
+  return *loaded_;
+}
+
+void VirtualCard::UpdateAttributes() {
+  units_attribute_.Set(loaded_ ? loaded_->UnitsText() : "");
+  uuid_attribute_.Set(UuidText(loaded_ ? loaded_->metadata().uuid : Uuid{}));
+}
+
+}  // namespace polaris::virtual_card

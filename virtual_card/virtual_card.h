@@ -1,0 +1,70 @@
+#ifndef VIRTUAL_CARD_VIRTUAL_CARD_H_
+#define VIRTUAL_CARD_VIRTUAL_CARD_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "base/mutex.h"
+#include "virtual_card/buffer_object.h"
+#include "virtual_card/command_scheduler.h"
+#include "virtual_card/loaded_xclbin.h"
+#include "virtual_card/memory_file.h"
+#include "virtual_card/sysfs_tree.h"
+
+namespace polaris::virtual_card {
+
+// The state of one card in this process, which all its open CardFiles share.
+// Thread-safe. A card outlives the ranges that Allocate() returns.
+class VirtualCard {
+ public:
+  explicit VirtualCard(std::unique_ptr<CardBackend> backend);
+  ~VirtualCard();
+
+  CardBackend& backend() const { return *backend_; }
+
+  // A path that shows kUuidAttribute or kUnitsAttribute to this process.
+  std::string AttributePath(absl::string_view name) const;
+
+  // Does nothing if the card holds this xclbin already, unless `force` is set.
+  void Load(std::string xclbin, bool force);
+
+  std::shared_ptr<const AddressMap::Range> Allocate(uint32_t bank,
+                                                    uint64_t size);
+
+  // Calls `use` with the loaded xclbin, under the card's lock.
+  template <typename Use>
+  auto WithLoadedXclbin(Use use) {
+    MutexLock lock(mutex_);
+    return use(loaded());
+  }
+
+  // Starts one of `units` with these registers, as soon as one is free.
+  void Execute(LoadedXclbin::Owner owner, const std::vector<uint32_t>& units,
+               ByteSpan registers, std::function<void(bool succeeded)> finish);
+
+  // Called when a descriptor is closed.
+  void CloseContexts(LoadedXclbin::Owner owner);
+
+ private:
+  // Refuses if no xclbin is loaded.
+  LoadedXclbin& loaded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UpdateAttributes() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  std::unique_ptr<CardBackend> backend_;
+  MemoryFile uuid_attribute_;
+  MemoryFile units_attribute_;
+  AddressMap addresses_;
+  CommandScheduler scheduler_;
+
+  Mutex mutex_;
+  std::optional<LoadedXclbin> loaded_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace polaris::virtual_card
+
+#endif  // VIRTUAL_CARD_VIRTUAL_CARD_H_
