@@ -4,10 +4,21 @@
 #ifndef VIRTUAL_CARD_DRIVER_API_H_
 #define VIRTUAL_CARD_DRIVER_API_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 #include "server/device/xrt/abi.h"
+
+// The address that `search` gives, as a pointer of the type of `function`. Each
+// use of the macro searches once. It takes no lock, unlike a static's
+// initialiser.
+#define POLARIS_FIND_ONCE(function, search)              \
+  reinterpret_cast<decltype(&(function))>([] {           \
+    static constinit std::atomic<void*> found = nullptr; \
+    if (found == nullptr) found = search;                \
+    return found.load();                                 \
+  }())
 
 namespace polaris::virtual_card {
 
@@ -21,7 +32,7 @@ inline constexpr char kDriverLink[] = "driver.so";
 // Where the links under /sys/bus/pci lead.
 inline constexpr char kDevicesFolder[] = "/sys/devices/pci-virtual/";
 
-// VirtualCard n is /dev/dri/renderD(900 + n), far from the nodes of any GPU.
+// Card n is /dev/dri/renderD(900 + n), far from the nodes of any GPU.
 inline constexpr char kRenderNodes[] = "/dev/dri/renderD9";
 inline constexpr int kFirstRenderNode = 900;
 

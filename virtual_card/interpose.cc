@@ -28,16 +28,10 @@
 #include "virtual_card/driver_api.h"
 
 // The definition that this library hides.
-#define NEXT(function) FOUND_BY(dlsym(RTLD_NEXT, #function), function)
+#define NEXT(function) POLARIS_FIND_ONCE(function, dlsym(RTLD_NEXT, #function))
 // As NEXT, for a function that recent glibc keeps only for old programs.
 #define NEXT_OLD(function) \
-  FOUND_BY(dlvsym(RTLD_NEXT, #function, "GLIBC_2.2.5"), function)
-#define FOUND_BY(search, function)                      \
-  reinterpret_cast<decltype(&(function))>([] {          \
-    static constinit std::atomic<void*> next = nullptr; \
-    if (next == nullptr) next = search;                 \
-    return next.load();                                 \
-  }())
+  POLARIS_FIND_ONCE(function, dlvsym(RTLD_NEXT, #function, "GLIBC_2.2.5"))
 
 namespace polaris::virtual_card {
 namespace {
@@ -130,12 +124,9 @@ void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
 void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
                 size_t to_offset) {
   // RTLD_NEXT would miss an XRT that a plug-in has loaded for itself.
-  static constinit std::atomic<void*> found = nullptr;
-  if (found == nullptr) {
-    found = dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY),
-                  POLARIS_XRT_COPY);
-  }
-  auto* copy = reinterpret_cast<CopyFunction*>(found.load());
+  auto* const copy = POLARIS_FIND_ONCE(
+      CopyBuffer, dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY),
+                        POLARIS_XRT_COPY));
   if (const DriverApi* driver = loaded_driver) {
     driver->copy(copy, to, from, size, from_offset, to_offset);
   } else {

@@ -24,22 +24,14 @@
 #include "virtual_card/driver_api.h"
 
 // XRT's own definition of an OpenCL function, once IsXrt() has been true.
-#define XRT(function)                                                   \
-  reinterpret_cast<decltype(&(function))>([] {                          \
-    static constinit std::atomic<void*> found = nullptr;                \
-    if (found == nullptr) found = dlsym(xrt_library.load(), #function); \
-    return found.load();                                                \
-  }())
+#define XRT(function) \
+  POLARIS_FIND_ONCE(function, dlsym(xrt_library.load(), #function))
 
 // The definition that serves an OpenCL object. RTLD_NEXT would miss a loader
 // that a plug-in has loaded for itself.
-#define REAL(function, object)                                           \
-  (IsXrt(object) ? XRT(function)                                         \
-                 : reinterpret_cast<decltype(&(function))>([] {          \
-                     static constinit std::atomic<void*> next = nullptr; \
-                     if (next == nullptr) next = FindNext(#function);    \
-                     return next.load();                                 \
-                   }()))
+#define REAL(function, object)   \
+  (IsXrt(object) ? XRT(function) \
+                 : POLARIS_FIND_ONCE(function, FindNext(#function)))
 
 namespace polaris::virtual_card {
 namespace {

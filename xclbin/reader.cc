@@ -195,12 +195,10 @@ absl::Status ReadWiring(const Container& file, const std::vector<Block>& blocks,
         parameter->kind != Parameter::Kind::kBuffer) {
       continue;
     }
-    std::vector<uint32_t>& banks =
-        kernel->units[unit].banks[parameter - parameters.begin()];
+    ComputeUnit& wired = kernel->units[unit];
+    const size_t index = parameter - parameters.begin();
     // Vitis lists most connections twice.
-    if (std::find(banks.begin(), banks.end(), bank) == banks.end()) {
-      banks.push_back(bank);
-    }
+    if (!wired.Reaches(index, bank)) wired.banks[index].push_back(bank);
   }
   return absl::OkStatus();
 }

@@ -6,12 +6,12 @@
 #include <numeric>
 
 #include "absl/strings/str_replace.h"
+#include "tests/support/sample_xclbin.h"
 #include "tests/support/testing.h"
 #include "xclbin/container.h"
 #include "xclbin/limits.h"
 #include "xclbin/reader.h"
 #include "xclbin/records.h"
-#include "xclbin/sample.h"
 #include "xclbin/scalar_kind.h"
 #include "xclbin/writer.h"
 

@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/sample_xclbin.h"
 #include "xclbin/container.h"
 #include "xclbin/format.h"
 #include "xclbin/reader.h"
-#include "xclbin/sample.h"
 #include "xclbin/writer.h"
 
 namespace polaris::fuzz {

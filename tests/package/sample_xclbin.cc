@@ -1,7 +1,7 @@
 // Prints the sample xclbin, with the platform name that is given.
-#include <iostream>
+#include "tests/support/sample_xclbin.h"
 
-#include "xclbin/sample.h"
+#include <iostream>
 
 int main(int argc, char** argv) {
   polaris::xclbin::Metadata sample = polaris::xclbin::Sample();

@@ -10,8 +10,8 @@
 #include "tests/pool/daemons.h"
 #include "tests/pool/rig.h"
 #include "tests/support/daemon.h"
+#include "tests/support/sample_xclbin.h"
 #include "tests/support/testing.h"
-#include "xclbin/sample.h"
 
 namespace polaris {
 namespace {

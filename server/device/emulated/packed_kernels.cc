@@ -163,8 +163,8 @@ void PackedKernels::Close() {
 void PackedKernels::Start(Launch launch, Device::Done done) {
   MutexLock lock(mutex_);
   Unit& unit = loaded_.units[launch.kernel][launch.unit];
-  const xclbin::Kernel& kernel =
-      loaded_.xclbin->metadata.kernels[launch.kernel];
+  const std::shared_ptr<const xclbin::Image>& xclbin = loaded_.xclbin;
+  const xclbin::Kernel& kernel = xclbin->metadata.kernels[launch.kernel];
   absl::Status status = unit.options.opencl
                             ? CheckWorkGroup(kernel, launch.work_group)
                             : absl::OkStatus();
@@ -173,8 +173,7 @@ void PackedKernels::Start(Launch launch, Device::Done done) {
     lock.Unlock();
     return FinishLaunch(launch, done, status);
   }
-  unit.runner->thread->Post([this, &unit, &xclbin = loaded_.xclbin,
-                             launch = std::move(launch),
+  unit.runner->thread->Post([this, &unit, &xclbin, launch = std::move(launch),
                              done = std::move(done)]() mutable {
     FinishLaunch(launch, done, Run(unit, xclbin, launch));
   });

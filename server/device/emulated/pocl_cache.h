@@ -1,10 +1,11 @@
 #ifndef SERVER_DEVICE_EMULATED_POCL_CACHE_H_
 #define SERVER_DEVICE_EMULATED_POCL_CACHE_H_
 
+#include <algorithm>
 #include <cstdlib>
-#include <deque>
 #include <filesystem>
 #include <functional>
+#include <list>
 #include <string>
 #include <system_error>
 
@@ -27,29 +28,27 @@ class PoclCache {
   // folders have been used.
   absl::StatusOr<std::string> FolderFor(const std::string& xclbin) {
     // Two xclbins may share a folder, since PoCL tells sources apart itself.
-    CachedFolder wanted{std::hash<std::string>()(xclbin), ""};
-    std::erase_if(folders_, [&](const CachedFolder& each) {
-      if (each.key == wanted.key) wanted.folder = each.folder;
-      return each.key == wanted.key;
-    });
-    if (wanted.folder.empty()) {
-      std::error_code error;
-      const auto parent = std::filesystem::temp_directory_path(error);
-      if (!error) {
-        wanted.folder =
-            std::filesystem::absolute(parent / "polaris-pocl-XXXXXX", error);
-      }
-      if (error || mkdtemp(wanted.folder.data()) == nullptr) {
-        return CouldNot("make a temporary folder for PoCL",
-                        error ? error.value() : errno);
-      }
+    const size_t key = std::hash<std::string>()(xclbin);
+    const auto found = std::ranges::find(folders_, key, &CachedFolder::key);
+    if (found != folders_.end()) {
+      folders_.splice(folders_.end(), folders_, found);
+      return found->folder;
     }
-    folders_.push_back(wanted);
+    std::error_code error;
+    const auto parent = std::filesystem::temp_directory_path(error);
+    std::string folder;
+    if (!error)
+      folder = std::filesystem::absolute(parent / "polaris-pocl-XXXXXX", error);
+    if (error || mkdtemp(folder.data()) == nullptr) {
+      return CouldNot("make a temporary folder for PoCL",
+                      error ? error.value() : errno);
+    }
+    folders_.push_back({key, folder});
     if (folders_.size() > kKept) {
       Remove(folders_.front());
       folders_.pop_front();
     }
-    return folders_.back().folder;
+    return folder;
   }
 
  private:
@@ -66,7 +65,7 @@ class PoclCache {
   }
 
   // The least recently used comes first.
-  std::deque<CachedFolder> folders_;
+  std::list<CachedFolder> folders_;
 };
 
 }  // namespace polaris::server::emulated

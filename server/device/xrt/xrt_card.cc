@@ -25,8 +25,8 @@ constexpr size_t kMaxHandles = 8;
 
 // XRT 2.13 keeps tables of devices that it reads with no lock. Opening a device
 // or a kernel writes to them; loading, allocating and starting read them. This
-// is no absl::Mutex, because there a waiting writer stops new readers, so one
-// card's launches could wait for another card's load.
+// is not an absl::Mutex, in which a waiting writer stops new readers, so that
+// one card's launches could wait for another card's load.
 std::shared_mutex xrt_tables;
 
 const char* LoadAdvice(int error) {

@@ -1,11 +1,18 @@
 #include "server/device/emulated/worker/code.h"
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/files.h"
 #include "base/status.h"
-#include "server/device/emulated/worker/statics.h"
 #include "xclbin/pocl.h"
 
 namespace polaris::server::emulated {
@@ -15,6 +22,57 @@ using xclbin::Pocl;
 
 // XRT lets a host ask for no more, and does not pass on how much it asked for.
 constexpr size_t kLocalMemory = 16 * kKiB;
+
+// The start-up code of every shared object has this much in .data and in .bss.
+// Variables of a few bytes can lie in its padding, but no pointer can.
+constexpr uint64_t kStartUpBytes = 8;
+
+template <typename Record>
+Record ReadAt(std::ifstream& file, uint64_t offset) {
+  Record record{};
+  file.seekg(static_cast<std::streamoff>(offset))
+      .read(reinterpret_cast<char*>(&record), sizeof record);
+  return record;
+}
+
+// Returns a function that is false only while the static variables of a shared
+// object are sure to have their present values. `library` is what dlopen() gave
+// for `path`.
+std::function<bool()> WatchStatics(const std::string& path, void* library) {
+  // Variables of the kernel's own may point to memory elsewhere, so comparing
+  // them would prove nothing.
+  const auto may_have_changed = [] { return true; };
+  std::vector<std::pair<std::string_view, std::string>> now_and_before;
+  link_map* loaded = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0)
+    return may_have_changed;
+  std::ifstream file(path, std::ios::binary);
+  const auto header = ReadAt<Elf64_Ehdr>(file, 0);
+  const auto section = [&](uint64_t index) {
+    return ReadAt<Elf64_Shdr>(file,
+                              header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const uint64_t names = section(header.e_shstrndx).sh_offset;
+  for (uint64_t i = 0; i < header.e_shnum; ++i) {
+    const Elf64_Shdr each = section(i);
+    if ((each.sh_flags & SHF_TLS) != 0) return may_have_changed;
+    std::string name;
+    std::getline(file.seekg(static_cast<std::streamoff>(names + each.sh_name)),
+                 name, '\0');
+    if (name != ".data" && name != ".bss") continue;
+    if (each.sh_size > kStartUpBytes) return may_have_changed;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const char* start = reinterpret_cast<char*>(loaded->l_addr + each.sh_addr);
+    const std::string_view bytes(start, each.sh_size);
+    now_and_before.emplace_back(bytes, bytes);
+  }
+  if (now_and_before.empty()) return may_have_changed;
+  return [now_and_before] {
+    return std::ranges::any_of(now_and_before, [](const auto& each) {
+      return each.first != each.second;
+    });
+  };
+}
 
 cl_int SetArgument(const Pocl& pocl, cl_kernel kernel, cl_uint index,
                    const wire::Argument& argument, void* address) {
@@ -51,9 +109,7 @@ absl::StatusOr<KernelCode> LoadNative(const std::string& path,
     entry(addresses);
     return absl::OkStatus();
   };
-  return KernelCode{run, [statics = Statics(path, library)] {
-                      return statics.MayHaveChanged();
-                    }};
+  return KernelCode{run, WatchStatics(path, library)};
 }
 
 absl::StatusOr<KernelCode> LoadOpenCl(const std::string& path,

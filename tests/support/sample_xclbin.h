@@ -1,6 +1,6 @@
 // For tests: one xclbin with most of what real ones have.
-#ifndef XCLBIN_SAMPLE_H_
-#define XCLBIN_SAMPLE_H_
+#ifndef TESTS_SUPPORT_SAMPLE_XCLBIN_H_
+#define TESTS_SUPPORT_SAMPLE_XCLBIN_H_
 
 #include <cstdint>
 #include <string>
@@ -75,4 +75,4 @@ inline std::string SampleDeviceTree(const std::string& parent,
 
 }  // namespace polaris::xclbin
 
-#endif  // XCLBIN_SAMPLE_H_
+#endif  // TESTS_SUPPORT_SAMPLE_XCLBIN_H_
