@@ -20,6 +20,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/send_descriptors.h"
 #include "base/status.h"
 #include "base/text.h"
