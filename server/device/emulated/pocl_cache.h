@@ -1,10 +1,11 @@
 #ifndef SERVER_DEVICE_EMULATED_POCL_CACHE_H_
 #define SERVER_DEVICE_EMULATED_POCL_CACHE_H_
 
+#include <algorithm>
 #include <cstdlib>
-#include <deque>
 #include <filesystem>
 #include <functional>
+#include <list>
 #include <string>
 #include <system_error>
 
@@ -20,52 +21,51 @@ class PoclCache {
   PoclCache() = default;
   PoclCache(const PoclCache&) = delete;
   ~PoclCache() {
-    for (const Entry& entry : entries_) Remove(entry);
+    for (const CachedFolder& each : folders_) Remove(each);
   }
 
-  // The folder for this xclbin. It lasts until several others have been used.
+  // Returns the folder for the bytes of an xclbin. It lasts until several other
+  // folders have been used.
   absl::StatusOr<std::string> FolderFor(const std::string& xclbin) {
-    // Two may share a folder, since PoCL tells sources apart itself.
-    Entry wanted{std::hash<std::string>()(xclbin), ""};
-    std::erase_if(entries_, [&](const Entry& entry) {
-      if (entry.key == wanted.key) wanted.folder = entry.folder;
-      return entry.key == wanted.key;
-    });
-    if (wanted.folder.empty()) {
-      std::error_code error;
-      const auto parent = std::filesystem::temp_directory_path(error);
-      if (!error) {
-        wanted.folder =
-            std::filesystem::absolute(parent / "polaris-pocl-XXXXXX", error);
-      }
-      if (error || mkdtemp(wanted.folder.data()) == nullptr) {
-        return CouldNot("make a temporary folder for PoCL",
-                        error ? error.value() : errno);
-      }
+    // Two xclbins may share a folder, since PoCL tells sources apart itself.
+    const size_t key = std::hash<std::string>()(xclbin);
+    const auto found = std::ranges::find(folders_, key, &CachedFolder::key);
+    if (found != folders_.end()) {
+      folders_.splice(folders_.end(), folders_, found);
+      return found->folder;
     }
-    entries_.push_back(wanted);
-    if (entries_.size() > kKept) {
-      Remove(entries_.front());
-      entries_.pop_front();
+    std::error_code error;
+    const auto parent = std::filesystem::temp_directory_path(error);
+    std::string folder;
+    if (!error)
+      folder = std::filesystem::absolute(parent / "polaris-pocl-XXXXXX", error);
+    if (error || mkdtemp(folder.data()) == nullptr) {
+      return CouldNot("make a temporary folder for PoCL",
+                      error ? error.value() : errno);
     }
-    return entries_.back().folder;
+    folders_.push_back({key, folder});
+    if (folders_.size() > kKept) {
+      Remove(folders_.front());
+      folders_.pop_front();
+    }
+    return folder;
   }
 
  private:
   static constexpr size_t kKept = 8;
 
-  struct Entry {
+  struct CachedFolder {
     size_t key;
     std::string folder;
   };
 
-  static void Remove(const Entry& entry) {
+  static void Remove(const CachedFolder& each) {
     std::error_code ignored;
-    std::filesystem::remove_all(entry.folder, ignored);
+    std::filesystem::remove_all(each.folder, ignored);
   }
 
-  // The longest unused first.
-  std::deque<Entry> entries_;
+  // The least recently used comes first.
+  std::list<CachedFolder> folders_;
 };
 
 }  // namespace polaris::server::emulated
