@@ -1,4 +1,4 @@
-// The most that the reader accepts. docs/limits.md lists these too.
+// The most that the reader accepts. docs/reference/limits.md lists these too.
 #ifndef XCLBIN_LIMITS_H_
 #define XCLBIN_LIMITS_H_
 

@@ -1,5 +1,6 @@
 // The code in an xclbin that `polarisctl pack` made. Users keep these files, so
-// every version of the format must stay readable; docs/pack.md defines it.
+// every version of the format must stay readable; docs/reference/pack.md
+// defines it.
 #ifndef XCLBIN_PACKED_H_
 #define XCLBIN_PACKED_H_
 

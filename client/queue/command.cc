@@ -23,7 +23,7 @@ void Command::set_id(CommandId id) {
 
 bool Command::AddDependent(CommandPtr dependent) {
   MutexLock lock(mutex_);
-  if (done_ || id_.sequence == 0) return false;
+  if (done_) return false;
   dependents_.push_back(std::move(dependent));
   return true;
 }

@@ -102,7 +102,7 @@ class Command {
   void set_id(CommandId id);
 
   // Notes that the daemon will hold `dependent` back for this command. Returns
-  // false, and notes nothing, if this one has no place yet or is done.
+  // false, and notes nothing, if this one is done.
   bool AddDependent(CommandPtr dependent);
 
   // Runs `action` once the command is done, perhaps at once. That may be under

@@ -35,15 +35,15 @@ class Simulation {
     int queue;
     enum Kind { kFill, kCopy, kFinish } kind;
     bool fails;
-    // An earlier call, or -1.
-    int dependency;
+    // Earlier calls.
+    std::vector<int> dependencies;
     bool copied = false;
   };
 
   Simulation(uint64_t seed, Faults& faults) : random_(seed), faults_(faults) {}
 
   void Add(int queue, Call::Kind kind, bool fails, bool blocking,
-           int dependency) {
+           std::vector<int> dependencies) {
     v1::MemsetRequest fill;
     fill.set_size(calls_.size());
     fill.set_value(fails);
@@ -57,14 +57,15 @@ class Simulation {
     command->request.blocking = blocking;
     command->driver = Token<QueueDriver>(&client);
     // The program gets the event of a blocking call only once that has ended.
-    if (dependency >= 0 && calls_[dependency].command->request.blocking &&
-        !calls_[dependency].command->done())
-      dependency = -1;
-    if (dependency >= 0)
-      command->waits.dependencies = {calls_[dependency].command};
+    std::erase_if(dependencies, [this](int other) {
+      return other < 0 || (calls_[other].command->request.blocking &&
+                           !calls_[other].command->done());
+    });
+    for (const int other : dependencies)
+      command->waits.dependencies.push_back(calls_[other].command);
     names_[command.get()] = calls_.size();
     calls_.push_back(
-        {command, queue, kind, fails && kind != Call::kFinish, dependency});
+        {command, queue, kind, fails && kind != Call::kFinish, dependencies});
     client.queue.Append(command);
     if (blocking) client.blocked_on = command;
     Complete(client);
@@ -96,7 +97,7 @@ class Simulation {
       position[name] = at++;
     }
     for (size_t name = 0; name < calls_.size(); ++name) {
-      const auto& [command, queue, kind, fails, dependency, copied] =
+      const auto& [command, queue, kind, fails, dependencies, copied] =
           calls_[name];
       SCOPED_TRACE(name);
       ASSERT_TRUE(command->done());
@@ -115,11 +116,12 @@ class Simulation {
         ASSERT_EQ(runs[name] > 0, kind == Call::kCopy && command->succeeded());
       }
       ASSERT_TRUE(fails ? command->failed() : !own_failure);
-      if (dependency < 0 || calls_[dependency].queue == queue ||
-          (!command->succeeded() && runs[name] == 0))
-        continue;
-      ASSERT_TRUE(calls_[dependency].command->succeeded());
-      ASSERT_TRUE(runs[name] == 0 || position[dependency] <= position[name]);
+      if (!command->succeeded() && runs[name] == 0) continue;
+      for (const int other : dependencies) {
+        if (calls_[other].queue == queue) continue;
+        ASSERT_TRUE(calls_[other].command->succeeded());
+        ASSERT_TRUE(runs[name] == 0 || position[other] <= position[name]);
+      }
     }
   }
 
@@ -161,11 +163,12 @@ class Simulation {
     const Call::Kind kind = OneIn(8)   ? Call::kCopy
                             : OneIn(8) ? Call::kFinish
                                        : Call::kFill;
-    const int recent =
-        static_cast<int>(calls_.size()) - 1 - static_cast<int>(random_() % 4);
+    std::vector<int> dependencies(OneIn(3) ? 1 + random_() % 3 : 0);
+    for (int& each : dependencies)
+      each = static_cast<int>(calls_.size() - 1 - random_() % 4);
     const bool fails = OneIn(12);
     const bool blocking = OneIn(4);
-    Add(queue, kind, fails, blocking, OneIn(4) ? std::max(recent, -1) : -1);
+    Add(queue, kind, fails, blocking, dependencies);
   }
 
   void Step(bool with_faults) {
@@ -302,7 +305,7 @@ TEST(QueueSimulation, QueuesThatWaitForEachOtherSendAllBeforeAnyAnswer) {
   Simulation simulation(1, faults);
   for (int i = 0; i < 100; ++i) {
     simulation.Add(i % 2, Simulation::Call::kFill, /*fails=*/false,
-                   /*blocking=*/false, /*dependency=*/i - 1);
+                   /*blocking=*/false, /*dependencies=*/{i - 1});
     ASSERT_EQ(simulation.Send(i % 2), 1);
   }
   simulation.Run(/*steps=*/0);

@@ -104,7 +104,8 @@ absl::Status StreamedCopy::Call(v1::Memcpy2DRequest& header) {
   timeouts.silence *= 1 << std::min(stalls_, 4);
   const CopyWindow& window =
       download_ ? context_.download_window : context_.upload_window;
-  header.set_window(window.chunks(context_.round_trip.estimate()));
+  header.set_window(window.chunks(context_.round_trip.estimate()) *
+                    ChunksPerFullOne());
   if (chunk_bytes_ < kChunkBytes) header.set_chunk_bytes(chunk_bytes_);
   exchanges_at_start_ = context_.round_trip.exchanges();
   last_message_.Clear();
@@ -190,7 +191,7 @@ absl::Status StreamedCopy::Receive(Stream& stream,
     NoteArrived(call_end_ - cursor.remaining());
     meter.Arrived(before - cursor.remaining());
     YieldIfOthersWait();
-    for (--allowed; allowed < meter.chunks(); ++allowed) {
+    for (--allowed; allowed < meter.chunks() * ChunksPerFullOne(); ++allowed) {
       // This fails once the daemon has sent everything, which is no matter.
       stream.Write(Encode(v1::Memcpy2DRequest()), /*last=*/false);
     }

@@ -49,6 +49,9 @@ class StreamedCopy {
   // Notes that all bytes before `position` have arrived.
   void NoteArrived(uint64_t position);
   void YieldIfOthersWait();
+  // A window counts chunks of the full size, so smaller ones need a multiple of
+  // it.
+  uint32_t ChunksPerFullOne() const { return kChunkBytes / chunk_bytes_; }
 
   QueueContext& context_;
   const bool download_;

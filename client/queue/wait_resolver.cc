@@ -1,5 +1,7 @@
 #include "client/queue/wait_resolver.h"
 
+#include <algorithm>
+
 #include "client/queue/batch.h"
 
 namespace polaris::internal {
@@ -22,13 +24,24 @@ bool WaitResolver::Resolve(
                 [](const CommandPtr& other) { return other->done(); });
   if (!waits.barriers.empty()) return false;
   std::erase_if(waits.dependencies, [&](const CommandPtr& other) {
-    if (other->done()) return other->succeeded();
-    if (relation(*other) == Relation::kSameQueue) return true;
-    if (relation(*other) == Relation::kOtherSession ||
-        command->request.streamed_copy ||
-        waits.in_daemon.size() == kMostWaits || !other->AddDependent(command)) {
-      return false;
-    }
+    return other->done() ? other->succeeded()
+                         : relation(*other) == Relation::kSameQueue;
+  });
+  // The daemon takes all of them or none. A dependent that stayed here could
+  // hold up the failed command's queue, and wait for that queue itself.
+  const auto daemon_can_wait = [&](const CommandPtr& other) {
+    return !command->request.streamed_copy && !other->done() &&
+           other->id().sequence != 0 &&
+           relation(*other) == Relation::kSameSession;
+  };
+  if (waits.dependencies.size() > kMostWaits ||
+      !std::ranges::all_of(waits.dependencies, daemon_can_wait)) {
+    return false;
+  }
+  // One that has ended just now stays, and holds the command only until the
+  // next call.
+  std::erase_if(waits.dependencies, [&](const CommandPtr& other) {
+    if (!other->AddDependent(command)) return false;
     waits.in_daemon.push_back(other);
     return true;
   });

@@ -176,6 +176,8 @@ absl::StatusOr<std::shared_ptr<Channel>> Link::GetChannel(Route route) {
   while (!connected_ && lost_.ok()) changed_.Wait(mutex_);
   RETURN_IF_ERROR(lost_);
   if (route == Route::kCommands) return commands_;
+  // Nothing watches it while it is idle.
+  if (bulk_ && bulk_->IsBroken()) bulk_ = nullptr;
   if (bulk_) return bulk_;
   const std::string token = commands_->token();
   lock.Unlock();

@@ -13,7 +13,7 @@ namespace {
 // Its place in a queue, and its result.
 constexpr uint64_t kBytesPerCommand = 512;
 // The link from each command that it waits for.
-constexpr uint64_t kBytesPerWait = 64;
+constexpr uint64_t kBytesPerWait = 96;
 
 template <typename Request>
 void DecodeAs(CommandKind kind, const Request& request, Command& out) {

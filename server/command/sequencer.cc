@@ -190,8 +190,8 @@ void Sequencer::AddDependency(const v1::CommandId& other, Dependent dependent,
                               QueuedCommand& entry) {
   Queue& theirs = queues_.at(other.queue());
   if (other.sequence() > theirs.ended) {
-    theirs.dependents.emplace(other.sequence(), dependent);
-    ++entry.awaited;
+    entry.awaited.emplace_back(
+        &theirs, theirs.dependents.emplace(other.sequence(), dependent));
   } else if (other.sequence() > theirs.acknowledged &&
              theirs.commands.at(other.sequence()).outcome->result.code() != 0) {
     entry.dependency_failure.Update(
@@ -259,7 +259,7 @@ void Sequencer::Drain() {
 void Sequencer::StartHead(Queue& queue, Instant now) {
   QueuedCommand* head = queue.Head();
   if (head == nullptr || head->state != State::kWaiting ||
-      head->caller == nullptr || (head->awaited > 0 && !head->cancelled)) {
+      head->caller == nullptr || (!head->awaited.empty() && !head->cancelled)) {
     return;
   }
   head->started = now;
@@ -340,6 +340,10 @@ void Sequencer::End(Queue& queue, QueuedCommand& head) {
   const v1::Result& result = head.outcome->result;
   head.state = State::kEnded;
   head.command.message = nullptr;
+  // A cancelled command may end while it still waits.
+  for (const auto& [theirs, place] : std::exchange(head.awaited, {})) {
+    theirs->dependents.erase(place);
+  }
   if (head.command.streams_data) head.charge.ShrinkTo(QueuedBytes(result));
   if (const absl::Status status = StatusOf(result);
       !absl::IsCancelled(status)) {
@@ -350,12 +354,11 @@ void Sequencer::End(Queue& queue, QueuedCommand& head) {
   MarkReady(queue);
   const auto [first, last] = queue.dependents.equal_range(queue.ended);
   for (auto each = first; each != last; ++each) {
-    Commands& theirs = each->second.queue->commands;
-    const auto found = theirs.find(each->second.sequence);
-    // It was cancelled, and has been acknowledged since.
-    if (found == theirs.end()) continue;
-    QueuedCommand& dependent = found->second;
-    --dependent.awaited;
+    QueuedCommand& dependent =
+        each->second.queue->commands.at(each->second.sequence);
+    std::erase_if(dependent.awaited, [&](const auto& place) {
+      return place.first == &queue && place.second == each;
+    });
     if (result.code() != 0) {
       dependent.dependency_failure.Update(
           DependencyFailed(queue.id, queue.ended));

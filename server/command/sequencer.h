@@ -55,6 +55,14 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     kHolding,
     kEnded,
   };
+  struct Queue;
+  struct Dependent {
+    Queue* queue;
+    uint64_t sequence;
+  };
+  // Other queues' commands, by the sequence that they wait for.
+  using Dependents = std::multimap<uint64_t, Dependent>;
+
   struct QueuedCommand {
     State state = State::kWaiting;
     // Its message is released when it ends.
@@ -64,8 +72,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     // Set by a CancelRequest. The command never starts after that.
     bool cancelled = false;
     Budget::Charge charge;
-    // Commands of other queues that it still waits for.
-    int awaited = 0;
+    // Its places among other queues' dependents, for as long as it waits for
+    // them.
+    std::vector<std::pair<Queue*, Dependents::iterator>> awaited;
     // Set if one of those failed.
     absl::Status dependency_failure;
     // A streamed download has one once it was sent whole, even if it then
@@ -77,11 +86,6 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   };
   // By sequence.
   using Commands = std::map<uint64_t, QueuedCommand>;
-  struct Queue;
-  struct Dependent {
-    Queue* queue;
-    uint64_t sequence;
-  };
   struct Queue {
     uint64_t id = 0;
     // All are above `acknowledged`.
@@ -95,8 +99,7 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     // The first failure since the last wait. Commands are skipped while it is
     // set.
     absl::Status failure;
-    // Other queues' commands, by the sequence that they wait for in this one.
-    std::multimap<uint64_t, Dependent> dependents;
+    Dependents dependents;
     bool in_ready = false;
 
     // As commands.lower_bound().

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <chrono>
 #include <deque>
 #include <string>
@@ -77,6 +79,22 @@ TEST_F(QueueTest, ACancelledCommandNeverRunsAndItsQueueGoesOn) {
               IsOk());
   EXPECT_THAT(Do(Increment(x_, "queue: 2 sequence: 1")), IsOk());
   EXPECT_EQ(Read<int>(x_), 2);
+}
+
+TEST_F(QueueTest, ACancelledCommandLeavesNothingOfItsWaits) {
+  std::string waits;
+  for (int i = 1; i <= 64; ++i)
+    absl::StrAppend(&waits, "wait_for { queue: 2 sequence: ", i, " }");
+  v1::Command cancel = Text("cancel { order { queue: 1 $0 } }", waits);
+  const int64_t before = mallinfo().uordblks;
+  for (int i = 1; i <= 2000; ++i) {
+    cancel.mutable_cancel()->mutable_order()->set_sequence(i);
+    cancel.mutable_cancel()->mutable_order()->set_acknowledged(i - 1);
+    ASSERT_TRUE(absl::IsCancelled(Do(cancel)));
+  }
+  // Kept, the waits would take 8 MB.
+  EXPECT_LT(mallinfo().uordblks - before, 1000000);
+  EXPECT_THAT(Do(Set(1, "queue: 2 sequence: 1")), IsOk());
 }
 
 TEST_F(QueueTest, CancellingACommandThatRunsOrHasEndedGivesItsOwnResult) {

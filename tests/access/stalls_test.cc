@@ -69,7 +69,7 @@ TEST(UnreadConnection, StaysOpenForAsLongAsASessionUsesIt) {
     const std::string replies(kMiB, 'r');
     while (send(daemon, replies.data(), replies.size(), MSG_NOSIGNAL) > 0) {
     }
-    connections.SpareUnread(kTimeout, std::chrono::hours(1));
+    connections.ExtendTimeoutsOfPausedClients(kTimeout, std::chrono::hours(1));
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     return connections.Find(peer)->IsOpen();
   };

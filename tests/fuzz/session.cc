@@ -55,7 +55,7 @@ class Call final : public server::Caller {
 
   void Post(std::shared_ptr<const server::Outcome> outcome) override {
     const v1::Result& result = outcome->result;
-    const absl::Status status = server::StatusOf(result);
+    const absl::Status status = StatusOf(result);
     FUZZ_CHECK(!absl::IsInternal(status) && !absl::IsDataLoss(status) &&
                !absl::IsUnknown(status));
     FUZZ_CHECK(status.ok() || absl::IsCancelled(status) ||
@@ -71,8 +71,9 @@ class Call final : public server::Caller {
     static const std::string kChunk(64, 'u');
     if (action_ == kBrokenCopy) return transfer->Abandon();
     if (transfer->direction() == Transfer::Direction::kDownload) {
-      return transfer->Read(
-          [transfer](const auto& /*read*/) { transfer->CloseDownload(); });
+      return transfer->Read(kMiB, [transfer](const auto& /*read*/) {
+        transfer->CloseDownload();
+      });
     }
     transfer->Write(ByteReader(AsBytes(kChunk.data(), kChunk.size())),
                     [transfer] { transfer->End(transfer->CloseUpload()); });
