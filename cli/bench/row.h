@@ -9,13 +9,13 @@ namespace polaris::bench {
 
 // One piece of work: what it took us, a baseline and a peer, in seconds.
 struct Row {
-  // How the result is stated, and so which way its target points.
+  // How the result is stated.
   enum class Measure {
-    // The baseline's time over ours; at least the target.
+    // The baseline's time over ours.
     kSpeed,
-    // Our time over the baseline's; at most the target.
+    // Our time over the baseline's.
     kTime,
-    // Our time less the baseline's, in milliseconds; at most the target.
+    // Our time less the baseline's, in milliseconds.
     kExtra,
   };
 
@@ -23,9 +23,6 @@ struct Row {
   // Empty if there is none.
   std::string baseline_name;
   Measure measure = Measure::kTime;
-  double target = 0;
-  // How many times as fast as the peer we mean to be.
-  double peer_target = 0;
   // If not 0, times are shown as rates.
   uint64_t bytes = 0;
 

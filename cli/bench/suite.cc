@@ -52,7 +52,7 @@ Suite::Suite(const Plan& plan, const Device& device, Baselines& baselines,
       host_(plan.bulk_size, std::byte{1}) {}
 
 void Suite::OnLoopback(const ClientOptions& local, const ClientOptions& other) {
-  BulkCopies(0.9);
+  BulkCopies();
   SharedCopies(Client(local).OpenDevice());
   BlockingCalls();
   QueuedCalls();
@@ -95,13 +95,9 @@ Suite::Work Suite::Echo(size_t bytes) {
   return [this, bytes] { ThrowIfFailed(baselines_.Echo(Host(bytes))); };
 }
 
-void Suite::BulkCopies(double target) {
+void Suite::BulkCopies() {
   const auto row = [&](const char* way) {
-    return Row{FormatByteSize(host_.size()) + way,
-               "plain TCP",
-               Measure::kSpeed,
-               target,
-               5,
+    return Row{FormatByteSize(host_.size()) + way, "plain TCP", Measure::kSpeed,
                host_.size()};
   };
   CompareAll(
@@ -122,8 +118,7 @@ void Suite::SharedCopies(const Device& local) {
     const std::array times = Medians(
         1, {ours, [&] { std::memcpy(host_.data(), bytes.data(), size); },
             [&] { std::memcpy(bytes.data(), host_.data(), size); }});
-    Row row{
-        FormatByteSize(size) + way, "memcpy", Measure::kSpeed, 0.8, 0, size};
+    Row row{FormatByteSize(size) + way, "memcpy", Measure::kSpeed, size};
     row.ours = times[0];
     row.baseline = std::min(times[1], times[2]);
     report_(row);
@@ -133,24 +128,20 @@ void Suite::SharedCopies(const Device& local) {
 }
 
 void Suite::BlockingCalls() {
-  const auto row = [](const char* work) {
-    return Row{work, "bare gRPC", Measure::kTime, 1, 1.5};
-  };
   CompareAll(
-      row("4 KiB to the device"), plan_.small_calls,
+      {"4 KiB to the device", "bare gRPC"}, plan_.small_calls,
       [&](Subject& it) { it.Write(Host(kSmallCopy), true); }, Echo(kSmallCopy));
   CompareAll(
-      row("4 KiB to the host"), plan_.small_calls,
+      {"4 KiB to the host", "bare gRPC"}, plan_.small_calls,
       [&](Subject& it) { it.Read(Host(kSmallCopy)); }, Echo(kSmallCopy));
   CompareAll(
-      row("Launch on 256 integers"), plan_.small_calls,
+      {"Launch on 256 integers", "bare gRPC"}, plan_.small_calls,
       [](Subject& it) { it.Launch(true); }, Echo(kLaunchPayload));
 }
 
 void Suite::QueuedCalls() {
   CompareAll(
-      {"Write, launch and read, queued", "empty gRPC", Measure::kTime, 2, 2.5},
-      plan_.small_calls,
+      {"Write, launch and read, queued", "empty gRPC"}, plan_.small_calls,
       [&](Subject& it) {
         it.Write(Host(kSmallCopy), false);
         it.Launch(false);
@@ -158,9 +149,7 @@ void Suite::QueuedCalls() {
       },
       Echo(0));
   CompareAll(
-      {absl::StrCat(plan_.queued_launches, " queued launches"), "",
-       Measure::kTime, 0, 30},
-      1,
+      {absl::StrCat(plan_.queued_launches, " queued launches"), ""}, 1,
       [&](Subject& it) {
         for (int i = 0; i < plan_.queued_launches; ++i) it.Launch(false);
         it.Finish();
@@ -172,12 +161,7 @@ void Suite::CopiesOfRows() {
   const uint64_t size = host_.size() / 16;
   const size_t rows = size / Subject::kRowBytes;
   const auto row = [&](const char* way) {
-    return Row{absl::StrCat(rows, " rows", way),
-               "flat",
-               Measure::kSpeed,
-               0.6,
-               1,
-               size};
+    return Row{absl::StrCat(rows, " rows", way), "flat", Measure::kSpeed, size};
   };
   CompareAll(
       row(" to the device"), 1,
@@ -191,8 +175,8 @@ void Suite::CopiesOfRows() {
 
 void Suite::QueuedCopies() {
   CompareAll(
-      {absl::StrCat(plan_.small_calls, " queued copies of 1 KiB"), "empty gRPC",
-       Measure::kTime, 2},
+      {absl::StrCat(plan_.small_calls, " queued copies of 1 KiB"),
+       "empty gRPC"},
       1,
       [&](Subject& it) {
         for (int i = 0; i < plan_.small_calls; ++i) it.Write(Host(kKiB), false);
@@ -225,7 +209,7 @@ void Suite::CallsDuringBulk() {
     }
     Row row{absl::StrCat("p99 of a call during ",
                          upload ? "an upload" : "a download"),
-            "idle", Measure::kExtra, 5};
+            "idle", Measure::kExtra};
     row.ours = Quantile(busy, 0.99);
     row.baseline = Quantile(idle, 0.99);
     report_(row);
@@ -237,8 +221,7 @@ void Suite::CallsInACrowd(const ClientOptions& other) {
   const auto subject = OurSubject(crowded, kSmallCopy);
   const auto compare = [&](int count, const char* what) {
     Compare(
-        {absl::StrCat("Launch with ", count, what), "with one", Measure::kTime,
-         1.2},
+        {absl::StrCat("Launch with ", count, what), "with one"},
         plan_.small_calls, [&] { subject->Launch(true); },
         [&] { ours_->Launch(true); });
   };

@@ -44,7 +44,7 @@ class Suite {
   // `other` a second one like the first.
   void OnLoopback(const ClientOptions& local, const ClientOptions& other);
 
-  void BulkCopies(double target);
+  void BulkCopies();
   void BlockingCalls();
   void QueuedCalls();
   // For a link with delay.

@@ -53,7 +53,7 @@ void WithTls(const Plan& plan, const Suite::Report& report) {
   const Client client({.server = daemon->address(),
                        .tls_ca = WriteTestFile("ca", authority.certificate())});
   Suite suite(plan, client.OpenDevice(), *baselines, nullptr, report);
-  suite.BulkCopies(0);
+  suite.BulkCopies();
   suite.BlockingCalls();
   suite.QueuedCalls();
 }
@@ -71,7 +71,7 @@ void OnLongLink(const Plan& plan, const Suite::Report& report) {
       daemon->address().substr(daemon->address().rfind(':'));
   Suite suite(plan, Client({kLongRoute.connect + port}).OpenDevice(),
               *baselines, nullptr, report);
-  suite.BulkCopies(0.8);
+  suite.BulkCopies();
   suite.QueuedCopies();
 }
 
@@ -83,13 +83,9 @@ nlohmann::json ToJson(const std::string& part, const Row& row) {
     json["baseline"] = {{"name", row.baseline_name},
                         {"seconds", row.baseline},
                         {"measure", kMeasures[static_cast<int>(row.measure)]},
-                        {"result", ResultOf(row)},
-                        {"target", row.target}};
+                        {"result", ResultOf(row)}};
   }
-  if (row.peer) {
-    json["peer"] = {{"result", *row.peer / row.ours},
-                    {"target", row.peer_target}};
-  }
+  if (row.peer) json["peer"] = {{"result", *row.peer / row.ours}};
   return json;
 }
 
