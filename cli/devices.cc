@@ -1,5 +1,4 @@
 // polarisctl devices
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <utility>
@@ -16,8 +15,6 @@
 
 namespace polaris::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr Option kDevicesOptions[] = {
     {"json", "", "Print JSON, with sizes in bytes."}};
@@ -142,9 +139,7 @@ void PrintAsJson(const DeviceList& list) {
     daemons.push_back(
         {{"server", daemon.server}, {"problem", TroubleOf(daemon)}});
   }
-  absl::PrintF("%s\n", Json{{"devices", devices}, {"daemons", daemons}}.dump(
-                           2, ' ', /*ensure_ascii=*/true,
-                           Json::error_handler_t::replace));
+  PrintJson({{"devices", devices}, {"daemons", daemons}});
 }
 
 absl::StatusOr<int> Devices(const CommandLine& line) {

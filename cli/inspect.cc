@@ -1,6 +1,5 @@
 // polarisctl inspect
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "absl/strings/str_format.h"
@@ -14,7 +13,6 @@
 namespace polaris::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using xclbin::Bank;
 using xclbin::ComputeUnit;
 using xclbin::Kernel;

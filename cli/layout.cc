@@ -14,23 +14,6 @@ size_t CountCodePoints(const std::string& utf8) {
                        [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
-template <typename Kind>
-const char* NameOfKind(Kind kind) {
-  switch (kind) {
-    case Kind::kBuffer:
-      return "buffer";
-    case Kind::kInt:
-      return "int";
-    case Kind::kUint:
-      return "uint";
-    case Kind::kFloat:
-      return "float";
-    case Kind::kRaw:
-      break;
-  }
-  return "raw";
-}
-
 }  // namespace
 
 void PrintColumns(absl::string_view indent, std::vector<Cells> rows) {
@@ -50,7 +33,9 @@ void PrintColumns(absl::string_view indent, std::vector<Cells> rows) {
   }
 }
 
-const char* KindName(ParameterInfo::Kind kind) { return NameOfKind(kind); }
-const char* KindName(xclbin::Parameter::Kind kind) { return NameOfKind(kind); }
+void PrintJson(const Json& json) {
+  absl::PrintF("%s\n", json.dump(2, ' ', /*ensure_ascii=*/true,
+                                 Json::error_handler_t::replace));
+}
 
 }  // namespace polaris::cli

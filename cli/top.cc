@@ -130,8 +130,6 @@ absl::StatusOr<int> EndSession(const CommandLine& line) {
 
 }  // namespace
 
-extern const Command kTop, kEndSession;
-
 const Command kTop = {"top",
                       "Watch the devices, tenants and sessions.",
                       R"([OPTIONS]

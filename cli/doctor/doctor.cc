@@ -1,6 +1,5 @@
 // polarisctl doctor
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -8,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/doctor/finding.h"
+#include "cli/layout.h"
 #include "subprocess/private_daemon.h"
 
 namespace polaris::cli {
@@ -35,18 +35,16 @@ void PrintTopics(const std::vector<Topic>& topics) {
 }
 
 void PrintTopicsAsJson(const std::vector<Topic>& topics) {
-  nlohmann::ordered_json report;
+  Json report;
   for (const Topic& topic : topics) {
-    nlohmann::ordered_json checks;
+    Json checks;
     for (const auto& [ok, text, next] : topic.findings) {
       checks.push_back({{"ok", ok}, {"text", text}, {"next", next}});
     }
     report["topics"].push_back(
         {{"id", topic.id}, {"ok", topic.ok()}, {"checks", checks}});
   }
-  absl::PrintF("%s\n",
-               report.dump(2, ' ', /*ensure_ascii=*/true,
-                           nlohmann::ordered_json::error_handler_t::replace));
+  PrintJson(report);
 }
 
 absl::StatusOr<int> Examine(const CommandLine& line) {
