@@ -316,7 +316,7 @@ absl::Status Serve() {
   Reloader xclbins(Inventory::FolderFromFlags(), Reloader::Edits::kCount);
   ASSIGN_OR_RETURN(auto inventory, Inventory::FromFlags());
   ASSIGN_OR_RETURN(auto server, StartServer(*inventory));
-  std::unique_ptr<MetricsPort> metrics;
+  std::shared_ptr<MetricsPort> metrics;
   if (metrics_listen) {
     auto port = MetricsPort::Start(
         *metrics_listen, [&] { return CollectMetrics(*server, *inventory); });
@@ -344,15 +344,15 @@ absl::Status Serve() {
   } else {
     Log(LogLevel::kInfo, "stopping");
   }
-  const auto patience = TimeToStop(*inventory->cards());
+  const auto time_to_stop = TimeToStop(*inventory->cards());
   auto stopped = std::async(std::launch::async, [&] {
     config.Stop();
     xclbins.Stop();
-    metrics.reset();
+    if (metrics) metrics->Stop();
     server.reset();
     inventory.reset();
   });
-  if (stopped.wait_for(patience) == std::future_status::timeout) {
+  if (stopped.wait_for(time_to_stop) == std::future_status::timeout) {
     Log(LogLevel::kWarning, "left a running kernel or a stalled client behind");
     FlushLog();
     std::_Exit(0);

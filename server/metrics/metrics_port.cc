@@ -1,13 +1,11 @@
 #include "server/metrics/metrics_port.h"
 
-#include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 
 #include <exception>
 #include <string>
 #include <utility>
 
-#include "base/mutex.h"
 #include "base/status.h"
 #include "server/rpc/listen.h"
 #include "server/rpc/peer.h"
@@ -31,27 +29,7 @@ absl::StatusOr<Address> FirstIpv4(const Address& address) {
 
 }  // namespace
 
-class MetricsPort::Collector final : public prometheus::Collectable {
- public:
-  explicit Collector(Source source) : source_(std::move(source)) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    MutexLock lock(mutex_);
-    if (!source_) return {};
-    return source_();
-  }
-
-  void Stop() {
-    MutexLock lock(mutex_);
-    source_ = nullptr;
-  }
-
- private:
-  mutable Mutex mutex_;
-  Source source_ ABSL_GUARDED_BY(mutex_);
-};
-
-absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Start(Address address,
+absl::StatusOr<std::shared_ptr<MetricsPort>> MetricsPort::Start(Address address,
                                                                 Source source) {
   ASSIGN_OR_RETURN(const Address ipv4, FirstIpv4(address));
   try {
@@ -65,16 +43,21 @@ absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Start(Address address,
     return Invalid("cannot listen on ", ipv4.ToString(), ": ", error.what());
   }
   address.port = exposer->GetListeningPorts().at(0);
-  return std::unique_ptr<MetricsPort>(
+  std::shared_ptr<MetricsPort> port(
       new MetricsPort(std::move(address), std::move(source)));
+  exposer->RegisterCollectable(port);
+  return port;
 }
 
-MetricsPort::MetricsPort(Address address, Source source)
-    : address_(std::move(address)),
-      collector_(std::make_shared<Collector>(std::move(source))) {
-  exposer->RegisterCollectable(collector_);
+void MetricsPort::Stop() {
+  MutexLock lock(mutex_);
+  source_ = nullptr;
 }
 
-MetricsPort::~MetricsPort() { collector_->Stop(); }
+std::vector<prometheus::MetricFamily> MetricsPort::Collect() const {
+  MutexLock lock(mutex_);
+  if (!source_) return {};
+  return source_();
+}
 
 }  // namespace polaris::server

@@ -1,6 +1,7 @@
 #ifndef SERVER_METRICS_METRICS_PORT_H_
 #define SERVER_METRICS_METRICS_PORT_H_
 
+#include <prometheus/collectable.h>
 #include <prometheus/metric_family.h>
 
 #include <functional>
@@ -9,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/address.h"
+#include "base/mutex.h"
 
 namespace polaris::server {
 
@@ -17,27 +19,29 @@ namespace polaris::server {
 //
 // A process has at most one. The port stays open until the process ends, since
 // CivetWeb, the web server inside prometheus-cpp, takes two seconds to stop.
-class MetricsPort {
+class MetricsPort final : public prometheus::Collectable {
  public:
   // Called for each scrape, on one of the port's threads.
   using Source = std::function<std::vector<prometheus::MetricFamily>()>;
 
   // `address` is a host and a port.
-  static absl::StatusOr<std::unique_ptr<MetricsPort>> Start(Address address,
+  static absl::StatusOr<std::shared_ptr<MetricsPort>> Start(Address address,
                                                             Source source);
   // Waits for a call of the source. There are no more after that.
-  ~MetricsPort();
+  void Stop();
 
   // With the real port, if port 0 was asked for.
   const Address& address() const { return address_; }
 
  private:
-  class Collector;
+  MetricsPort(Address address, Source source)
+      : address_(std::move(address)), source_(std::move(source)) {}
 
-  MetricsPort(Address address, Source source);
+  std::vector<prometheus::MetricFamily> Collect() const override;
 
   const Address address_;
-  const std::shared_ptr<Collector> collector_;
+  mutable Mutex mutex_;
+  Source source_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server
