@@ -1,38 +1,14 @@
 #include "server/command/executor.h"
 
+#include <type_traits>
 #include <utility>
 
 #include "base/status.h"
-#include "server/command/shared_copy.h"
-#include "server/command/transfer.h"
 
 namespace polaris::server {
 namespace {
 
 std::atomic<SessionId> sessions_made = 0;
-
-bool IsBrief(const Region& region) {
-  return !region.may_block() &&
-         region.rect().Footprint() <= WorkerThreads::kBriefBytes;
-}
-
-bool IsBrief(const Region& device, const SharedRows& host) {
-  return IsBrief(device) && host.rect.Footprint() <= WorkerThreads::kBriefBytes;
-}
-
-// Moves a region into a temporary. Work must be the only holder of its buffer
-// by the time it starts, so that a freed buffer is gone when the work ends.
-Region Take(Region& region) { return std::move(region); }
-
-std::shared_ptr<Transfer> MakeTransfer(Transfer::Direction direction,
-                                       Region& region, WorkerThreads& workers,
-                                       Executor::Done done) {
-  return std::make_shared<Transfer>(
-      direction, Take(region), workers,
-      [done = std::move(done)](const absl::Status& status) mutable {
-        done(ResultOf(status));
-      });
-}
 
 v1::Result ResultOfLaunch(LaunchResult ran) {
   v1::Result result;
@@ -63,8 +39,19 @@ void Executor::Start(const Command& command, Caller& caller, Done done) {
   absl::StatusOr<checked::Operation> operation =
       Validate(command, {cards_, handles_, xclbins_, *regions_, *tenant_});
   if (!operation.ok()) return done(ResultOf(operation.status()));
-  Invocation call{command, caller, std::move(done)};
-  std::visit([&](auto& checked) { Run(std::move(checked), call); }, *operation);
+  // The operation is moved: its work must be the only holder of its buffers by
+  // the time it starts, so that a freed buffer is gone when the work ends.
+  const auto run = [&]<typename Operation>(Operation& each) {
+    if constexpr (std::is_same_v<Operation, checked::StreamedCopy>) {
+      const auto transfer = std::make_shared<Transfer>(
+          each.direction, Region(std::move(each.region)), workers_,
+          std::move(done));
+      caller.BeginTransfer(transfer);
+    } else {
+      Run(std::move(each), std::move(done));
+    }
+  };
+  std::visit(run, *operation);
 }
 
 uint64_t Executor::AmountOf(const Budget* budget) const {
@@ -91,11 +78,7 @@ void Executor::Close() {
   regions_->Close();
 }
 
-void Executor::Run(const checked::Malloc& operation, Invocation& call) {
-  Malloc(operation, std::move(call.done));
-}
-
-void Executor::Malloc(const checked::Malloc& operation, Done done) {
+void Executor::Run(const checked::Malloc& operation, Done done) {
   auto allocate = [self = shared_from_this(), operation,
                    done = std::move(done)]() mutable {
     const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
@@ -108,7 +91,7 @@ void Executor::Malloc(const checked::Malloc& operation, Done done) {
                             [self, operation, failure = handle.status(),
                              done = std::move(done)](bool made) mutable {
                               if (!made) return done(ResultOf(failure));
-                              self->Malloc(operation, std::move(done));
+                              self->Run(operation, std::move(done));
                             });
   };
   workers_.RunIndivisible(operation.size, operation.card->memory().may_block(),
@@ -141,81 +124,38 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
   return handles_.Add(*std::move(buffer), std::move(charge));
 }
 
-void Executor::Run(const checked::Free& operation, Invocation& call) {
+void Executor::Run(const checked::Free& operation, Done done) {
   auto buffer = handles_.Remove(operation.handle);
-  if (!buffer.ok()) return call.done(ResultOf(buffer.status()));
+  if (!buffer.ok()) return done(ResultOf(buffer.status()));
   const uint64_t size = (*buffer)->size();
   const bool may_block = (*buffer)->memory().may_block();
   workers_.RunIndivisible(
       size, may_block,
-      [buffer = *std::move(buffer), done = std::move(call.done)]() mutable {
+      [buffer = *std::move(buffer), done = std::move(done)]() mutable {
         buffer.reset();
         done({});
       });
 }
 
-void Executor::Run(checked::Fill operation, Invocation& call) {
-  const bool brief = IsBrief(operation.to);
-  Steps steps = FillSteps(Take(operation.to), operation.value);
-  RunSteps(brief, std::move(steps), std::move(call.done));
+void Executor::Run(checked::MemoryWork work, Done done) {
+  // Only the first step can be brief.
+  const bool brief = std::exchange(work.brief, false);
+  workers_.Run(brief, [self = shared_from_this(), work = std::move(work),
+                       done = std::move(done)]() mutable {
+    const absl::StatusOr<bool> last =
+        self->closed_ ? absl::CancelledError() : work.steps();
+    // To the back of the line, so that one huge command cannot keep a worker.
+    if (last.ok() && !*last) return self->Run(std::move(work), std::move(done));
+    work.steps = nullptr;
+    done(last.ok() && work.result ? std::move(*work.result)
+                                  : ResultOf(last.status()));
+  });
 }
 
-void Executor::Run(checked::Copy operation, Invocation& call) {
-  const bool brief = IsBrief(operation.to) && IsBrief(operation.from);
-  Steps steps = CopySteps(Take(operation.to), Take(operation.from));
-  RunSteps(brief, std::move(steps), std::move(call.done));
-}
-
-void Executor::Run(checked::Upload operation, Invocation& call) {
-  if (call.caller.streams_data()) {
-    return call.caller.BeginTransfer(MakeTransfer(Transfer::Direction::kUpload,
-                                                  operation.to, workers_,
-                                                  std::move(call.done)));
-  }
-  const bool brief = IsBrief(operation.to);
-  Steps steps = WriteSteps(Take(operation.to), operation.data);
-  RunSteps(brief, std::move(steps),
-           [owner_of_data = call.command.message, done = std::move(call.done)](
-               v1::Result result) mutable { done(std::move(result)); });
-}
-
-void Executor::Run(checked::Download operation, Invocation& call) {
-  if (call.caller.streams_data()) {
-    return call.caller.BeginTransfer(
-        MakeTransfer(Transfer::Direction::kDownload, operation.from, workers_,
-                     std::move(call.done)));
-  }
-  const bool brief = IsBrief(operation.from);
-  auto success = std::make_unique<v1::Result>();
-  std::string& data = call.command.metered.kind == CommandKind::kMemcpy
-                          ? *success->mutable_memcpy()->mutable_data()
-                          : *success->mutable_memcpy_2d()->mutable_data();
-  data.reserve(operation.from.size());
-  Steps steps = ReadSteps(Take(operation.from), data);
-  RunSteps(brief, std::move(steps),
-           [success = std::move(success),
-            done = std::move(call.done)](v1::Result result) mutable {
-             done(std::move(result.code() == 0 ? *success : result));
-           });
-}
-
-void Executor::Run(checked::SharedUpload operation, Invocation& call) {
-  const bool brief = IsBrief(operation.to, operation.from);
-  Steps steps = FromSharedSteps(Take(operation.to), std::move(operation.from));
-  RunSteps(brief, std::move(steps), std::move(call.done));
-}
-
-void Executor::Run(checked::SharedDownload operation, Invocation& call) {
-  const bool brief = IsBrief(operation.from, operation.to);
-  Steps steps = ToSharedSteps(std::move(operation.to), Take(operation.from),
-                              Take(operation.whole));
-  RunSteps(brief, std::move(steps), std::move(call.done));
-}
-
-void Executor::Run(checked::Run operation, Invocation& call) {
+void Executor::Run(checked::Run operation, Done done) {
   Card& card = *operation.card;
   const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_};
-  auto ended = [this, &card, done = std::move(call.done)](
+  auto ended = [this, &card, done = std::move(done)](
                    absl::StatusOr<LaunchResult> ran,
                    std::vector<CheckedLaunch::Argument> arguments,
                    Span busy) mutable {
@@ -238,20 +178,6 @@ void Executor::Run(checked::Run operation, Invocation& call) {
   card.scheduler().Run({owner, std::move(operation.launch), std::move(ended)});
   // Close() may have come between the checks and now, and missed this launch.
   if (closed_) card.scheduler().Withdraw(id_, absl::CancelledError());
-}
-
-void Executor::RunSteps(bool brief, Steps steps, Done done) {
-  workers_.Run(brief, [self = shared_from_this(), steps = std::move(steps),
-                       done = std::move(done)]() mutable {
-    const absl::StatusOr<bool> last =
-        self->closed_ ? absl::CancelledError() : steps();
-    if (last.ok() && !*last) {
-      // To the back of the line, so that one huge command cannot keep a worker.
-      return self->RunSteps(false, std::move(steps), std::move(done));
-    }
-    steps = nullptr;
-    done(ResultOf(last.status()));
-  });
 }
 
 }  // namespace polaris::server

@@ -47,28 +47,14 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Close();
 
  private:
-  // The arguments of Start().
-  struct Invocation {
-    const Command& command;
-    Caller& caller;
-    Done done;
-  };
-
-  void Run(const checked::Malloc& operation, Invocation& call);
-  void Run(const checked::Free& operation, Invocation& call);
-  void Run(checked::Fill operation, Invocation& call);
-  void Run(checked::Copy operation, Invocation& call);
-  void Run(checked::Upload operation, Invocation& call);
-  void Run(checked::Download operation, Invocation& call);
-  void Run(checked::SharedUpload operation, Invocation& call);
-  void Run(checked::SharedDownload operation, Invocation& call);
-  void Run(checked::Run operation, Invocation& call);
+  // If memory is short, it tries again once paused sessions have made room.
+  void Run(const checked::Malloc& operation, Done done);
+  void Run(const checked::Free& operation, Done done);
+  void Run(checked::MemoryWork work, Done done);
+  void Run(checked::Run operation, Done done);
 
   std::shared_ptr<Heap> HeapOn(Card& card);
-  // If memory is short, it tries again once paused sessions have made room.
-  void Malloc(const checked::Malloc& operation, Done done);
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
-  void RunSteps(bool brief, Steps steps, Done done);
 
   const Cards& cards_;
   WorkerThreads& workers_;

@@ -49,96 +49,92 @@ absl::StatusOr<UnitList> FindUnits(const xclbin::Kernel& kernel,
   return units;
 }
 
-// A kernel of an xclbin that the session keeps. A message reads on from the
-// device's name.
-absl::StatusOr<Catalogue::KernelRef> InKeptXclbin(
-    std::shared_ptr<const ApprovedXclbin> kept, const std::string& kernel,
-    const Catalogue& catalogue, const Tenant& tenant) {
-  // The operator may have changed the size rules, or what the tenant may do.
-  if (auto served = catalogue.Find(kept->image.get())) kept = std::move(served);
-  if (kept->uploaded ? !tenant.settings()->upload
-                     : !tenant.settings()->MayUse(kept->name)) {
-    return absl::PermissionDeniedError(absl::StrCat(
-        "no longer serves xclbin ", Quoted(kept->name), " to this tenant"));
-  }
-  const std::vector<xclbin::Kernel>& kernels = kept->metadata().kernels;
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    if (kernels[i].name == kernel)
-      return Catalogue::KernelRef{std::move(kept), i};
-  }
-  return absl::UnimplementedError(absl::StrCat(
-      "has no kernel ", Quoted(kernel), " in xclbin ", Quoted(kept->name),
-      "; `polarisctl inspect` lists a file's kernels"));
-}
+// Finds the xclbin that a kernel's name means. A failure's message continues a
+// sentence that begins with the device's name.
+struct KernelLookup {
+  using Found = absl::StatusOr<Catalogue::KernelRef>;
 
-absl::StatusOr<Catalogue::KernelRef> InCatalogue(const std::string& kernel,
-                                                 const std::string& xclbin,
-                                                 const Catalogue& catalogue,
-                                                 const Card& card,
-                                                 const Scope& scope) {
-  const auto tenant = scope.tenant.settings();
-  ASSIGN_OR_RETURN(
-      Catalogue::KernelRef entry,
-      catalogue.Resolve(
-          {kernel, xclbin,
-           [&](const std::string& name) { return tenant->MayUse(name); },
-           [&](const std::string& name) {
-             return scope.xclbins.HasUsed(card, name);
-           }}));
-  scope.xclbins.NoteUse(card, entry.xclbin->name);
-  return entry;
-}
+  const std::string& kernel;
+  const Catalogue& catalogue;
+  const Card& card;
+  const Scope& scope;
 
-// A kernel's name alone keeps the meaning that it first had in the session,
-// whatever is loaded, added to the catalogue or replaced there.
-absl::StatusOr<Catalogue::KernelRef> ByKernelAlone(const std::string& kernel,
-                                                   const Catalogue& catalogue,
-                                                   const Card& card,
-                                                   const Scope& scope) {
-  std::shared_ptr<const ApprovedXclbin> meant =
-      scope.xclbins.XclbinOfKernel(card, kernel);
-  if (meant == nullptr) {
-    ASSIGN_OR_RETURN(Catalogue::KernelRef first,
-                     InCatalogue(kernel, "", catalogue, card, scope));
-    meant = scope.xclbins.BindKernelName(card, kernel, first.xclbin);
-  }
-  if (absl::c_none_of(catalogue.xclbins(), [&](const auto& served) {
-        return served->image == meant->image || served->name == meant->name;
-      })) {
+  // In an xclbin that the session keeps.
+  Found InKeptXclbin(std::shared_ptr<const ApprovedXclbin> kept) const {
+    // The operator may have changed the size rules, or what the tenant may do.
+    if (auto served = catalogue.Find(kept->image.get()))
+      kept = std::move(served);
+    const auto tenant = scope.tenant.settings();
+    if (kept->uploaded ? !tenant->upload : !tenant->MayUse(kept->name)) {
+      return absl::PermissionDeniedError(absl::StrCat(
+          "no longer serves xclbin ", Quoted(kept->name), " to this tenant"));
+    }
+    const std::vector<xclbin::Kernel>& kernels = kept->metadata().kernels;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      if (kernels[i].name == kernel)
+        return Catalogue::KernelRef{std::move(kept), i};
+    }
     return absl::UnimplementedError(absl::StrCat(
-        "no longer serves xclbin ", Quoted(meant->name), ", whose kernel ",
-        Quoted(kernel), " this session has used; to use another, name it in ",
-        "the launch"));
+        "has no kernel ", Quoted(kernel), " in xclbin ", Quoted(kept->name),
+        "; `polarisctl inspect` lists a file's kernels"));
   }
-  return InKeptXclbin(std::move(meant), kernel, catalogue, scope.tenant);
-}
 
-absl::StatusOr<Catalogue::KernelRef> FindEntry(const std::string& kernel,
-                                               const std::string& xclbin,
-                                               const Card& card,
-                                               const Scope& scope) {
-  const std::shared_ptr<const CardState> state = card.state();
-  if (xclbin.empty())
-    return ByKernelAlone(kernel, *state->catalogue, card, scope);
-  if (auto kept = scope.xclbins.Find(card, xclbin)) {
-    return InKeptXclbin(std::move(kept), kernel, *state->catalogue,
-                        scope.tenant);
+  Found InCatalogue(const std::string& xclbin) const {
+    const auto tenant = scope.tenant.settings();
+    ASSIGN_OR_RETURN(
+        Catalogue::KernelRef entry,
+        catalogue.Resolve(
+            {kernel, xclbin,
+             [&](const std::string& name) { return tenant->MayUse(name); },
+             [&](const std::string& name) {
+               return scope.xclbins.HasUsed(card, name);
+             }}));
+    scope.xclbins.NoteUse(card, entry.xclbin->name);
+    return entry;
   }
-  if (absl::StartsWith(xclbin, IncomingXclbin::kPrefix)) {
-    return absl::UnimplementedError(absl::StrCat(
-        "has no xclbin ", Quoted(xclbin),
-        " in this session; each session must add an upload to each device"));
+
+  // A kernel's name alone keeps the meaning that it first had in the session,
+  // whatever is loaded, added to the catalogue or replaced there.
+  Found ByKernelAlone() const {
+    std::shared_ptr<const ApprovedXclbin> meant =
+        scope.xclbins.XclbinOfKernel(card, kernel);
+    if (meant == nullptr) {
+      ASSIGN_OR_RETURN(const Catalogue::KernelRef first, InCatalogue(""));
+      meant = scope.xclbins.BindKernelName(card, kernel, first.xclbin);
+    }
+    if (absl::c_none_of(catalogue.xclbins(), [&](const auto& served) {
+          return served->image == meant->image || served->name == meant->name;
+        })) {
+      return absl::UnimplementedError(absl::StrCat(
+          "no longer serves xclbin ", Quoted(meant->name), ", whose kernel ",
+          Quoted(kernel), " this session has used; to use another, name it in ",
+          "the launch"));
+    }
+    return InKeptXclbin(std::move(meant));
   }
-  return InCatalogue(kernel, xclbin, *state->catalogue, card, scope);
-}
+
+  Found In(const std::string& xclbin) const {
+    if (xclbin.empty()) return ByKernelAlone();
+    if (auto kept = scope.xclbins.Find(card, xclbin)) {
+      return InKeptXclbin(std::move(kept));
+    }
+    if (absl::StartsWith(xclbin, IncomingXclbin::kPrefix)) {
+      return absl::UnimplementedError(absl::StrCat(
+          "has no xclbin ", Quoted(xclbin),
+          " in this session; each session must add an upload to each device"));
+    }
+    return InCatalogue(xclbin);
+  }
+};
 
 // The launch, but for its arguments.
 template <typename Request>
 absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
                                          const Card& card, const Scope& scope) {
   if (request.kernel().empty()) return Invalid("the request names no kernel");
-  absl::StatusOr<Catalogue::KernelRef> entry =
-      FindEntry(request.kernel(), request.xclbin(), card, scope);
+  const std::shared_ptr<const CardState> state = card.state();
+  const KernelLookup lookup{request.kernel(), *state->catalogue, card, scope};
+  KernelLookup::Found entry = lookup.In(request.xclbin());
   if (!entry.ok()) return Prefixed(entry.status(), card.name(), " ");
   absl::StatusOr<UnitList> units =
       FindUnits(entry->kernel(), request.compute_units());

@@ -27,10 +27,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   using Starter = std::function<void(const Command&, Caller&,
                                      absl::AnyInvocable<void(v1::Result)>)>;
 
-  Sequencer(
-      Starter start, std::shared_ptr<Budget> queued_bytes,
-      WorkerThreads& workers,
-      std::shared_ptr<SessionMeter> meter = std::make_shared<SessionMeter>());
+  Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
+            WorkerThreads& workers, std::shared_ptr<SessionMeter> meter);
 
   // Results of commands that come from now on have a Timing.
   void RecordTiming();

@@ -130,7 +130,7 @@ void Transfer::Finish(absl::Status status) {
       freed, may_block_ && freed > 0,
       [self = shared_from_this(), status = std::move(status)] {
         self->region_.reset();
-        std::exchange(self->done_, nullptr)(status);
+        std::exchange(self->done_, nullptr)(ResultOf(status));
       });
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "base/mutex.h"
+#include "proto/errors.h"
 #include "server/command/worker_threads.h"
 #include "server/memory/region.h"
 
@@ -18,7 +19,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
  public:
   enum class Direction { kUpload, kDownload };
   // Called once, after the buffer has been let go. CANCELLED means abandoned.
-  using Done = absl::AnyInvocable<void(absl::Status)>;
+  using Done = absl::AnyInvocable<void(v1::Result)>;
 
   Transfer(Direction direction, const Region& region, WorkerThreads& workers,
            Done done);

@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "base/status.h"
 #include "server/command/launch_validator.h"
+#include "server/command/shared_copy.h"
 #include "server/tenant/limits.h"
 
 namespace polaris::server {
@@ -12,9 +13,17 @@ namespace {
 
 using Checked = absl::StatusOr<checked::Operation>;
 
+bool IsBrief(const Rect& rows) {
+  return rows.Footprint() <= WorkerThreads::kBriefBytes;
+}
+
+bool IsBrief(const Region& region) {
+  return !region.may_block() && IsBrief(region.rect());
+}
+
 // Has a function for each kind of Command::request.
 struct Validator {
-  bool streams_data;
+  const Command& command;
   const Scope& scope;
 
   Checked operator()(const v1::MallocRequest* request) const {
@@ -41,10 +50,10 @@ struct Validator {
     if (request->value() > UINT8_MAX) {
       return Invalid("Memset value ", request->value(), " is not a byte");
     }
-    ASSIGN_OR_RETURN(Region to,
+    ASSIGN_OR_RETURN(const Region to,
                      Locate(scope, "destination", request->destination(),
                             Rect::Flat(0, request->size())));
-    return checked::Fill{std::move(to), static_cast<uint8_t>(request->value())};
+    return checked::MemoryWork{IsBrief(to), FillSteps(to, request->value())};
   }
 
   Checked operator()(const CopyRequest& copy) const {
@@ -96,14 +105,19 @@ struct Validator {
     ASSIGN_OR_RETURN(Region to, Destination(copy));
     if (copy.shared) {
       ASSIGN_OR_RETURN(SharedRows from, Shared(copy, copy.source_pitch));
-      return checked::SharedUpload{std::move(to), std::move(from)};
+      return checked::MemoryWork{IsBrief(to) && IsBrief(from.rect),
+                                 FromSharedSteps(to, std::move(from))};
+    }
+    if (command.streams_data) {
+      return checked::StreamedCopy{Transfer::Direction::kUpload, std::move(to)};
     }
     RETURN_IF_ERROR(CheckInlineSize(to));
-    if (!streams_data && copy.data.size() != to.size()) {
+    if (copy.data.size() != to.size()) {
       return Invalid("a copy of ", to.size(), " bytes came with ",
                      copy.data.size(), " bytes of data");
     }
-    return checked::Upload{std::move(to), copy.data};
+    return checked::MemoryWork{IsBrief(to), WriteSteps(to, copy.data),
+                               command.message};
   }
 
   Checked Download(const CopyRequest& copy) const {
@@ -114,20 +128,32 @@ struct Validator {
     if (copy.shared) {
       ASSIGN_OR_RETURN(SharedRows to, Shared(copy, copy.destination_pitch));
       ASSIGN_OR_RETURN(Region whole, AllOf(copy.source->handle()));
-      return checked::SharedDownload{std::move(to), std::move(from),
-                                     std::move(whole)};
+      return checked::MemoryWork{
+          IsBrief(from) && IsBrief(to.rect),
+          ToSharedSteps(std::move(to), from, std::move(whole))};
+    }
+    if (command.streams_data) {
+      return checked::StreamedCopy{Transfer::Direction::kDownload,
+                                   std::move(from)};
     }
     RETURN_IF_ERROR(CheckInlineSize(from));
-    return checked::Download{std::move(from)};
+    auto result = std::make_unique<v1::Result>();
+    std::string& data = command.metered.kind == CommandKind::kMemcpy
+                            ? *result->mutable_memcpy()->mutable_data()
+                            : *result->mutable_memcpy_2d()->mutable_data();
+    data.reserve(from.size());
+    return checked::MemoryWork{IsBrief(from), ReadSteps(from, data), nullptr,
+                               std::move(result)};
   }
 
   Checked CopyOnDevice(const CopyRequest& copy) const {
     if (copy.has_data || copy.shared) {
       return Invalid("a copy within the device takes no `data` or `shared`");
     }
-    ASSIGN_OR_RETURN(Region to, Destination(copy));
-    ASSIGN_OR_RETURN(Region from, Source(copy));
-    return checked::Copy{std::move(to), std::move(from)};
+    ASSIGN_OR_RETURN(const Region to, Destination(copy));
+    ASSIGN_OR_RETURN(const Region from, Source(copy));
+    return checked::MemoryWork{IsBrief(to) && IsBrief(from),
+                               CopySteps(to, from)};
   }
 
   // A location that is left out has handle 0, which names no buffer.
@@ -158,10 +184,8 @@ struct Validator {
     return Region::Within(std::move(buffer), Rect::Flat(0, size));
   }
 
-  absl::Status CheckInlineSize(const Region& region) const {
-    if (streams_data || region.size() <= limits::kInlineBytes) {
-      return absl::OkStatus();
-    }
+  static absl::Status CheckInlineSize(const Region& region) {
+    if (region.size() <= limits::kInlineBytes) return absl::OkStatus();
     return Exhausted("a copy of ", region.size(),
                      " bytes is past the limit of ", limits::kInlineBytes,
                      " on the Submit stream; use the Memcpy RPC");
@@ -171,7 +195,7 @@ struct Validator {
 }  // namespace
 
 Checked Validate(const Command& command, const Scope& scope) {
-  return std::visit(Validator{command.streams_data, scope}, command.request);
+  return std::visit(Validator{command, scope}, command.request);
 }
 
 }  // namespace polaris::server

@@ -9,7 +9,8 @@
 #include "polaris/v1/accelerator.pb.h"
 #include "server/command/command.h"
 #include "server/command/scope.h"
-#include "server/memory/region.h"
+#include "server/command/transfer.h"
+#include "server/memory/steps.h"
 
 namespace polaris::server {
 
@@ -24,43 +25,33 @@ struct Malloc {
 struct Free {
   uint64_t handle;
 };
-struct Fill {
-  Region to;
-  uint8_t value;
+// A fill, or a copy that needs nothing more from the network.
+struct MemoryWork {
+  // Whether it ends sooner than it could be handed to a worker thread.
+  bool brief;
+  // They hold the buffers.
+  Steps steps;
+  // For an upload inside its command: owns the bytes that the steps read.
+  std::shared_ptr<const v1::Command> message = nullptr;
+  // For a download inside its result: owns the bytes that the steps write.
+  std::unique_ptr<v1::Result> result = nullptr;
 };
-struct Copy {
-  Region to;
-  Region from;
-};
-struct Upload {
-  Region to;
-  // Points into the command. Empty when the data is streamed.
-  ByteSpan data;
-};
-struct Download {
-  Region from;
-};
-struct SharedUpload {
-  Region to;
-  SharedRows from;
-};
-struct SharedDownload {
-  SharedRows to;
-  Region from;
-  // All of its buffer.
-  Region whole;
+
+// A copy to or from the host whose bytes travel on its own call.
+struct StreamedCopy {
+  Transfer::Direction direction;
+  Region region;
 };
 struct Run {
   Card* card;
   CheckedLaunch launch;
 };
 
-using Operation = std::variant<Malloc, Free, Fill, Copy, Upload, Download,
-                               SharedUpload, SharedDownload, Run>;
+using Operation = std::variant<Malloc, Free, MemoryWork, StreamedCopy, Run>;
 
 }  // namespace checked
 
-// Changes no buffer. The result may point into `command`.
+// Changes no buffer.
 absl::StatusOr<checked::Operation> Validate(const Command& command,
                                             const Scope& scope);
 

@@ -46,7 +46,7 @@ void Describe(Card& card, const Tenant::Settings& tenant, v1::Device& out) {
   }
   for (const auto& xclbin : state->catalogue->xclbins()) {
     if (!tenant.MayUse(xclbin->name)) continue;
-    ListKernels(*xclbin, *out.mutable_kernels());
+    ListKernels(*xclbin, xclbin->name, *out.mutable_kernels());
   }
 }
 

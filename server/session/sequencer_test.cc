@@ -314,7 +314,8 @@ class DuplicateDownloadTest : public testing::Test {
       [this](const auto& /*command*/, Caller& /*caller*/, Executor::Done done) {
         started_.push_back(std::move(done));
       },
-      std::make_shared<Budget>("bytes", UINT64_MAX), workers_);
+      std::make_shared<Budget>("bytes", UINT64_MAX), workers_,
+      Tenant("test", {}).NewSessionMeter());
 };
 
 TEST_F(DuplicateDownloadTest, OneThatDiedLeavesTheDownloadAcknowledgeable) {

@@ -30,13 +30,12 @@ Session::Session(std::shared_ptr<const Environment> environment,
                                    tenant->budgets().buffers),
           first_handle)),
       name_(absl::StrCat("session ", id(), " of tenant ", tenant->name())),
-      meter_(executor_->meter()),
       sequencer_(std::make_shared<Sequencer>(
           [executor = executor_, keep = environment_](
               const Command& command, Caller& caller, Executor::Done done) {
             executor->Start(command, caller, std::move(done));
           },
-          queued_bytes_, environment_->workers, meter_)),
+          queued_bytes_, environment_->workers, executor_->meter())),
       renewed_(environment_->now()) {}
 
 uint64_t Session::AmountOf(const Budget* budget) const {
@@ -117,7 +116,8 @@ absl::Status Session::RunAtOnce(const Command& command,
       command, *caller,
       [self = shared_from_this(), caller, outcome, metered = command.metered,
        started = SteadyNow()](v1::Result result) {
-        self->meter_->Count(metered, result.code(), SteadyNow() - started);
+        self->executor_->meter()->Count(metered, result.code(),
+                                        SteadyNow() - started);
         self->ReleaseLease(*caller);
         outcome->result = std::move(result);
         caller->Post(outcome);

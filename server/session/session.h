@@ -44,7 +44,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // administrators, where the token must not appear.
   uint64_t id() const { return executor_->id(); }
   const std::string& name() const { return name_; }
-  const SessionMeter& meter() const { return *meter_; }
+  const SessionMeter& meter() const { return *executor_->meter(); }
   HandleTable::Totals held() const { return executor_->held(); }
   // How much of `budget` closing the session would give back.
   uint64_t AmountOf(const Budget* budget) const;
@@ -114,7 +114,6 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::shared_ptr<Budget> queued_bytes_;
   const std::shared_ptr<Executor> executor_;
   const std::string name_;
-  const std::shared_ptr<SessionMeter> meter_;
   const std::shared_ptr<Sequencer> sequencer_;
   std::atomic<Instant> renewed_;
 

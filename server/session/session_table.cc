@@ -71,9 +71,9 @@ std::string RandomInstance() {
   return absl::StrFormat("%08x%08x%08x", random(), random(), random());
 }
 
-void RecordEnd(const Session& session, const Tenant& tenant, SessionEnd how,
+void RecordEnd(const Session& session, SessionEnd how,
                absl::string_view reason) {
-  tenant.meter().sessions_ended[static_cast<size_t>(how)].Add();
+  session.tenant()->meter().sessions_ended[static_cast<size_t>(how)].Add();
   Log(LogLevel::kInfo, absl::StrCat(session.name(), " ended: ", reason));
 }
 
@@ -362,8 +362,7 @@ void SessionTable::Stop() {
   lock.Unlock();
   for (const auto& [token, entry] : entries) {
     constexpr char kReason[] = "the daemon is stopping";
-    RecordEnd(*entry.session, *entry.identity->tenant(), SessionEnd::kStopped,
-              kReason);
+    RecordEnd(*entry.session, SessionEnd::kStopped, kReason);
     entry.session->Close(Lost(kReason));
   }
 }
@@ -405,15 +404,13 @@ void SessionTable::BeginClosing(Records::iterator entry, SessionEnd how,
     endings_by_age_.pop_front();
   }
   std::shared_ptr<Session> session = std::move(entry->second.session);
-  std::shared_ptr<const Tenant> tenant = entry->second.identity->tenant();
   // First, so that whoever hears of the end can open another.
   by_token_.erase(entry);
   ++closing_;
-  workers_.Post([this, session = std::move(session), tenant = std::move(tenant),
-                 how, reason = std::move(reason),
-                 done = std::move(done)]() mutable {
+  workers_.Post([this, session = std::move(session), how,
+                 reason = std::move(reason), done = std::move(done)]() mutable {
     session->Close(Lost(reason));
-    RecordEnd(*session, *tenant, how, reason);
+    RecordEnd(*session, how, reason);
     if (done) done(absl::OkStatus());
     --closing_;
   });

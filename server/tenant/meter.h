@@ -99,11 +99,8 @@ struct TenantMeter {
 // What a session has done. It passes that on to its tenant and the daemon.
 class SessionMeter {
  public:
-  // By default it passes nothing on.
-  explicit SessionMeter(
-      std::shared_ptr<TenantMeter> tenant = std::make_shared<TenantMeter>(),
-      std::shared_ptr<LatenciesByKind> latencies =
-          std::make_shared<LatenciesByKind>())
+  SessionMeter(std::shared_ptr<TenantMeter> tenant,
+               std::shared_ptr<LatenciesByKind> latencies)
       : tenant_(std::move(tenant)), latencies_(std::move(latencies)) {}
 
   // A command has ended, `time` after its turn came. The time counts only if it

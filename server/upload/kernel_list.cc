@@ -42,11 +42,11 @@ void DescribeKernel(const xclbin::Kernel& kernel,
 
 }  // namespace
 
-void ListKernels(const ApprovedXclbin& xclbin,
+void ListKernels(const ApprovedXclbin& xclbin, const std::string& name,
                  google::protobuf::RepeatedPtrField<v1::Kernel>& out) {
   for (size_t i = 0; i < xclbin.metadata().kernels.size(); ++i) {
     v1::Kernel& kernel = *out.Add();
-    kernel.set_xclbin(xclbin.name);
+    kernel.set_xclbin(name);
     kernel.set_stateful(xclbin.stateful);
     DescribeKernel(xclbin.metadata().kernels[i], xclbin.rules[i], kernel);
   }

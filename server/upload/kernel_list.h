@@ -6,8 +6,9 @@
 
 namespace polaris::server {
 
-// Appends the xclbin's kernels, as clients see them.
-void ListKernels(const ApprovedXclbin& xclbin,
+// Appends the xclbin's kernels, as clients see them. The client knows the
+// xclbin as `name`.
+void ListKernels(const ApprovedXclbin& xclbin, const std::string& name,
                  google::protobuf::RepeatedPtrField<v1::Kernel>& out);
 
 }  // namespace polaris::server

@@ -26,10 +26,7 @@ absl::StatusOr<v1::Xclbin> XclbinTable::Add(
   }
   v1::Xclbin described;
   described.set_name(name);
-  ListKernels(*xclbin, *described.mutable_kernels());
-  for (v1::Kernel& kernel : *described.mutable_kernels()) {
-    kernel.set_xclbin(name);
-  }
+  ListKernels(*xclbin, name, *described.mutable_kernels());
   return described;
 }
 
