@@ -5,7 +5,7 @@
 
 #include "base/mutex.h"
 #include "server/command/transfer.h"
-#include "server/rpc/handlers.h"
+#include "server/rpc/routes.h"
 #include "server/rpc/session_call.h"
 
 namespace polaris::server {

@@ -1,9 +1,9 @@
-#include "server/rpc/reflection.h"
 
 #include <google/protobuf/descriptor.pb.h>
 
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/reflection.pb.h"
+#include "server/rpc/routes.h"
 #include "server/rpc/session_call.h"
 
 namespace polaris::server {

@@ -8,16 +8,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "proto/protocol.h"
-#include "server/rpc/admission.h"
-#include "server/rpc/connections.h"
-#include "server/rpc/handlers.h"
-#include "server/rpc/health.h"
-#include "server/rpc/health_port.h"
-#include "server/rpc/memory_socket.h"
-#include "server/rpc/reflection.h"
-#include "server/rpc/transport.h"
-#include "server/rpc/unauthenticated_connections.h"
+#include "server/rpc/routes.h"
 
 namespace polaris::server {
 namespace {
@@ -29,40 +20,6 @@ constexpr auto kTrimInterval = std::chrono::seconds(5);
 constexpr auto kStuckTime = std::chrono::seconds(5);
 // The main port takes this many times more unauthenticated connections.
 constexpr size_t kMainToHealthPortRatio = 8;
-
-constexpr std::pair<const char*, Handler*> kMethods[] = {
-    {"OpenSession", ServeOpenSession},
-    {"RenewSession", ServeRenewSession},
-    {"CloseSession", ServeCloseSession},
-    {"ListDevices", ServeListDevices},
-    {"Malloc", ServeMalloc},
-    {"Free", ServeFree},
-    {"Memcpy", ServeMemcpy},
-    {"Memset", ServeMemset},
-    {"Memcpy2D", ServeMemcpy2D},
-    {"RunKernel", ServeRunKernel},
-    {"Submit", ServeSubmit},
-    {"FindXclbin", ServeFindXclbin},
-    {"UploadXclbin", ServeUploadXclbin},
-    {"ShareMemory", ServeShareMemory},
-    {"UnshareMemory", ServeUnshareMemory},
-    {"InjectFault", ServeInjectFault},
-    {"EndSession", ServeEndSession},
-};
-
-std::vector<Transport::Route> Routes(const TenantRegistry& tenants,
-                                     SessionTable& sessions, Health& health) {
-  std::vector<Transport::Route> routes = health.Routes();
-  for (auto& route : ReflectionRoutes()) routes.push_back(std::move(route));
-  for (const auto& [name, serve] : kMethods) {
-    routes.push_back({absl::StrCat("/", kServiceName, "/", name),
-                      std::bind_front(serve, std::ref(sessions))});
-  }
-  routes.push_back({absl::StrCat("/", kServiceName, "/ListSessions"),
-                    std::bind_front(ServeListSessions, std::cref(tenants),
-                                    std::ref(sessions))});
-  return routes;
-}
 
 TenantRegistry::Policy PolicyOf(const Server::Options& options) {
   return {.config = options.config,
@@ -99,12 +56,11 @@ Server::Server(std::shared_ptr<Cards> cards, const Options& options)
     : cards_(std::move(cards)),
       tenants_(PolicyOf(options)),
       sessions_(*cards_, options.sessions),
-      connections_(std::make_unique<Connections>(
-          /*identify_users=*/!PolicyOf(options).authenticates())),
-      health_(std::make_unique<Health>([this] { return ready(); },
-                                       [this] { return alive(); })),
-      housekeeper_([this, options] { RunHousekeeping(options); }) {
+      connections_(/*identify_users=*/!PolicyOf(options).authenticates()),
+      housekeeper_([this, options] { KeepHouse(options); }) {
   sessions_.environment().uploads->CountAgainst(options.host_memory);
+  housekeeper_.RingBy(SteadyNow());
+  housekeeper_.Start();
 }
 
 absl::Status Server::Serve(const Options& options) {
@@ -138,15 +94,18 @@ absl::Status Server::Serve(const Options& options) {
     ASSIGN_OR_RETURN(unauthenticated_, UnauthenticatedConnections::Start(
                                            options.unauthenticated));
   }
-  admission_ = std::make_unique<Admission>(tenants_, connections_.get(),
+  admission_ = std::make_unique<Admission>(tenants_, &connections_,
                                            unauthenticated_.get());
-  ASSIGN_OR_RETURN(transport_,
-                   Transport::Start(Routes(tenants_, sessions_, *health_),
-                                    *admission_, std::move(transport)));
+  std::vector<Transport::Route> routes = AcceleratorRoutes(tenants_, sessions_);
+  for (const auto& more : {health_.Routes(), ReflectionRoutes()}) {
+    routes.insert(routes.end(), more.begin(), more.end());
+  }
+  ASSIGN_OR_RETURN(transport_, Transport::Start(std::move(routes), *admission_,
+                                                std::move(transport)));
   memory_socket_ = MemorySocket::Start(options.listen, options.socket,
                                        *sessions_.environment().tickets);
   listener_->Start([this](int listening, int connection) {
-    if (!connections_->Add(connection)) {
+    if (!connections_.Add(connection)) {
       close(connection);
       return;
     }
@@ -157,7 +116,7 @@ absl::Status Server::Serve(const Options& options) {
     auto port = HealthPort::Start(
         *options.health_listen,
         std::max<size_t>(options.unauthenticated / kMainToHealthPortRatio, 1),
-        options.handshake_timeout, tenants_, *health_);
+        options.handshake_timeout, tenants_, health_);
     if (!port.ok()) return Prefixed(port.status(), "--health_listen: ");
     health_port_ = *std::move(port);
   }
@@ -167,17 +126,10 @@ absl::Status Server::Serve(const Options& options) {
 Server::~Server() {
   memory_socket_.reset();
   listener_.reset();
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  stop_.Signal();
-  housekeeper_.join();
+  housekeeper_.Stop();
   // Before the transport goes, so that clients are told why.
   sessions_.Stop();
 }
-
-const Address& Server::address() const { return listener_->address(); }
 
 std::optional<Address> Server::health_address() const {
   if (!health_port_) return std::nullopt;
@@ -195,33 +147,29 @@ absl::Status Server::ReloadConfig() {
 
 void Server::Drain() {
   sessions_.Drain();
-  health_->Refresh();
+  health_.Refresh();
 }
 
 bool Server::alive() const {
   return SteadyNow() < heartbeat_.load() + kStuckTime;
 }
 
-void Server::RunHousekeeping(const Options& options) {
-  const std::chrono::milliseconds timeout = options.socket.silence;
-  Instant leases_due, connections_due, trim_due;
-  MutexLock lock(mutex_);
-  while (!stopping_) {
-    const Instant now = SteadyNow();
-    if (now >= leases_due) leases_due = now + sessions_.ExpireLeases();
-    if (now >= connections_due) {
-      connections_due = now + timeout / 4;
-      connections_->ExtendTimeoutsOfPausedClients(
-          timeout, options.sessions.longest_lease);
-    }
-    if (now >= trim_due) {
-      trim_due = now + kTrimInterval;
-      // The allocator would keep the memory of the busiest moment for good.
-      malloc_trim(0);
-    }
-    health_->Refresh();
-    stop_.WaitUntil(mutex_, std::min(leases_due, now + kHealthInterval));
+void Server::KeepHouse(const Options& options) {
+  const Instant now = SteadyNow();
+  if (now >= leases_due_) leases_due_ = now + sessions_.ExpireLeases();
+  if (now >= connections_due_) {
+    const std::chrono::milliseconds timeout = options.socket.silence;
+    connections_due_ = now + timeout / 4;
+    connections_.ExtendTimeoutsOfPausedClients(timeout,
+                                               options.sessions.longest_lease);
   }
+  if (now >= trim_due_) {
+    trim_due_ = now + kTrimInterval;
+    // The allocator would keep the memory of the busiest moment for good.
+    malloc_trim(0);
+  }
+  health_.Refresh();
+  housekeeper_.RingBy(std::min(leases_due_, now + kHealthInterval));
 }
 
 }  // namespace polaris::server

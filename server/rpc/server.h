@@ -6,24 +6,17 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "base/address.h"
-#include "base/mutex.h"
+#include "base/alarm.h"
 #include "server/access/tenant_registry.h"
 #include "server/access/tls_files.h"
+#include "server/rpc/health_port.h"
 #include "server/rpc/listen.h"
+#include "server/rpc/memory_socket.h"
 #include "server/session/session_table.h"
 
 namespace polaris::server {
-
-class Admission;
-class Connections;
-class Health;
-class HealthPort;
-class MemorySocket;
-class UnauthenticatedConnections;
-class Transport;
 
 // Serves cards over gRPC.
 class Server {
@@ -54,7 +47,7 @@ class Server {
   ~Server();
 
   // With the real port, if port 0 was asked for.
-  const Address& address() const;
+  const Address& address() const { return listener_->address(); }
   // The health port's address, if there is one.
   std::optional<Address> health_address() const;
 
@@ -80,15 +73,16 @@ class Server {
  private:
   Server(std::shared_ptr<Cards> cards, const Options& options);
   absl::Status Serve(const Options& options);
-  void RunHousekeeping(const Options& options);
+  // Does the periodic work that is due, and sets the alarm for the next.
+  void KeepHouse(const Options& options);
 
   const std::shared_ptr<Cards> cards_;
   TenantRegistry tenants_;
   std::atomic<bool> config_ok_ = true;
   std::atomic<Instant> heartbeat_ = SteadyNow();
   SessionTable sessions_;
-  const std::unique_ptr<Connections> connections_;
-  const std::unique_ptr<Health> health_;
+  Connections connections_;
+  Health health_{[this] { return ready(); }, [this] { return alive(); }};
   // Null on a Unix socket, and if the daemon does not authenticate.
   std::unique_ptr<UnauthenticatedConnections> unauthenticated_;
   std::unique_ptr<Admission> admission_;
@@ -97,10 +91,9 @@ class Server {
   std::unique_ptr<Listener> listener_;
   std::unique_ptr<MemorySocket> memory_socket_;
 
-  Mutex mutex_;
-  CondVar stop_;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread housekeeper_;
+  // Only the thread of `housekeeper_` uses these times.
+  Instant leases_due_, connections_due_, trim_due_;
+  Alarm housekeeper_;
 };
 
 }  // namespace polaris::server

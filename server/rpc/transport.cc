@@ -212,8 +212,11 @@ class GrpcCall final : public Call,
 
 class GrpcTransport final : public Transport {
  public:
-  GrpcTransport(std::vector<Route> routes, Admission& admission)
-      : routes_(std::move(routes)), admission_(admission) {}
+  GrpcTransport(std::vector<Route> routes, Admission& admission,
+                Options options)
+      : routes_(std::move(routes)),
+        admission_(admission),
+        options_(std::move(options)) {}
 
   ~GrpcTransport() override {
     if (server_) {
@@ -229,21 +232,19 @@ class GrpcTransport final : public Transport {
     thread_.join();
   }
 
-  absl::Status Start(Options options) {
+  absl::Status Start() {
     // Never balanced: shutting gRPC down can wait 10 s for one of its pollers.
     grpc_init();
     CaptureLibraryLogs();
-    by_descriptor_ = options.on_unix_socket && !options.tls;
-    heartbeat_ = options.heartbeat;
-    on_exhausted_ = std::move(options.on_exhausted);
     credentials_ =
-        options.tls ? std::make_shared<TlsCredentials>(*std::move(options.tls))
-                    : grpc::InsecureServerCredentials();
+        options_.tls
+            ? std::make_shared<TlsCredentials>(*std::move(options_.tls))
+            : grpc::InsecureServerCredentials();
     grpc::ServerBuilder builder;
     Configure(builder);
     builder.AddChannelArgument(
         GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
-        static_cast<int>(options.handshake_timeout.count()));
+        static_cast<int>(options_.handshake_timeout.count()));
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         credentials_);
@@ -256,10 +257,7 @@ class GrpcTransport final : public Transport {
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    thread_ =
-        std::thread(options.in_background ? &GrpcTransport::PollPeriodically
-                                          : &GrpcTransport::Poll,
-                    this);
+    thread_ = std::thread([this] { Poll(); });
     if (!server_) return absl::InternalError("gRPC did not start");
     for (size_t i = 0; i < routes_.size(); ++i) {
       Accept(*methods[i].first, methods[i].second, routes_[i]);
@@ -268,7 +266,10 @@ class GrpcTransport final : public Transport {
   }
 
   void Adopt(int listening, int connection) override {
-    if (by_descriptor_) {
+    // The acceptor would give all peers of a Unix socket one name. This way
+    // each is named by its descriptor; see tests/access/peer_names_test.cc. But
+    // this way knows no TLS.
+    if (options_.on_unix_socket && !options_.tls) {
       return grpc::AddInsecureChannelFromFd(server_.get(), connection);
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
@@ -296,7 +297,7 @@ class GrpcTransport final : public Transport {
   void Accept(RawService& service, int method, const Route& route) {
     MutexLock lock(mutex_);
     if (!in_use_) return;
-    GrpcCall::Accept(service, method, *queue_, in_use_, on_exhausted_,
+    GrpcCall::Accept(service, method, *queue_, in_use_, options_.on_exhausted,
                      [this, &service, method,
                       &route](const std::shared_ptr<GrpcCall>& call) {
                        if (call == nullptr) return;
@@ -309,45 +310,31 @@ class GrpcTransport final : public Transport {
   // One thread: gRPC lets only one poll at a time, and with two, most messages
   // would pay for a hand-over between them.
   void Poll() {
+    constexpr auto kBackgroundRest = std::chrono::milliseconds(50);
     const gpr_timespec beat = gpr_time_from_seconds(1, GPR_TIMESPAN);
     for (;;) {
-      if (heartbeat_ != nullptr) {
-        heartbeat_->store(SteadyNow(), std::memory_order_relaxed);
+      if (options_.heartbeat != nullptr) {
+        options_.heartbeat->store(SteadyNow(), std::memory_order_relaxed);
       }
       void* tag = nullptr;
       bool ok = false;
-      const auto found = NextSoon(*queue_, &tag, &ok, beat);
+      const auto found =
+          options_.in_background
+              ? queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC))
+              : NextSoon(*queue_, &tag, &ok, beat);
       if (found == grpc::CompletionQueue::SHUTDOWN) return;
-      if (found == grpc::CompletionQueue::TIMEOUT) continue;
-      (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
-    }
-  }
-
-  void PollPeriodically() {
-    constexpr auto kRest = std::chrono::milliseconds(50);
-    for (;;) {
-      void* tag = nullptr;
-      bool ok = false;
-      switch (queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC))) {
-        case grpc::CompletionQueue::SHUTDOWN:
-          return;
-        case grpc::CompletionQueue::TIMEOUT:
-          std::this_thread::sleep_for(kRest);
-          break;
-        case grpc::CompletionQueue::GOT_EVENT:
-          (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
+      if (found == grpc::CompletionQueue::GOT_EVENT) {
+        (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
+      } else if (options_.in_background) {
+        std::this_thread::sleep_for(kBackgroundRest);
       }
     }
   }
 
   const std::vector<Route> routes_;
   Admission& admission_;
-  // The acceptor would give all peers of a Unix socket one name. This way each
-  // is named by its descriptor; see tests/access/peer_names_test.cc. But it
-  // knows no TLS.
-  bool by_descriptor_ = false;
-  std::atomic<Instant>* heartbeat_ = nullptr;
-  StatusHook on_exhausted_;
+  // Start() moves the files out of `tls`, which stays set.
+  Options options_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::map<std::string, RawService> services_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
@@ -365,9 +352,9 @@ class GrpcTransport final : public Transport {
 
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
     std::vector<Route> routes, Admission& admission, Options options) {
-  auto transport =
-      std::make_unique<GrpcTransport>(std::move(routes), admission);
-  RETURN_IF_ERROR(transport->Start(std::move(options)));
+  auto transport = std::make_unique<GrpcTransport>(std::move(routes), admission,
+                                                   std::move(options));
+  RETURN_IF_ERROR(transport->Start());
   return transport;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "server/rpc/handlers.h"
+#include "server/rpc/routes.h"
 #include "server/rpc/session_call.h"
 #include "server/session/xclbin_intake.h"
 
@@ -22,14 +22,14 @@ class XclbinCall : public SessionCall<Derived> {
   XclbinDone Responder() {
     return [self = this->shared_from_this()](
                absl::StatusOr<std::optional<v1::Xclbin>> xclbin) {
-      const absl::Status status = self->Respond(std::move(xclbin));
+      const absl::Status status =
+          xclbin.ok() ? self->Respond(*std::move(xclbin)) : xclbin.status();
       if (!status.ok()) self->Abort(status);
     };
   }
 
  private:
-  absl::Status Respond(absl::StatusOr<std::optional<v1::Xclbin>> found) {
-    ASSIGN_OR_RETURN(std::optional<v1::Xclbin> xclbin, std::move(found));
+  absl::Status Respond(std::optional<v1::Xclbin> xclbin) {
     Response response;
     if (xclbin) *response.mutable_xclbin() = *std::move(xclbin);
     ASSIGN_OR_RETURN(response_charge_,

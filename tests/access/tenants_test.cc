@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "server/rpc/admission.h"
-#include "server/rpc/charged_reply.h"
 #include "server/rpc/reflection.pb.h"
+#include "server/rpc/routes.h"
 #include "tests/access/fixture.h"
 
 namespace polaris::server {
@@ -398,11 +398,11 @@ TEST_F(TenantsTest, ALongListOfSessionsCountsAmongQueuedBytes) {
   queued.SetLimit(0);
   EXPECT_THAT(list(), IsOk());
   queued.SetLimit(kMiB);
-  while (list().value().ByteSizeLong() <= ChargedReply::kFreeBytes) {
+  while (list().value().ByteSizeLong() <= kUnchargedReplyBytes) {
     for (int i = 0; i < 50; ++i) ASSERT_THAT(Open(alice), IsOk());
   }
   EXPECT_TRUE(Eventually([&] { return queued.used() == 0; }));
-  queued.SetLimit(ChargedReply::kFreeBytes);
+  queued.SetLimit(kUnchargedReplyBytes);
   EXPECT_THAT(list(), IsExhausted("bytes queued for tenant alice"));
 }
 
