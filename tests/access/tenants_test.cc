@@ -390,7 +390,7 @@ TEST_F(TlsTest, TheFilesAreFollowedAsASecretIsSwappedUnlessTheyAreBad) {
 TEST_F(TenantsTest, ALongListOfSessionsCountsAmongQueuedBytes) {
   options_.config = WriteConfig("tenant { name: 'alice' $0 }");
   Start();
-  Budget& queued = *server_->roster().Tenants().at(0)->budgets().queued_bytes;
+  Budget& queued = *server_->tenants().Tenants().at(0)->budgets().queued_bytes;
   Visitor alice = Connect("a-secret");
   const auto list = [&] {
     return Ask<v1::ListSessionsResponse>(alice, "ListSessions");
