@@ -150,12 +150,13 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   ASSIGN_OR_RETURN(Budget::Charge charge, std::move(place));
   const auto session =
       std::make_shared<Session>(environment_, tenant, lease, first_handle);
-  if (request.timing()) session->RecordTiming();
   Record& entry = by_token_[response.session()];
   entry = {session, identity, std::move(charge), std::string(peer),
            options_.now()};
   entry.NoteConnection(connection);
   lock.Unlock();
+  // Without the lock, since a sequencer's lock comes before the table's.
+  if (request.timing()) session->RecordTiming();
   Log(LogLevel::kInfo, absl::StrCat(session->name(), " opened from ", peer));
   return response;
 }
