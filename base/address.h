@@ -32,9 +32,9 @@ struct Address {
   static absl::StatusOr<Address> Parse(absl::string_view text);
 
   bool is_unix() const { return !path.empty(); }
-  // As Parse() reads it.
+  // In the form that Parse() reads.
   std::string ToString() const;
-  // At least one, and each only once. A look-up in DNS can take long.
+  // Returns one or more distinct socket names. May wait long for DNS.
   absl::StatusOr<std::vector<SocketName>> Resolve() const;
 
   std::string path;

@@ -10,7 +10,7 @@
 namespace polaris {
 
 // Calls `ring` on a thread of its own, at the times that it is set to.
-// Thread-safe.
+// Thread-safe. grpc::Alarm would run it on a thread that must not block.
 class Alarm {
  public:
   explicit Alarm(std::function<void()> ring);
@@ -19,7 +19,7 @@ class Alarm {
   // Starts the thread. Times that were set earlier count from now on.
   void Start();
 
-  // It rings once, at the earliest time given since it last rang.
+  // The alarm rings once, at the earliest time given since it last rang.
   void RingBy(Instant time);
 
   // Waits for a ring in progress. There are no more after that.

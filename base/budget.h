@@ -25,7 +25,7 @@ class Budget : public std::enable_shared_from_this<Budget> {
 
     // Gives back all that is above `amount`.
     void ShrinkTo(uint64_t amount);
-    // How much of `budget` it holds, directly or through a child of it.
+    // How much of `budget` this charge holds, directly or through a child.
     uint64_t AmountOf(const Budget* budget) const {
       return budget_ && budget_->CountsAgainst(budget) ? amount_ : 0;
     }
@@ -49,10 +49,10 @@ class Budget : public std::enable_shared_from_this<Budget> {
     uint64_t amount;
   };
 
-  // A failure lists its shortages.
+  // Fails with RESOURCE_EXHAUSTED, from which ShortagesOf() reads what lacked.
   absl::StatusOr<Charge> Take(uint64_t amount);
 
-  // Those that a failure of Take() or NoteShortages() lists; otherwise none.
+  // The shortages that Take() or NoteShortages() put in `failure`, if any.
   static std::vector<Shortage> ShortagesOf(const absl::Status& failure);
   // For a request that needs several budgets, of which another has refused it:
   // adds to `failure` what this one and its parents lack of `amount`.
@@ -63,7 +63,7 @@ class Budget : public std::enable_shared_from_this<Budget> {
     return this == budget || (parent_ && parent_->CountsAgainst(budget));
   }
 
-  // What is held stays, even if it is now too much.
+  // Existing charges stay, even if they exceed the new limit.
   void SetLimit(uint64_t limit) { limit_ = limit; }
   uint64_t used() const { return used_; }
 

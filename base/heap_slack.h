@@ -12,9 +12,9 @@ namespace polaris {
 // each chunk's memory back to the kernel and fault it in again for the next,
 // which halves the speed of a copy.
 //
-// mallopt() would overrule the program that we are a library of. But unless the
-// program has chosen, glibc keeps twice the largest mapped block that it has
-// seen freed.
+// mallopt() would overrule the program that links this library. But unless that
+// program has set a limit, glibc keeps twice the largest mapped block that it
+// has seen freed, so this frees one.
 inline void LeaveSlackInHeap() {
   static std::once_flag once;
   std::call_once(once, [] {

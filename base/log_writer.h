@@ -44,7 +44,7 @@ class LogWriter {
 
   Mutex mutex_;
   CondVar changed_;
-  // The first is the one being written.
+  // The front line is the one being written.
   std::deque<std::string> lines_ ABSL_GUARDED_BY(mutex_);
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Lines that have left the queue.

@@ -22,7 +22,8 @@ class RangeAllocator {
   // Withdraws this range if it is all free and touches no other free range.
   bool TakeExactly(uint64_t start, uint64_t size);
 
-  // Gives `other` the free ranges within this one, which none crosses.
+  // Moves to `other` the free ranges within the given range. No free range may
+  // cross its ends.
   void HandOver(uint64_t start, uint64_t size, RangeAllocator& other);
 
  private:

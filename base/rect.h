@@ -52,7 +52,7 @@ struct Rect {
     return height * std::max(width, std::min(pitch, kPageSize));
   }
 
-  // How many of its bytes have about this footprint. It is not empty.
+  // How many bytes of a non-empty Rect can be copied within about `footprint`.
   uint64_t BytesWithin(uint64_t footprint) const {
     return std::max<uint64_t>(footprint / (Footprint() / size()), 1);
   }

@@ -10,7 +10,8 @@
 
 namespace polaris {
 
-// Starts tasks in the order they were posted. Thread-safe.
+// Starts tasks in the order they were posted. Thread-safe. Neither Abseil nor
+// gRPC has a public thread pool.
 class ThreadPool {
  public:
   using Task = absl::AnyInvocable<void()>;

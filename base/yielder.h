@@ -24,7 +24,7 @@ class Yielder {
 
   bool Rests(Instant now) const { return now < rests_until_; }
 
-  // Returns the time afterwards.
+  // Yields, unless the thread is doing without. Returns the time afterwards.
   Instant Yield(Instant now) {
     if (Rests(now)) return now;
     sched_yield();

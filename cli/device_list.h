@@ -17,13 +17,13 @@ class DeviceList {
   // Opens no session. Fails if no daemon answers; full and draining ones do.
   static absl::StatusOr<DeviceList> Take();
 
-  // With those that did not answer.
+  // Includes the daemons that did not answer.
   const std::vector<DaemonInfo>& daemons() const { return daemons_; }
   const std::vector<DeviceInfo>& devices() const { return devices_; }
 
   // Fails, saying why, if there is no such device.
   absl::Status Check(int id) const;
-  // That very device, in a session of its own.
+  // Opens exactly this device, in a session of its own.
   absl::StatusOr<Device> Open(int id) const;
 
  private:

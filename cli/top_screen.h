@@ -32,12 +32,12 @@ class Screen {
  private:
   void Take();
   void GiveBack() const;
-  // As if `signal` had never been blocked.
+  // Lets `signal` take its usual effect, with the terminal given back.
   void Obey(int signal);
 
   sigset_t signals_{};
   int arrivals_ = -1;
-  // Those of stdin, if it is a terminal.
+  // The original terminal modes of stdin, if it is a terminal.
   std::optional<termios> modes_;
 };
 

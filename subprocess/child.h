@@ -31,7 +31,7 @@ class Child {
       : pid_(std::exchange(other.pid_, 0)),
         stop_signal_(other.stop_signal_),
         status_(other.status_) {}
-  // Waits for it.
+  // Sends the stop signal, and waits for the child to end.
   ~Child();
 
   pid_t pid() const { return pid_; }

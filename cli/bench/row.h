@@ -20,7 +20,7 @@ struct Row {
   };
 
   std::string work;
-  // Empty if there is none.
+  // Empty if the row has no baseline.
   std::string baseline_name;
   Measure measure = Measure::kTime;
   // If not 0, times are shown as rates.

@@ -21,7 +21,7 @@ namespace polaris::bench {
 struct Plan {
   uint64_t bulk_size;
   int repeats;
-  // In one turn.
+  // How many small calls are timed together as one repeat.
   int small_calls;
   int queued_launches;
   int live_buffers;
@@ -40,8 +40,8 @@ class Suite {
   Suite(const Plan& plan, const Device& device, Baselines& baselines,
         Subject* peer, Report report);
 
-  // All that need no delay. `local` names a daemon on a Unix socket, and
-  // `other` a second one like the first.
+  // Runs every measurement that needs no link with delay. `local` names a
+  // daemon on a Unix socket, and `other` a second one like the first.
   void OnLoopback(const ClientOptions& local, const ClientOptions& other);
 
   void BulkCopies();
@@ -63,7 +63,8 @@ class Suite {
   // one call; 0 for a work that is null.
   std::array<double, 3> Medians(int calls,
                                 const std::array<Work, 3>& works) const;
-  // Reports those. Only `ours` is required.
+  // Times the works with Medians(), and reports the row. Only `ours` is
+  // required.
   void Compare(Row row, int calls, const Work& ours, const Work& baseline,
                const Work& peer = nullptr) const;
   // The same work on our device and on the peer's.

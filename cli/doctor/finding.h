@@ -32,7 +32,7 @@ Findings CheckVitisHosts();
 Findings CheckCompiler();
 Findings CheckPocl();
 
-// One for each daemon of POLARIS_SERVER. This starts threads.
+// One finding for each daemon of POLARIS_SERVER. This starts threads.
 Findings CheckDaemons();
 
 }  // namespace polaris::cli::doctor

@@ -12,7 +12,7 @@
 
 namespace polaris::server {
 
-// What a caller shows to be a tenant.
+// What a caller presents to prove which tenant it is.
 struct Credential {
   enum class Kind { kToken, kCertificate, kAnonymous };
 

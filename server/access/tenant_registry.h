@@ -34,7 +34,7 @@ class TenantRegistry {
     bool tls = false;
     bool client_ca = false;
     bool allow_insecure = false;
-    // Whether those tenants may upload xclbins.
+    // Whether tenants may upload xclbins when there is no config.
     bool allow_upload = false;
 
     bool authenticates() const { return !config.empty() || client_ca; }
@@ -52,12 +52,12 @@ class TenantRegistry {
     std::optional<UnixUser> user = std::nullopt;
   };
 
-  // With a config, it knows nobody before Load().
+  // With a config, the registry has no tenants before Load().
   explicit TenantRegistry(Policy policy);
 
-  // Reads the config, if there is one. A tenant that stays takes its new
-  // settings, and an identity that does not is revoked. A failure changes
-  // nothing.
+  // Reads the config, if there is one. Tenants that are still listed take their
+  // new settings, and credentials that are no longer listed are revoked. A
+  // failure changes nothing.
   absl::Status Load();
 
   // Fails with UNAUTHENTICATED. A credential that is wrong is never passed over

@@ -23,7 +23,7 @@ class TlsFiles {
   // A failure names the flag, the file and the fault.
   static absl::StatusOr<TlsFiles> Open(Set paths);
 
-  // Always a set that works.
+  // The latest contents that passed the checks.
   const Set& pem() const { return pem_; }
 
   // Reads the files again, and returns whether pem() changed. A change is

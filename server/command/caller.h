@@ -39,9 +39,9 @@ class Caller {
 
   // Whether the bytes of a copy travel beside its command, not inside it.
   virtual bool streams_data() const { return false; }
-  // For such a caller: whether the first message already had some bytes.
+  // If streams_data(): whether the first message already had some bytes.
   virtual bool brought_data() const { return false; }
-  // For such a caller: the copy's turn has come, and its bytes can move.
+  // If streams_data(): the copy's turn has come, and its bytes can move.
   virtual void BeginTransfer(const std::shared_ptr<Transfer>& /*transfer*/) {}
 };
 

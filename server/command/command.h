@@ -12,7 +12,7 @@
 
 namespace polaris::server {
 
-// A Memcpy or a Memcpy2D. The first is a copy of one row.
+// A Memcpy2D, or a Memcpy, which is a copy of one row.
 struct CopyRequest {
   v1::CopyKind kind;
   // Each is null if the request leaves it out.
@@ -50,7 +50,7 @@ struct Command {
                const v1::RunKernelRequest*, const v1::WaitRequest*,
                const v1::CancelRequest*>
       request = {};
-  // Null if it is in no queue.
+  // Null if the command is in no queue, and so runs at once.
   const v1::Order* order = nullptr;
   // See Caller::streams_data().
   bool streams_data = false;

@@ -12,7 +12,7 @@
 namespace polaris::server {
 
 // The value's bytes, for a parameter that is no buffer. A failure's message
-// reads on from the argument's name.
+// continues a sentence that begins with the argument's name.
 absl::StatusOr<std::string> EncodeScalar(const v1::Argument& argument,
                                          const xclbin::Parameter& parameter);
 

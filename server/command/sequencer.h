@@ -23,7 +23,7 @@ namespace polaris::server {
 // command run twice. Thread-safe. Work in flight keeps it alive.
 class Sequencer : public std::enable_shared_from_this<Sequencer> {
  public:
-  // As Executor::Start().
+  // Starts a command, with the contract of Executor::Start().
   using Starter = std::function<void(const Command&, Caller&,
                                      absl::AnyInvocable<void(v1::Result)>)>;
 
@@ -64,10 +64,10 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     Budget::Charge charge;
     // Commands of other queues that it still waits for.
     int awaited = 0;
-    // Set if one of those failed.
+    // Set if a command that it waited for has failed.
     absl::Status dependency_failure;
-    // A streamed download has one once it was sent whole, even if it then
-    // starts over.
+    // Set when the result is known. A streamed download keeps it once all bytes
+    // were sent, even if the download then starts over.
     std::shared_ptr<const Outcome> outcome;
     // Set if its result is to have a Timing.
     std::optional<Instant> arrived;
@@ -82,9 +82,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   };
   struct Queue {
     uint64_t id = 0;
-    // All are above `acknowledged`.
+    // Commands are erased when they are acknowledged.
     Commands commands;
-    // The first that has not ended.
+    // The first command that has not ended.
     Commands::iterator next = commands.end();
     // The sequences up to which commands have ended, and been acknowledged.
     uint64_t ended = 0;
@@ -113,7 +113,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   void AddDependency(const v1::CommandId& other, Dependent dependent,
                      QueuedCommand& entry)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // As Admit(), for a `repeat` whose place `entry` already has.
+  // As Admit(), for a resent command or a cancellation, whose sequence number
+  // `entry` already has.
   absl::StatusOr<bool> Readmit(Queue& queue, QueuedCommand& entry,
                                const Command& repeat,
                                const std::shared_ptr<Caller>& caller)

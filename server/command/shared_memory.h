@@ -38,8 +38,8 @@ class SharedRegions {
 
   // A new region, which counts against the limits but has no memory yet.
   absl::StatusOr<uint64_t> Announce(uint64_t size);
-  // Gives it the memory of a file, if that can neither shrink nor grow holes.
-  // A failure withdraws the region. May take long, and keeps no descriptor.
+  // Maps a file as the region, if the file can neither shrink nor get holes. A
+  // failure withdraws the region. May take long, and keeps no descriptor.
   absl::Status Map(uint64_t region, int file);
   absl::Status Remove(uint64_t region);
   void Close();
@@ -56,7 +56,7 @@ class SharedRegions {
   };
   struct SharedRegion {
     uint64_t size = 0;
-    // It lasts as long as the mapping.
+    // Shared with the mapping, which may outlive this entry.
     std::shared_ptr<Charge> charge;
     // Null until it is handed over.
     std::shared_ptr<std::byte> memory;

@@ -36,18 +36,18 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   // A failure does not end the transfer, as an earlier chunk may be on its way.
   void Read(uint64_t limit,
             absl::AnyInvocable<void(absl::StatusOr<SharedBytes>)> next);
-  // All chunks are sent. It ends when they have been given back, since they may
-  // be views that the next command would change.
+  // All chunks are sent. The transfer ends when gRPC has released them, since
+  // they may be views that the next command would change.
   void CloseDownload();
 
-  // Ends it, once no chunk is being moved.
+  // Ends the transfer, once no chunk is being moved.
   void End(const absl::Status& status);
   // The caller is gone.
   void Abandon() { End(absl::CancelledError()); }
 
  private:
   // Runs `work` on the region, unless the transfer has ended. Returns whether
-  // it goes on.
+  // the transfer goes on.
   template <typename Work>
   bool Use(Work work);
   void Store(uint64_t position, ByteReader bytes,
@@ -66,7 +66,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   WorkerThreads& workers_;
   // These two are for the thread that moves the current chunk.
   uint64_t position_ = 0;
-  // Shared with each chunk that is lent.
+  // Shared with each chunk that gRPC holds. Its release ends the download.
   std::shared_ptr<void> loans_;
 
   // These two are for the thread that has set `in_use_`, or that finishes.

@@ -14,9 +14,9 @@
 
 namespace polaris::server {
 
-// The one way from the network to a handler. It finds out who calls before any
-// message is read, and keeps count of open calls. Thread-safe. It must outlive
-// the calls.
+// The one way from the network to a handler. It identifies the caller before
+// any message is read, and keeps count of open calls. Thread-safe. It must
+// outlive the calls.
 class Admission {
  public:
   // Both pointers may be null.

@@ -22,7 +22,7 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // Who calls. Only a health call has none.
+  // The caller's identity. Null only for a health call.
   const std::shared_ptr<const Identity>& identity() const { return identity_; }
   // The connection that it came on. Null if that is not known.
   std::shared_ptr<const ClientConnection> connection() const {
@@ -37,9 +37,9 @@ class Call {
   // Each `ended` runs when the call is finished, cancelled or cut off.
   virtual void OnEnd(absl::AnyInvocable<void()> ended) = 0;
 
-  // One at a time. The message is null when no more will come.
+  // At most one read may be in flight. The message is null at the stream's end.
   virtual void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) = 0;
-  // One at a time. `then` runs only if the call is still good.
+  // At most one write may be in flight. `then` runs only if it succeeds.
   virtual void Write(const grpc::ByteBuffer& message,
                      absl::AnyInvocable<void()> then) = 0;
 

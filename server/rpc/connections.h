@@ -22,7 +22,7 @@ class AcceptedConnection final : public ClientConnection {
   AcceptedConnection(int descriptor, std::optional<UnixUser> user);
 
   bool IsOpen() const override;
-  // None if it comes from another machine, or users are not told apart.
+  // None if the client is on another machine, or users are not told apart.
   const std::optional<UnixUser>& user() const { return user_; }
 
   // Whether the client's machine has acknowledged all that was sent, but takes
@@ -38,15 +38,15 @@ class AcceptedConnection final : public ClientConnection {
   const std::optional<UnixUser> user_;
 };
 
-// Leads from a call to the connection that it came on, of which gRPC tells only
-// the far end's name. Thread-safe.
+// Finds the connection that a call came on, since gRPC tells only the peer's
+// address. Thread-safe.
 class Connections {
  public:
   explicit Connections(bool identify_users) : identify_users_(identify_users) {}
 
-  // For a new connection, which stays the caller's. One thread at a time, and
-  // it may wait for the name service. Returns false if its calls would pass for
-  // those of another user's connection.
+  // Records a new connection, whose descriptor stays the caller's. Call it from
+  // one thread at a time; it may wait for the name service. Returns false if
+  // its calls would pass for those of another user's connection.
   bool Add(int descriptor);
   // Null if it is not known.
   std::shared_ptr<const AcceptedConnection> Find(const Peer& peer) const;

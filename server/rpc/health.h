@@ -21,13 +21,13 @@ namespace polaris::server {
 // which makes every call wait for a hand-over.
 class Health {
  public:
-  // Both must be quick.
+  // Both functions must be quick, as the network thread calls them.
   Health(std::function<bool()> ready, std::function<bool()> alive)
       : ready_(std::move(ready)), alive_(std::move(alive)) {}
 
   std::vector<Transport::Route> Routes();
 
-  // Tells those who watch, if the answer has changed.
+  // Sends the status on each Watch stream for which it has changed.
   void Refresh();
 
  private:

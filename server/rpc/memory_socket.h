@@ -21,7 +21,7 @@ namespace polaris::server {
 class MemorySocket {
  public:
   static constexpr char kSuffix[] = ".shm";
-  // With this many, the oldest that has sent nothing gives way to a new one.
+  // At this limit, a new connection evicts the oldest that has sent nothing.
   static constexpr size_t kMostConnections = 64;
   static constexpr auto kTimeToSend = std::chrono::seconds(5);
 

@@ -36,7 +36,7 @@ class Server {
     bool allow_upload = false;
     // A plaintext port for the health service alone.
     std::optional<Address> health_listen = {};
-    // What uploads share with the cards' buffers, if anything.
+    // If set, the budget that uploads share with the cards' buffers.
     std::shared_ptr<Budget> host_memory = nullptr;
   };
 
@@ -51,10 +51,10 @@ class Server {
   // The health port's address, if there is one.
   std::optional<Address> health_address() const;
 
-  // Reads the config again, and ends the calls and sessions of those who are no
-  // longer in it. A failure changes nothing.
+  // Reads the config again, and ends the calls and sessions whose credentials
+  // it no longer lists. A failure changes nothing.
   absl::Status ReloadConfig();
-  // Whether the latest reading succeeded.
+  // Whether the latest reading of the config succeeded.
   bool config_ok() const { return config_ok_; }
 
   // Reports not ready and refuses new sessions, from now on.

@@ -18,8 +18,9 @@ namespace polaris::server {
 
 class Admission;
 
-// A gRPC server on a completion queue. Handlers run on the
-// thread that read the network, so they must not block.
+// A gRPC server on a completion queue. Handlers run on the thread that read the
+// network, so they must not block. They get raw messages, so that copies need
+// no parsing.
 class Transport {
  public:
   struct Route {
@@ -29,7 +30,7 @@ class Transport {
   };
 
   struct Options {
-    // Without these, it speaks plaintext.
+    // If unset, the transport speaks plaintext.
     std::optional<TlsFiles> tls;
     // For TLS and the start of HTTP/2 together.
     std::chrono::milliseconds handshake_timeout;

@@ -23,8 +23,8 @@ class UnauthenticatedConnections {
       size_t limit);
   ~UnauthenticatedConnections();
 
-  // For a new connection, which stays the caller's. One that cannot be watched
-  // is cut.
+  // Watches a new connection, whose descriptor stays the caller's. A connection
+  // that cannot be watched is shut down.
   void Add(int connection);
   // Lifts the limits from the peer's connection, if it is still under them.
   void MarkAuthenticated(const Peer& peer);

@@ -59,7 +59,7 @@ class SessionTable final : public SessionEvictor {
   void Close(absl::string_view token, const Identity& identity,
              absl::AnyInvocable<void(absl::Status)> done);
 
-  // As Close(), for the session with this id, on an administrator's word.
+  // As Close(), for the session with this id, at an administrator's request.
   void End(uint64_t id, const Tenant& administrator,
            absl::AnyInvocable<void(absl::Status)> done);
 
@@ -76,7 +76,7 @@ class SessionTable final : public SessionEvictor {
   }
 
   // Closes the sessions whose lease has run out, unless they are paused. A
-  // paused one loses its turn at a stateful xclbin if another waits for that.
+  // paused session loses its turn at a stateful xclbin if another waits for it.
   // Returns how soon to call this again.
   std::chrono::nanoseconds ExpireLeases();
 
@@ -150,7 +150,7 @@ class SessionTable final : public SessionEvictor {
   // The latest sessions to end, so that a client which was away learns why.
   absl::flat_hash_map<std::string, Ending> endings_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::string> endings_by_age_ ABSL_GUARDED_BY(mutex_);
-  // Sessions that are being closed to make room, and who waits for them.
+  // Sessions that are being closed to make room, and the waiting requests.
   size_t making_room_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<absl::AnyInvocable<void(bool)>> waiting_for_room_
       ABSL_GUARDED_BY(mutex_);

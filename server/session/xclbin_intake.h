@@ -1,4 +1,4 @@
-// How a session comes by an xclbin: it finds one by its content, or sends one.
+// How a session gets an xclbin: by finding its hash, or by uploading it.
 #ifndef SERVER_SESSION_XCLBIN_INTAKE_H_
 #define SERVER_SESSION_XCLBIN_INTAKE_H_
 
@@ -19,7 +19,7 @@ namespace polaris::server {
 using XclbinDone =
     absl::AnyInvocable<void(absl::StatusOr<std::optional<v1::Xclbin>>)>;
 
-// Returns soon.
+// Looks the hash up on a worker thread, which then calls `done`.
 void FindXclbin(const std::shared_ptr<Session>& session,
                 const v1::FindXclbinRequest& request, XclbinDone done);
 
@@ -27,13 +27,14 @@ void FindXclbin(const std::shared_ptr<Session>& session,
 // destructor too.
 class XclbinIntake {
  public:
-  // Refuses what it can before the transfer. For `abort`, see Uploads.
+  // Checks the device, the permission and the quota before any byte is sent.
+  // For `abort`, see Uploads::Reserve().
   static absl::StatusOr<std::unique_ptr<XclbinIntake>> Begin(
       std::shared_ptr<Session> session, uint32_t device, uint64_t size,
       std::function<void(const absl::Status&)> abort);
 
   absl::Status Append(ByteReader& bytes);
-  // The last call.
+  // Parses the file and adds it to the session. No call may follow.
   void Finish(XclbinDone done);
 
  private:

@@ -14,7 +14,7 @@ inline constexpr uint64_t kBuffers = 1 << 22;
 inline constexpr uint64_t kQueuesPerSession = 1024;
 inline constexpr uint64_t kQueuedBytesPerSession = 256 * kMiB;
 inline constexpr uint64_t kQueuedBytes = 4 * kGiB;
-// Nothing is refused past this: see server/rpc/batch.h.
+// Past this, batches are parsed on the heap: see server/rpc/batch.h.
 inline constexpr uint64_t kArenaBytes = 256 * kMiB;
 inline constexpr uint64_t kArenaBytesPerTenant = kArenaBytes / 4;
 inline constexpr uint64_t kCalls = 32768;

@@ -63,11 +63,11 @@ class Tenant {
       return xclbins.empty() || xclbins.contains(xclbin);
     }
 
-    // On all devices together.
+    // The quota of device memory, on all devices together.
     uint64_t memory = UINT64_MAX;
-    // Positive.
+    // Its share of the cards' time, relative to other tenants. Positive.
     uint32_t weight = 1;
-    // The names of those it may use; empty for all.
+    // The xclbins that the tenant may use; empty for all.
     std::set<std::string> xclbins = {};
     bool administrator = false;
     bool upload = false;

@@ -27,7 +27,7 @@ absl::Status CheckMayUpload(const Tenant& tenant);
 // charged for each once. Thread-safe.
 class Uploads {
  public:
-  // After so long without a byte, an upload gives way to the next that begins.
+  // After so long without a byte, an upload is aborted when the next begins.
   static constexpr auto kStallTime = std::chrono::seconds(30);
 
   struct Charge {
@@ -51,21 +51,22 @@ class Uploads {
 
   explicit Uploads(Clock now) : now_(std::move(now)) { CountAgainst(nullptr); }
 
-  // Has all uploads' bytes count against `host` too. Call it before the others.
+  // Makes uploads count against `host` too. Call it before any other function.
   void CountAgainst(std::shared_ptr<Budget> host);
 
-  // `abort` is called, on any thread, if the upload stalls and loses its room.
+  // Charges the tenant for an upload before its bytes arrive. `abort` is
+  // called, on any thread, if the upload stalls and so loses this reservation.
   absl::StatusOr<std::shared_ptr<Pending>> Reserve(
       const std::shared_ptr<const Tenant>& tenant, uint64_t size,
       std::function<void(const absl::Status&)> abort);
-  // More bytes have come.
+  // Records that more bytes have come, so the upload has not stalled.
   void NoteProgress(Pending& room);
   // If the tenant already has the same content, returns that copy instead.
   absl::StatusOr<std::shared_ptr<const Kept>> Add(
       const std::shared_ptr<const Tenant>& tenant,
       std::shared_ptr<const ApprovedXclbin> xclbin, Pending& room);
 
-  // Null unless one of the tenant's sessions keeps it, or a card still has it
+  // Null unless a session of the tenant keeps the xclbin, or a card has it
   // loaded. That saves a program's next run the transfer and the reprogramming.
   absl::StatusOr<std::shared_ptr<const Kept>> Find(
       const std::shared_ptr<const Tenant>& tenant, const Digest& sha256);

@@ -47,7 +47,7 @@ class XclbinTable {
   // divided among them.
   uint64_t AmountOf(const Budget* budget) const;
 
-  // Lets all go, and takes no more. May take long.
+  // Releases all xclbins, and refuses new ones. May take long.
   void Close();
 
  private:
