@@ -23,14 +23,12 @@ namespace polaris::server {
 // command run twice. Thread-safe. Work in flight keeps it alive.
 class Sequencer : public std::enable_shared_from_this<Sequencer> {
  public:
-  // As Executor::Start().
+  // Starts a command, with the contract of Executor::Start().
   using Starter = std::function<void(const Command&, Caller&,
                                      absl::AnyInvocable<void(v1::Result)>)>;
 
-  Sequencer(
-      Starter start, std::shared_ptr<Budget> queued_bytes,
-      WorkerThreads& workers,
-      std::shared_ptr<SessionMeter> meter = std::make_shared<SessionMeter>());
+  Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
+            WorkerThreads& workers, std::shared_ptr<SessionMeter> meter);
 
   // Results of commands that come from now on have a Timing.
   void RecordTiming();
@@ -75,10 +73,10 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     // Its places among other queues' dependents, for as long as it waits for
     // them.
     std::vector<std::pair<Queue*, Dependents::iterator>> awaited;
-    // Set if one of those failed.
+    // Set if a command that it waited for has failed.
     absl::Status dependency_failure;
-    // A streamed download has one once it was sent whole, even if it then
-    // starts over.
+    // Set when the result is known. A streamed download keeps it once all bytes
+    // were sent, even if the download then starts over.
     std::shared_ptr<const Outcome> outcome;
     // Set if its result is to have a Timing.
     std::optional<Instant> arrived;
@@ -88,9 +86,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   using Commands = std::map<uint64_t, QueuedCommand>;
   struct Queue {
     uint64_t id = 0;
-    // All are above `acknowledged`.
+    // Commands are erased when they are acknowledged.
     Commands commands;
-    // The first that has not ended.
+    // The first command that has not ended.
     Commands::iterator next = commands.end();
     // The sequences up to which commands have ended, and been acknowledged.
     uint64_t ended = 0;
@@ -118,7 +116,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   void AddDependency(const v1::CommandId& other, Dependent dependent,
                      QueuedCommand& entry)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // As Admit(), for a `repeat` whose place `entry` already has.
+  // As Admit(), for a resent command or a cancellation, whose sequence number
+  // `entry` already has.
   absl::StatusOr<bool> Readmit(Queue& queue, QueuedCommand& entry,
                                const Command& repeat,
                                const std::shared_ptr<Caller>& caller)
