@@ -32,6 +32,13 @@ void AddOnce(std::vector<SocketName>& names, const void* name, socklen_t size) {
 
 }  // namespace
 
+std::string SocketName::Host() const {
+  char text[NI_MAXHOST] = "";
+  getnameinfo(get(), size, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+  return std::string(
+      absl::StrContains(text, '.') ? absl::StripPrefix(text, "::ffff:") : text);
+}
+
 absl::StatusOr<Address> Address::Parse(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
   absl::Status malformed =

@@ -20,6 +20,12 @@ struct SocketName {
     return reinterpret_cast<const sockaddr*>(&storage);
   }
   int family() const { return storage.ss_family; }
+  // For an IP socket: its address in numbers. A mapped IPv4 address is given as
+  // that.
+  std::string Host() const;
+  bool IsLoopback() const {
+    return Host() == "::1" || Host().starts_with("127.");
+  }
 
   sockaddr_storage storage;
   socklen_t size;

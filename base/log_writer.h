@@ -3,12 +3,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <future>
 #include <string>
-#include <thread>
 
 #include "base/mutex.h"
+#include "base/thread_pool.h"
 
 namespace polaris {
 
@@ -20,40 +20,35 @@ class LogWriter {
   using GapLine = std::function<std::string(uint64_t count)>;
 
   // At most `capacity` bytes wait to be written.
-  LogWriter(int descriptor, uint64_t capacity, GapLine gap_line);
-  // Waits for the reader to take all lines.
-  ~LogWriter();
+  // The destructor waits for the reader to take all lines.
+  LogWriter(int descriptor, uint64_t capacity, GapLine gap_line)
+      : descriptor_(descriptor),
+        capacity_(capacity),
+        gap_line_(std::move(gap_line)) {}
 
   // Drops the line if there is no room for it.
   void Write(std::string line);
+
   // Waits for the lines so far, for a second at most. After one such wait has
-  // run out, it returns at once until the reader has caught up.
+  // run out, it returns at once until the reader has taken those lines.
   void Flush();
 
   uint64_t dropped() const { return dropped_; }
 
  private:
-  void Work();
-  void Enqueue(std::string line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void EnqueueGapLine() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WriteNow(std::string_view line);
 
   const int descriptor_;
   const uint64_t capacity_;
   const GapLine gap_line_;
   std::atomic<uint64_t> dropped_ = 0;
+  std::atomic<uint64_t> waiting_bytes_ = 0;
 
   Mutex mutex_;
-  CondVar changed_;
-  // The front line is the one being written.
-  std::deque<std::string> lines_ ABSL_GUARDED_BY(mutex_);
-  uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Lines that have left the queue.
-  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Lines dropped since the last one that was queued.
-  uint64_t gap_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool stuck_ ABSL_GUARDED_BY(mutex_) = false;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  std::thread thread_;
+  // Counts the lines dropped in a row, until the line that says so is made.
+  std::shared_ptr<uint64_t> gap_ ABSL_GUARDED_BY(mutex_);
+  std::shared_future<void> timed_out_flush_ ABSL_GUARDED_BY(mutex_);
+  ThreadPool thread_{1};
 };
 
 }  // namespace polaris

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/status.h"
 
 namespace polaris {
 
@@ -32,6 +33,18 @@ struct Rect {
       return std::nullopt;
     }
     return end;
+  }
+
+  // Fails unless the rows lie within `size` bytes, which a message calls
+  // `what`.
+  absl::Status CheckWithin(uint64_t size, const char* what) const {
+    if (pitch < width)
+      return Invalid("pitch ", pitch, " is less than the width, ", width);
+    if (CheckedEnd() && *CheckedEnd() <= size) return absl::OkStatus();
+    return Invalid(
+        height == 1 ? "" : absl::StrCat(height, " rows of "), width, " bytes",
+        height == 1 ? "" : absl::StrCat(" with pitch ", pitch), " at offset ",
+        offset, " do not fit in ", what, " of ", size, " bytes");
   }
 
   bool empty() const { return width == 0 || height == 0; }

@@ -49,9 +49,6 @@ absl::Status MeasureMemory(const Device& device, pid_t daemon, uint64_t size) {
 }
 
 absl::StatusOr<int> Bench(const CommandLine& line) {
-  if (!line.operands.empty()) {
-    return Invalid("unexpected argument ", Quoted(line.operands[0]));
-  }
   const bool quick = line.Has("quick");
   const bench::Plan& plan = quick ? bench::kQuickPlan : bench::kFullPlan;
   ForgetCredentials();
@@ -77,16 +74,14 @@ absl::StatusOr<int> Bench(const CommandLine& line) {
 
 }  // namespace
 
-const Command kBench = {"bench",
-                        "Measure what the daemon adds to the wire.",
-                        R"([OPTIONS]
+const Command kBench = {
+    "bench",         "Measure what the daemon adds to the wire.",
+    R"([OPTIONS]
 
 Measures copies and launches beside plain TCP and a bare gRPC stream. The
 baselines need both ends on this machine, so it starts daemons of its own and
 ignores $POLARIS_SERVER. It needs about 5 GiB of memory.
-)",
-                        kBenchOptions,
-                        /*wraps_program=*/false,
-                        Bench};
+)",    kBenchOptions,
+    Operands::kNone, Bench};
 
 }  // namespace polaris::cli

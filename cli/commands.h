@@ -10,13 +10,16 @@
 
 namespace polaris::cli {
 
+// What may follow a command's name, beside options. With kProgram, options end
+// at the first operand, since the rest belong to another program.
+enum class Operands { kNone, kSome, kProgram };
+
 struct Command {
   absl::string_view name;
   absl::string_view summary;
   absl::string_view help;
   std::span<const Option> options;
-  // Options end at the first operand, since the rest belong to another program.
-  bool wraps_program;
+  Operands operands;
   // Returns the exit status. May also throw polaris::Error.
   absl::StatusOr<int> (*run)(const CommandLine&);
 };

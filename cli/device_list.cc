@@ -1,7 +1,6 @@
 #include "cli/device_list.h"
 
 #include <algorithm>
-#include <memory>
 #include <string>
 #include <utility>
 

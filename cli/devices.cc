@@ -143,9 +143,6 @@ void PrintAsJson(const DeviceList& list) {
 }
 
 absl::StatusOr<int> Devices(const CommandLine& line) {
-  if (!line.operands.empty()) {
-    return Invalid("unexpected argument ", Quoted(line.operands[0]));
-  }
   ASSIGN_OR_RETURN(const DeviceList list, DeviceList::Take());
   if (line.Has("json")) {
     PrintAsJson(list);
@@ -164,15 +161,13 @@ absl::StatusOr<int> Devices(const CommandLine& line) {
 
 }  // namespace
 
-const Command kDevices = {"devices",
-                          "List the devices, their memory and their kernels.",
-                          R"([OPTIONS]
+const Command kDevices = {
+    "devices",       "List the devices, their memory and their kernels.",
+    R"([OPTIONS]
 
 Lists the devices of $POLARIS_SERVER, with their load, their memory and their
 kernels. Those of a pool are numbered in the order of its servers.
-)",
-                          kDevicesOptions,
-                          /*wraps_program=*/false,
-                          Devices};
+)",    kDevicesOptions,
+    Operands::kNone, Devices};
 
 }  // namespace polaris::cli

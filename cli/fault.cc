@@ -69,7 +69,7 @@ administrator. FAULT is one of:
 --at_launch is for the first three.
 )",
                         kFaultOptions,
-                        /*wraps_program=*/false,
+                        Operands::kSome,
                         Inject};
 
 }  // namespace polaris::cli

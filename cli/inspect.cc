@@ -215,15 +215,13 @@ absl::StatusOr<int> Inspect(const CommandLine& line) {
 
 }  // namespace
 
-const Command kInspect = {"inspect",
-                          "Show the kernels and banks of an xclbin file.",
-                          R"(FILE [OPTIONS]
+const Command kInspect = {
+    "inspect",         "Show the kernels and banks of an xclbin file.",
+    R"(FILE [OPTIONS]
 
 Shows an xclbin's target, platform, kernels, arguments, compute units and banks.
 It needs no daemon and no card.
-)",
-                          kInspectOptions,
-                          /*wraps_program=*/false,
-                          Inspect};
+)", kInspectOptions,
+    Operands::kSome,   Inspect};
 
 }  // namespace polaris::cli

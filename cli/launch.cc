@@ -257,7 +257,7 @@ For example:
   polarisctl launch krnl_arrayAdd in:a.bin in:b.bin out:c.bin:16KiB 4096
 )",
                          kLaunchOptions,
-                         /*wraps_program=*/false,
+                         Operands::kSome,
                          Launch};
 
 }  // namespace polaris::cli

@@ -48,8 +48,8 @@ void PrintHelp(const Command& command) {
 }
 
 int Execute(const Command& command, std::span<const std::string> words) {
-  const absl::StatusOr<CommandLine> line =
-      CommandLine::Parse(words, command.options, command.wraps_program);
+  const absl::StatusOr<CommandLine> line = CommandLine::Parse(
+      words, command.options, command.operands == Operands::kProgram);
   if (!line.ok()) {
     return Complain(absl::StrCat(line.status().message(), "; see `polarisctl ",
                                  command.name, " --help`"),
@@ -58,6 +58,10 @@ int Execute(const Command& command, std::span<const std::string> words) {
   if (line->Has("help")) {
     PrintHelp(command);
     return 0;
+  }
+  if (command.operands == Operands::kNone && !line->operands.empty()) {
+    return Complain("unexpected argument " + Quoted(line->operands[0]),
+                    kFailed);
   }
   try {
     const absl::StatusOr<int> status = command.run(*line);

@@ -92,7 +92,7 @@ lines of a link file give the kernels their compute units and banks. XRT accepts
 the result, but it holds no bitstream, so no card runs it.
 )",
     kPackOptions,
-    /*wraps_program=*/false,
+    Operands::kSome,
     RunPack};
 
 }  // namespace polaris::cli

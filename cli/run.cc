@@ -190,7 +190,7 @@ With --xrt, PROGRAM is an unchanged Vitis host. If a launch fails or the daemon
 is lost, the status is not 0.
 )",
     kRunOptions,
-    /*wraps_program=*/true,
+    Operands::kProgram,
     Run};
 
 }  // namespace polaris::cli

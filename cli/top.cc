@@ -2,10 +2,8 @@
 // daemon that is full or draining.
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstdlib>
-#include <functional>
 #include <future>
 #include <string>
 #include <utility>
@@ -82,9 +80,6 @@ PoolSample SampleAll(const DaemonList& list) {
 }
 
 absl::StatusOr<int> Top(const CommandLine& line) {
-  if (!line.operands.empty()) {
-    return Invalid("unexpected argument ", Quoted(line.operands[0]));
-  }
   if (!line.Has("once") && isatty(STDOUT_FILENO) != 0 &&
       absl::NullSafeStringView(std::getenv("TERM")) != "dumb") {
     Refresh();
@@ -130,25 +125,23 @@ absl::StatusOr<int> EndSession(const CommandLine& line) {
 
 }  // namespace
 
-const Command kTop = {"top",
-                      "Watch the devices, tenants and sessions.",
-                      R"([OPTIONS]
+const Command kTop = {
+    "top",           "Watch the devices, tenants and sessions.",
+    R"([OPTIONS]
 
 Shows the devices, tenants and sessions of every daemon in $POLARIS_SERVER. An
 administrator sees all tenants, and others their own. On a terminal it refreshes
 every two seconds, until you press q. Otherwise it prints them once.
-)",
-                      kTopOptions,
-                      /*wraps_program=*/false,
-                      Top};
+)",    kTopOptions,
+    Operands::kNone, Top};
 
 const Command kEndSession = {
-    "end-session",           "End a session, and free its memory.",
+    "end-session",   "End a session, and free its memory.",
     R"([OPTIONS] ID
 
 Ends the session that `polarisctl top` and the daemon's log call ID. Its program
 loses all its buffers, and is told why. It takes an administrator.
-)",         kEndSessionOptions,
-    /*wraps_program=*/false, EndSession};
+)", kEndSessionOptions,
+    Operands::kSome, EndSession};
 
 }  // namespace polaris::cli

@@ -7,7 +7,6 @@
 
 #include <map>
 #include <optional>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"

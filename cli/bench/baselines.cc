@@ -18,7 +18,6 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/status.h"

@@ -48,9 +48,6 @@ void PrintTopicsAsJson(const std::vector<Topic>& topics) {
 }
 
 absl::StatusOr<int> Examine(const CommandLine& line) {
-  if (!line.operands.empty()) {
-    return Invalid("unexpected argument ", Quoted(line.operands[0]));
-  }
   // These two fork, so they come before all that may start a thread.
   const Findings compiler = CheckCompiler();
   Findings for_opencl = CheckPocl();
@@ -79,7 +76,7 @@ changes nothing. The status is 1 only if $POLARIS_SERVER names a daemon that
 cannot be used.
 )",
     doctor::kDoctorOptions,
-    /*wraps_program=*/false,
+    Operands::kNone,
     doctor::Examine};
 
 }  // namespace polaris::cli

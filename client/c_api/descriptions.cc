@@ -1,7 +1,5 @@
 #include "client/c_api/descriptions.h"
 
-#include <optional>
-
 namespace polaris::c_api {
 
 const polaris_bank_info_t* Descriptions::Of(const v1::Bank& bank) {

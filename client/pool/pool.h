@@ -2,9 +2,7 @@
 #define CLIENT_POOL_POOL_H_
 
 #include <atomic>
-#include <chrono>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>

@@ -7,7 +7,6 @@
 #include <functional>
 #include <random>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "absl/time/clock.h"

@@ -2,7 +2,6 @@
 #ifndef CLIENT_POOL_SURVEY_H_
 #define CLIENT_POOL_SURVEY_H_
 
-#include <chrono>
 #include <memory>
 #include <set>
 #include <string>

@@ -3,7 +3,6 @@
 #define CLIENT_QUEUE_TRACE_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>

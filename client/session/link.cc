@@ -1,7 +1,6 @@
 #include "client/session/link.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "absl/time/clock.h"

@@ -2,7 +2,6 @@
 #define CLIENT_TRANSPORT_ROUND_TRIP_H_
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
 #include "client/transport/socket.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -17,7 +16,9 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "base/descriptors.h"
 #include "base/status.h"
@@ -30,13 +31,6 @@ using Names = std::vector<SocketName>;
 
 absl::Status SocketFailure(int error) {
   return absl::UnavailableError(std::strerror(error));
-}
-
-template <typename Name>
-Name As(const SocketName& name) {
-  Name typed;
-  std::memcpy(&typed, &name.storage, sizeof(typed));
-  return typed;
 }
 
 absl::StatusOr<Names> LookUp(Address address, absl::Time deadline) {
@@ -91,41 +85,20 @@ absl::StatusOr<std::vector<Endpoint>> Endpoint::Resolve(const Address& address,
   return endpoints;
 }
 
-bool Endpoint::IsLocal() const {
-  if (name.family() == AF_INET) {
-    return ntohl(As<sockaddr_in>(name).sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-  }
-  if (name.family() != AF_INET6) return name.family() == AF_UNIX;
-  const in6_addr ip = As<sockaddr_in6>(name).sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(&ip) ||
-         (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == IN_LOOPBACKNET);
-}
-
 std::string Endpoint::ToString() const {
-  if (!has_siblings) return address.ToString();
-  const std::string uri = Uri();
-  return uri.substr(uri.find(':') + 1);
+  return (has_siblings ? Address{"", name.Host(), address.port} : address)
+      .ToString();
 }
 
 std::string Endpoint::Uri() const {
-  char text[INET6_ADDRSTRLEN];
-  if (name.family() == AF_INET) {
-    const in_addr ip = As<sockaddr_in>(name).sin_addr;
-    return absl::StrFormat("ipv4:%s:%d",
-                           inet_ntop(AF_INET, &ip, text, sizeof(text)),
-                           address.port);
+  if (name.family() != AF_UNIX) {
+    const std::string host = absl::StrReplaceAll(name.Host(), {{"%", "%25"}});
+    return (absl::StrContains(host, ':') ? "ipv6:" : "ipv4:") +
+           Address{"", host, address.port}.ToString();
   }
-  if (name.family() == AF_INET6) {
-    const auto ip = As<sockaddr_in6>(name);
-    return absl::StrFormat(
-        "ipv6:[%s%s]:%d",
-        inet_ntop(AF_INET6, &ip.sin6_addr, text, sizeof(text)),
-        ip.sin6_scope_id == 0 ? "" : absl::StrCat("%25", ip.sin6_scope_id),
-        address.port);
-  }
-  const auto local = As<sockaddr_un>(name);
   std::string uri = "unix:";
-  for (const char c : absl::string_view(local.sun_path)) {
+  for (const char c : absl::string_view(
+           reinterpret_cast<const sockaddr_un*>(name.get())->sun_path)) {
     absl::StrAppendFormat(&uri, "%%%02X", static_cast<uint8_t>(c));
   }
   return uri;

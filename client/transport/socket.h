@@ -20,7 +20,7 @@ struct Endpoint {
                                                        absl::Time deadline);
 
   // Whether it is loopback or a Unix socket.
-  bool IsLocal() const;
+  bool IsLocal() const { return address.is_unix() || name.IsLoopback(); }
   // For gRPC, which then looks nothing up.
   std::string Uri() const;
   // The name that a certificate must have.

@@ -9,7 +9,6 @@
 
 #include <cerrno>
 #include <cstring>
-#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
@@ -164,19 +163,8 @@ absl::StatusOr<SharedRows> SharedRegions::Locate(
   if (!entry.memory) {
     return Invalid("region ", location.region(), " has not been handed over");
   }
-  if (rect.pitch < rect.width) {
-    return Invalid("pitch ", rect.pitch, " is less than the width, ",
-                   rect.width);
-  }
   rect.offset = location.offset();
-  if (rect.CheckedEnd().value_or(UINT64_MAX) > entry.size) {
-    return Invalid(
-        rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
-        rect.width, " bytes",
-        rect.height == 1 ? "" : absl::StrCat(" with pitch ", rect.pitch),
-        " at offset ", rect.offset, " do not fit in a region of ", entry.size,
-        " bytes");
-  }
+  RETURN_IF_ERROR(rect.CheckWithin(entry.size, "a region"));
   return SharedRows{entry.memory, rect};
 }
 

@@ -9,19 +9,7 @@ namespace polaris::server {
 
 absl::StatusOr<Region> Region::Within(std::shared_ptr<Buffer> buffer,
                                       const Rect& rect) {
-  if (rect.pitch < rect.width) {
-    return Invalid("pitch ", rect.pitch, " is less than the width, ",
-                   rect.width);
-  }
-  const std::optional<uint64_t> end = rect.CheckedEnd();
-  if (!end || *end > buffer->size()) {
-    return Invalid(
-        rect.height == 1 ? "" : absl::StrCat(rect.height, " rows of "),
-        rect.width, " bytes",
-        rect.height == 1 ? "" : absl::StrCat(" with pitch ", rect.pitch),
-        " at offset ", rect.offset, " do not fit in a buffer of ",
-        buffer->size(), " bytes");
-  }
+  RETURN_IF_ERROR(rect.CheckWithin(buffer->size(), "a buffer"));
   return Region(std::move(buffer),
                 rect.empty() ? Rect::Flat(rect.offset, 0) : rect);
 }

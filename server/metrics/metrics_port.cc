@@ -8,7 +8,6 @@
 
 #include "base/status.h"
 #include "server/rpc/listen.h"
-#include "server/rpc/peer.h"
 
 namespace polaris::server {
 namespace {
@@ -20,7 +19,7 @@ absl::StatusOr<Address> FirstIpv4(const Address& address) {
   ASSIGN_OR_RETURN(const std::vector<SocketName> names, address.Resolve());
   for (const SocketName& name : names) {
     if (name.family() != AF_INET) continue;
-    return Address{"", Peer::FromName(name).host, address.port};
+    return Address{"", name.Host(), address.port};
   }
   return Invalid(address.ToString(),
                  " is not IPv4, which is all that metrics are served on; use "

@@ -13,7 +13,6 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "server/rpc/peer.h"
 
 namespace polaris::server {
 namespace {
@@ -23,10 +22,6 @@ constexpr auto kRetryDelay = std::chrono::milliseconds(100);
 
 absl::Status StatusOfCall(int error) {
   return error == 0 ? absl::OkStatus() : Invalid(std::strerror(error));
-}
-
-bool IsLoopback(const SocketName& name) {
-  return Peer::FromName(name).on_this_machine();
 }
 
 // The port is in the same place in both families.
@@ -98,7 +93,7 @@ absl::Status Listener::BindUnix() {
 
 absl::Status Listener::BindTcp(const absl::Status& exposure) {
   ASSIGN_OR_RETURN(std::vector<SocketName> names, address_.Resolve());
-  if (!std::all_of(names.begin(), names.end(), IsLoopback)) {
+  if (!std::ranges::all_of(names, &SocketName::IsLoopback)) {
     RETURN_IF_ERROR(exposure);
   }
   for (SocketName& name : names) {

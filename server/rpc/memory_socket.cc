@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <string>
 #include <system_error>
 #include <utility>
 #include <vector>

@@ -4,7 +4,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 
 namespace polaris::server {
@@ -32,18 +31,10 @@ Peer Peer::FromUri(absl::string_view uri) {
 }
 
 Peer Peer::FromName(const SocketName& name) {
-  const auto* v4 = reinterpret_cast<const sockaddr_in*>(name.get());
-  const auto* v6 = reinterpret_cast<const sockaddr_in6*>(name.get());
-  char text[INET6_ADDRSTRLEN] = "";
-  if (name.family() == AF_INET) {
-    inet_ntop(AF_INET, &v4->sin_addr, text, sizeof(text));
-  } else if (IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr)) {
-    inet_ntop(AF_INET, &v6->sin6_addr.s6_addr32[3], text, sizeof(text));
-  } else {
-    inet_ntop(AF_INET6, &v6->sin6_addr, text, sizeof(text));
-  }
+  const std::string host = name.Host();
   // The port is in the same place in both families.
-  return {text, ntohs(v4->sin_port)};
+  return {host.substr(0, host.find('%')),
+          ntohs(reinterpret_cast<const sockaddr_in*>(name.get())->sin_port)};
 }
 
 Peer Peer::OfUnixSocket(int descriptor) { return {kUnix, descriptor}; }

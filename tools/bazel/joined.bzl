@@ -30,3 +30,17 @@ def joined(name, srcs):
         "//tools/bazel:joined": [name + "_joined.cc"] + [each for each in srcs if each not in sources],
         "//conditions:default": srcs,
     })
+
+def folder_library(name, **kwargs):
+    """A joined cc_library of all the folder's sources and headers, but for those of its tests.
+
+    Args:
+      name: the target's name.
+      **kwargs: as for cc_library.
+    """
+    native.cc_library(
+        name = name,
+        srcs = joined(name, native.glob(["*.cc"], exclude = ["*_test.cc"])),
+        hdrs = native.glob(["*.h"], exclude = ["*_test.h", "*_fixture.h"]),
+        **kwargs
+    )

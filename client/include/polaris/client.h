@@ -134,27 +134,50 @@ class Event {
 // and drops a failure.
 class Queue {
  public:
-  void Write(Location to, const void* from, size_t size);
-  void Read(void* to, Location from, size_t size);
+  void Write(Location to, const void* from, size_t size) {
+    Block(polaris_queue_write, to.c_value(), from, size);
+  }
+  void Read(void* to, Location from, size_t size) {
+    Block(polaris_queue_read, to, from.c_value(), size);
+  }
   // The ranges may overlap, as with memmove.
-  void Copy(Location to, Location from, size_t size);
-  void Fill(Location to, uint8_t value, size_t size);
+  void Copy(Location to, Location from, size_t size) {
+    Block(polaris_queue_copy, to.c_value(), from.c_value(), size);
+  }
+  void Fill(Location to, uint8_t value, size_t size) {
+    Block(polaris_queue_fill, to.c_value(), value, size);
+  }
 
   // `height` rows of `width` bytes, each a pitch after the one before. Bytes
   // between rows are left alone.
   void Write2D(Location to, size_t to_pitch, const void* from,
-               size_t from_pitch, size_t width, size_t height);
+               size_t from_pitch, size_t width, size_t height) {
+    Block(polaris_queue_write_2d, to.c_value(), to_pitch, from, from_pitch,
+          width, height);
+  }
   void Read2D(void* to, size_t to_pitch, Location from, size_t from_pitch,
-              size_t width, size_t height);
+              size_t width, size_t height) {
+    Block(polaris_queue_read_2d, to, to_pitch, from.c_value(), from_pitch,
+          width, height);
+  }
   // Overlapping rows behave as if copied through a temporary.
   void Copy2D(Location to, size_t to_pitch, Location from, size_t from_pitch,
-              size_t width, size_t height);
+              size_t width, size_t height) {
+    Block(polaris_queue_copy_2d, to.c_value(), to_pitch, from.c_value(),
+          from_pitch, width, height);
+  }
 
   // As the 2D forms, with a pointer for each row on the host.
   void WriteRows(Location to, size_t to_pitch, const void* const* from,
-                 size_t width, size_t height);
+                 size_t width, size_t height) {
+    Block(polaris_queue_write_rows, to.c_value(), to_pitch, from, width,
+          height);
+  }
   void ReadRows(void* const* to, Location from, size_t from_pitch, size_t width,
-                size_t height);
+                size_t height) {
+    Block(polaris_queue_read_rows, to, from.c_value(), from_pitch, width,
+          height);
+  }
 
   // Runs a kernel on this queue's device. Returns the compute unit's name.
   std::string Run(std::string_view kernel,
@@ -169,16 +192,33 @@ class Queue {
   // any later call that waits on this queue shows. Until then, do not change
   // the source of a write, and do not touch the destination of a read. Kernel
   // arguments and options are copied at once.
-  Event WriteAsync(Location to, const void* from, size_t size);
-  Event ReadAsync(void* to, Location from, size_t size);
-  Event CopyAsync(Location to, Location from, size_t size);
-  Event FillAsync(Location to, uint8_t value, size_t size);
+  Event WriteAsync(Location to, const void* from, size_t size) {
+    return Enqueue(polaris_queue_write, to.c_value(), from, size);
+  }
+  Event ReadAsync(void* to, Location from, size_t size) {
+    return Enqueue(polaris_queue_read, to, from.c_value(), size);
+  }
+  Event CopyAsync(Location to, Location from, size_t size) {
+    return Enqueue(polaris_queue_copy, to.c_value(), from.c_value(), size);
+  }
+  Event FillAsync(Location to, uint8_t value, size_t size) {
+    return Enqueue(polaris_queue_fill, to.c_value(), value, size);
+  }
   Event Write2DAsync(Location to, size_t to_pitch, const void* from,
-                     size_t from_pitch, size_t width, size_t height);
+                     size_t from_pitch, size_t width, size_t height) {
+    return Enqueue(polaris_queue_write_2d, to.c_value(), to_pitch, from,
+                   from_pitch, width, height);
+  }
   Event Read2DAsync(void* to, size_t to_pitch, Location from, size_t from_pitch,
-                    size_t width, size_t height);
+                    size_t width, size_t height) {
+    return Enqueue(polaris_queue_read_2d, to, to_pitch, from.c_value(),
+                   from_pitch, width, height);
+  }
   Event Copy2DAsync(Location to, size_t to_pitch, Location from,
-                    size_t from_pitch, size_t width, size_t height);
+                    size_t from_pitch, size_t width, size_t height) {
+    return Enqueue(polaris_queue_copy_2d, to.c_value(), to_pitch,
+                   from.c_value(), from_pitch, width, height);
+  }
   Event RunAsync(std::string_view kernel,
                  const std::vector<Argument>& arguments,
                  const KernelOptions& options = {});
@@ -191,13 +231,19 @@ class Queue {
   void Free(std::vector<Buffer> buffers);
 
   // Returns when all work of the queue is done and the daemon has answered.
-  void Finish();
+  void Finish() { Block(polaris_queue_finish); }
 
   polaris_queue_t* c_handle() const { return handle_.get(); }
 
  private:
   friend struct internal::Bridge;
   Queue() = default;
+
+  // These call a function of the C API for this queue, in its two modes.
+  template <typename Function, typename... Arguments>
+  void Block(Function function, const Arguments&... arguments);
+  template <typename Function, typename... Arguments>
+  Event Enqueue(Function function, const Arguments&... arguments);
 
   internal::Handle<polaris_queue_t, polaris_queue_destroy> handle_;
 };

@@ -1,7 +1,5 @@
 #include "server/device/xrt/shell.h"
 
-#include <algorithm>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"

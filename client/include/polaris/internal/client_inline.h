@@ -99,107 +99,16 @@ inline LaunchInfo Event::launch() const {
           std::chrono::nanoseconds(info.device_nanoseconds)};
 }
 
-inline void Queue::Write(Location to, const void* from, size_t size) {
-  internal::Check(polaris_queue_write(c_handle(), to.c_value(), from, size,
-                                      POLARIS_BLOCKING, nullptr));
+template <typename Function, typename... Arguments>
+void Queue::Block(Function function, const Arguments&... arguments) {
+  internal::Check(
+      function(c_handle(), arguments..., POLARIS_BLOCKING, nullptr));
 }
 
-inline Event Queue::WriteAsync(Location to, const void* from, size_t size) {
-  return internal::Bridge::Make<Event>(polaris_queue_write, c_handle(),
-                                       to.c_value(), from, size,
+template <typename Function, typename... Arguments>
+Event Queue::Enqueue(Function function, const Arguments&... arguments) {
+  return internal::Bridge::Make<Event>(function, c_handle(), arguments...,
                                        POLARIS_QUEUED);
-}
-
-inline void Queue::Read(void* to, Location from, size_t size) {
-  internal::Check(polaris_queue_read(c_handle(), to, from.c_value(), size,
-                                     POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::ReadAsync(void* to, Location from, size_t size) {
-  return internal::Bridge::Make<Event>(polaris_queue_read, c_handle(), to,
-                                       from.c_value(), size, POLARIS_QUEUED);
-}
-
-inline void Queue::Copy(Location to, Location from, size_t size) {
-  internal::Check(polaris_queue_copy(c_handle(), to.c_value(), from.c_value(),
-                                     size, POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::CopyAsync(Location to, Location from, size_t size) {
-  return internal::Bridge::Make<Event>(polaris_queue_copy, c_handle(),
-                                       to.c_value(), from.c_value(), size,
-                                       POLARIS_QUEUED);
-}
-
-inline void Queue::Fill(Location to, uint8_t value, size_t size) {
-  internal::Check(polaris_queue_fill(c_handle(), to.c_value(), value, size,
-                                     POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::FillAsync(Location to, uint8_t value, size_t size) {
-  return internal::Bridge::Make<Event>(polaris_queue_fill, c_handle(),
-                                       to.c_value(), value, size,
-                                       POLARIS_QUEUED);
-}
-
-inline void Queue::Write2D(Location to, size_t to_pitch, const void* from,
-                           size_t from_pitch, size_t width, size_t height) {
-  internal::Check(polaris_queue_write_2d(c_handle(), to.c_value(), to_pitch,
-                                         from, from_pitch, width, height,
-                                         POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::Write2DAsync(Location to, size_t to_pitch, const void* from,
-                                 size_t from_pitch, size_t width,
-                                 size_t height) {
-  return internal::Bridge::Make<Event>(polaris_queue_write_2d, c_handle(),
-                                       to.c_value(), to_pitch, from, from_pitch,
-                                       width, height, POLARIS_QUEUED);
-}
-
-inline void Queue::Read2D(void* to, size_t to_pitch, Location from,
-                          size_t from_pitch, size_t width, size_t height) {
-  internal::Check(polaris_queue_read_2d(c_handle(), to, to_pitch,
-                                        from.c_value(), from_pitch, width,
-                                        height, POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::Read2DAsync(void* to, size_t to_pitch, Location from,
-                                size_t from_pitch, size_t width,
-                                size_t height) {
-  return internal::Bridge::Make<Event>(polaris_queue_read_2d, c_handle(), to,
-                                       to_pitch, from.c_value(), from_pitch,
-                                       width, height, POLARIS_QUEUED);
-}
-
-inline void Queue::Copy2D(Location to, size_t to_pitch, Location from,
-                          size_t from_pitch, size_t width, size_t height) {
-  internal::Check(polaris_queue_copy_2d(c_handle(), to.c_value(), to_pitch,
-                                        from.c_value(), from_pitch, width,
-                                        height, POLARIS_BLOCKING, nullptr));
-}
-
-inline Event Queue::Copy2DAsync(Location to, size_t to_pitch, Location from,
-                                size_t from_pitch, size_t width,
-                                size_t height) {
-  return internal::Bridge::Make<Event>(
-      polaris_queue_copy_2d, c_handle(), to.c_value(), to_pitch, from.c_value(),
-      from_pitch, width, height, POLARIS_QUEUED);
-}
-
-inline void Queue::WriteRows(Location to, size_t to_pitch,
-                             const void* const* from, size_t width,
-                             size_t height) {
-  internal::Check(polaris_queue_write_rows(c_handle(), to.c_value(), to_pitch,
-                                           from, width, height,
-                                           POLARIS_BLOCKING, nullptr));
-}
-
-inline void Queue::ReadRows(void* const* to, Location from, size_t from_pitch,
-                            size_t width, size_t height) {
-  internal::Check(polaris_queue_read_rows(c_handle(), to, from.c_value(),
-                                          from_pitch, width, height,
-                                          POLARIS_BLOCKING, nullptr));
 }
 
 inline std::string Queue::Run(std::string_view kernel,
@@ -230,10 +139,6 @@ inline void Queue::Free(std::vector<Buffer> buffers) {
   }
   internal::Check(
       polaris_queue_free(c_handle(), handles.data(), handles.size()));
-}
-
-inline void Queue::Finish() {
-  internal::Check(polaris_queue_finish(c_handle(), POLARIS_BLOCKING, nullptr));
 }
 
 inline Buffer Device::Malloc(uint64_t size, std::optional<int> bank) const {
