@@ -112,7 +112,7 @@ absl::StatusOr<uint64_t> Session::Malloc(const v1::MallocRequest& request) {
   while (true) {
     const CommandPtr malloc =
         Command::Make("Malloc", v1::Command::kMalloc, request);
-    const absl::Status status = Run(malloc);
+    absl::Status status = Run(malloc);
     if (status.ok()) return malloc->outcome.new_handle;
     if (!absl::IsResourceExhausted(status) || !last_free) return status;
     QueueDriver::Await(*std::exchange(last_free, nullptr));

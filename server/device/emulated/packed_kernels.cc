@@ -173,7 +173,7 @@ void PackedKernels::Start(Launch launch, Device::Done done) {
     lock.Unlock();
     return FinishLaunch(launch, done, status);
   }
-  unit.runner->thread->Post([this, &unit, &xclbin, launch = std::move(launch),
+  unit.runner->thread->Post([this, &unit, xclbin, launch = std::move(launch),
                              done = std::move(done)]() mutable {
     FinishLaunch(launch, done, Run(unit, xclbin, launch));
   });
