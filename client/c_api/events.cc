@@ -41,11 +41,11 @@ extern "C" {
 void polaris_event_destroy(polaris_event_t* event) { delete event; }
 
 polaris_error_t* polaris_event_wait(const polaris_event_t* event) {
-  return Catch([&] { Wait(event, QueueDriver::Wait); });
+  return Catch([&] { Wait(event, QueueDriver::WaitClearingFailure); });
 }
 
 polaris_error_t* polaris_event_peek(const polaris_event_t* event) {
-  return Catch([&] { Wait(event, QueueDriver::Report); });
+  return Catch([&] { Wait(event, QueueDriver::WaitKeepingFailure); });
 }
 
 int polaris_event_state(const polaris_event_t* event) {
@@ -88,7 +88,7 @@ polaris_error_t* polaris_event_launch_info(const polaris_event_t* event,
   return Catch([&] {
     const size_t room = NotNull(info, "the place for the result").struct_size;
     CheckStructSize(room, "polaris_launch_info_t");
-    Wait(event, QueueDriver::Wait);
+    Wait(event, QueueDriver::WaitClearingFailure);
     polaris_launch_info_t known = {std::min(room, sizeof known), "", 0, 0};
     if (event != nullptr) {
       const LaunchInfo& launch = event->command->outcome.launch;

@@ -27,11 +27,12 @@ using Work = absl::FunctionRef<void(Queue&, int mode, polaris_event_t** event)>;
 // threads still run side by side. A call also waits for those of other queues
 // that wrote its blocks, or read the blocks that it writes.
 //
-// This class keeps the account of who has been told of a failure. A queue skips
-// calls until its own thread has been told, and is then replaced. Telling
-// another thread excuses only the calls that the other thread's call depended
-// on. A queue whose failure can no longer mislead anyone is dropped with nobody
-// told.
+// This class keeps the account of who has been told of a failure. Say that
+// thread A's queued write of a block fails. A's queue skips calls until A has
+// been told, and is then replaced. If thread B reads that block first, B is
+// told, and that one write is excused: it fails no more readers. A's other
+// skipped calls still do. Once none of A's calls can fail anyone, its queue is
+// dropped, even if A was never told.
 class PipelinedCalls {
  public:
   // Past this many busy queues, calls wait as usual.
@@ -133,7 +134,8 @@ class PipelinedCalls {
   absl::flat_hash_map<uintptr_t,
                       std::vector<std::pair<std::shared_ptr<Call>, bool>>>
       uses_ ABSL_GUARDED_BY(mutex_);
-  // Held while a free is queued, so that `last_frees_` has the last.
+  // Held while a free is queued, so that `last_frees_` has the last. It is
+  // never held together with `mutex_`.
   Mutex free_mutex_;
   std::map<ContextId, Event> last_frees_ ABSL_GUARDED_BY(free_mutex_);
 };

@@ -36,7 +36,7 @@ struct DaemonFailure {
   absl::Status status;
 };
 
-// One error for the user, out of at least one setback.
+// One error for the user, out of at least one failure.
 absl::Status NoSession(std::vector<DaemonFailure> failures);
 
 }  // namespace polaris::internal

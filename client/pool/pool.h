@@ -91,6 +91,7 @@ class Pool {
   // took.
   std::set<std::string> silent_ ABSL_GUARDED_BY(changing_);
   Span slowest_answer_ ABSL_GUARDED_BY(changing_){};
+  // When a survey last gave silent daemons their full time.
   Instant patient_at_ ABSL_GUARDED_BY(changing_);
   // Why the last survey found no device.
   absl::Status absence_ ABSL_GUARDED_BY(changing_);
@@ -99,7 +100,7 @@ class Pool {
 
   Mutex mutex_;
   Devices devices_ ABSL_GUARDED_BY(mutex_);
-  // Null in a pool. It changes only under both locks, so either is enough to
+  // Null if pooled(). It changes only under both locks, so either is enough to
   // read it.
   std::shared_ptr<Session> lone_;
 };

@@ -42,7 +42,7 @@ struct SurveyReply {
 
 // At least one answer, in the order of the list, and one for each daemon
 // however many addresses it has. Takes at most kDialTimeout, and waits only
-// briefly for the rest once a daemon has available a working device. It then
+// briefly for the rest once a daemon has offered a working device. It then
 // hardly waits at all for those whose keys are in `silent`.
 std::vector<SurveyReply> Survey(const PoolOptions& where,
                                 std::set<std::string> silent = {});

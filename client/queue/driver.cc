@@ -81,7 +81,7 @@ absl::Status QueueDriver::Run(std::span<const CommandPtr> commands) {
   }
   AwaitLocked(*commands.back());
   lock.Unlock();
-  return Wait(*commands.back());
+  return WaitClearingFailure(*commands.back());
 }
 
 void QueueDriver::Await(Command& command) {
@@ -110,7 +110,7 @@ bool QueueDriver::AwaitFor(Command& command, Span limit) {
   return command.done();
 }
 
-absl::Status QueueDriver::Report(Command& command) {
+absl::Status QueueDriver::WaitKeepingFailure(Command& command) {
   Await(command);
   if (command.succeeded()) return absl::OkStatus();
   absl::Status cause = CauseOf(*command.outcome.failure);
@@ -121,8 +121,8 @@ absl::Status QueueDriver::Report(Command& command) {
   return Prefixed(cause, "an earlier queued command failed: ");
 }
 
-absl::Status QueueDriver::Wait(Command& command) {
-  absl::Status status = Report(command);
+absl::Status QueueDriver::WaitClearingFailure(Command& command) {
+  absl::Status status = WaitKeepingFailure(command);
   if (status.ok()) return status;
   QueueDriver& driver = *command.driver;
   MutexLock lock(driver.mutex_);
@@ -137,7 +137,7 @@ CommandPtr QueueDriver::FindLast(
   return queue_.FindLast(matches);
 }
 
-absl::Status QueueDriver::ReportFailure() {
+absl::Status QueueDriver::TakeUnreportedFailure() {
   MutexLock lock(mutex_);
   const std::shared_ptr<const Failure> failure = queue_.failure();
   lock.Unlock();
@@ -183,7 +183,8 @@ void QueueDriver::Append(const CommandPtr& command) {
     queued_bytes_ += bytes;
     context_.queued_bytes += bytes;
   }
-  if (news_ == News::kNone) news_ = News::kUntold;
+  if (new_commands_ == NewCommands::kNone)
+    new_commands_ = NewCommands::kUnannounced;
   CompleteEnded();
 }
 
@@ -200,7 +201,7 @@ bool QueueDriver::HasWork() const {
 
 bool QueueDriver::NeedsWaitingTurn() const {
   if (queue_.needs_stream()) return !stream_.IsOpenOn(route_);
-  const CommandPtr next = queue_.Blocked();
+  const CommandPtr next = queue_.HeadIfIdle();
   return next &&
          (next->request.streamed_copy || !next->waits.dependencies.empty() ||
           !next->waits.barriers.empty());
@@ -224,8 +225,8 @@ void QueueDriver::AwaitLocked(const Command& command) {
 
 void QueueDriver::Flush() {
   if (!in_turn_) return TakeTurn(WaitMode::kNoWait);
-  if (news_ != News::kUntold) return;
-  news_ = News::kTold;
+  if (new_commands_ != NewCommands::kUnannounced) return;
+  new_commands_ = NewCommands::kAnnounced;
   stream_.Interrupt();
 }
 
@@ -239,8 +240,8 @@ void QueueDriver::TakeTurn(WaitMode mode) {
       if (may_wait) lost = RecoverStream();
     } else if (queue_.needs_stream() || stream_.busy()) {
       lost = Exchange(mode);
-    } else if (const CommandPtr next = queue_.Blocked(); next && may_wait) {
-      lost = Unblock(next);
+    } else if (const CommandPtr next = queue_.HeadIfIdle(); next && may_wait) {
+      lost = AttendHead(next);
     }
   } catch (const std::exception& error) {
     // After a std::bad_alloc, say, it is unknown how far the queue has got.
@@ -315,7 +316,7 @@ absl::Status QueueDriver::RecoverStream() {
 
 // The command waits for one that the daemon cannot wait for, or is a streamed
 // copy.
-absl::Status QueueDriver::Unblock(const CommandPtr& command) {
+absl::Status QueueDriver::AttendHead(const CommandPtr& command) {
   if (Resolve(command)) {
     return command->request.streamed_copy ? ContinueCopy(command)
                                           : absl::OkStatus();
@@ -329,8 +330,8 @@ absl::Status QueueDriver::Unblock(const CommandPtr& command) {
     Await(*other);
   }
   if (!is_barrier && other->failed()) {
-    queue_.EndBlocked(absl::AbortedError("it waits for an event that failed"),
-                      waits.dependencies);
+    queue_.EndHead(absl::AbortedError("it waits for an event that failed"),
+                   waits.dependencies);
   }
   return absl::OkStatus();
 }
@@ -338,7 +339,7 @@ absl::Status QueueDriver::Unblock(const CommandPtr& command) {
 absl::Status QueueDriver::ContinueCopy(const CommandPtr& command) {
   StreamedCopy& copy = *command->request.streamed_copy;
   if (copy.finished()) {
-    queue_.EndBlocked(absl::OkStatus());
+    queue_.EndHead(absl::OkStatus());
     return absl::OkStatus();
   }
   queue_.Number();
@@ -373,7 +374,7 @@ bool QueueDriver::Resolve(const CommandPtr& command) {
 }
 
 void QueueDriver::NumberCommands() {
-  news_ = News::kNone;
+  new_commands_ = NewCommands::kNone;
   while (const CommandPtr* next = queue_.NextToNumber()) {
     if ((*next)->request.streamed_copy || !Resolve(*next)) break;
     queue_.Number();
@@ -445,7 +446,8 @@ void QueueDriver::RunThread() {
       thread_is_parked_ = true;
       thread_needed_.Wait(mutex_);
       thread_is_parked_ = false;
-    } else if (in_charge && news_ == News::kTold && !NeedsWaitingTurn()) {
+    } else if (in_charge && new_commands_ == NewCommands::kAnnounced &&
+               !NeedsWaitingTurn()) {
       // In a burst each interruption costs the caller, so the thread sends what
       // is held and steps back.
       TakeTurn(WaitMode::kNoWait);

@@ -38,8 +38,8 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
   // Queues a command. It waits only while too much is queued. If it fails,
   // nothing was queued. The first call starts the driver's thread.
   absl::Status Enqueue(const CommandPtr& command);
-  // Queues commands, and returns Wait() of the last. If the first's `driver` is
-  // null afterwards, nothing was queued.
+  // Queues commands, and returns WaitClearingFailure() of the last. If the
+  // first's `driver` is null afterwards, nothing was queued.
   absl::Status Run(std::span<const CommandPtr> commands);
 
   // These take a command of any driver.
@@ -50,14 +50,15 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
   // command if that was held for a batch, and looks at what has arrived.
   static bool AwaitFor(Command& command, Span limit);
   // Waits, and returns its failure for the program to see.
-  static absl::Status Report(Command& command);
-  // As Report(), and its queue then stops skipping commands for that failure.
-  static absl::Status Wait(Command& command);
+  static absl::Status WaitKeepingFailure(Command& command);
+  // As WaitKeepingFailure(), and its queue then stops skipping commands for
+  // that failure.
+  static absl::Status WaitClearingFailure(Command& command);
 
   // The newest command that `matches` among those that are not done, or null.
   CommandPtr FindLast(absl::FunctionRef<bool(const Command&)> matches);
   // The queue's failure, unless the program has been told of it.
-  absl::Status ReportFailure();
+  absl::Status TakeUnreportedFailure();
 
   // Waits for all commands, drops a failure, and stops the thread. The driver
   // can then be used again.
@@ -85,7 +86,7 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
   // The steps of a turn. Each fails only if the session is lost.
   absl::Status Exchange(WaitMode mode) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status RecoverStream() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Unblock(const CommandPtr& command)
+  absl::Status AttendHead(const CommandPtr& command)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status ContinueCopy(const CommandPtr& command)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -112,10 +113,10 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
 
   bool in_turn_ ABSL_GUARDED_BY(mutex_) = false;
   CondVar turn_ended_;
-  // Whether the present turn knows of all commands, and if not, has been told
-  // so.
-  enum class News { kNone, kUntold, kTold };
-  News news_ ABSL_GUARDED_BY(mutex_) = News::kNone;
+  // Whether commands were queued during the present turn, and whether the
+  // thread that takes it has been interrupted for them.
+  enum class NewCommands { kNone, kUnannounced, kAnnounced };
+  NewCommands new_commands_ ABSL_GUARDED_BY(mutex_) = NewCommands::kNone;
   // Threads that wait for a command, and so take turns.
   int waiters_ ABSL_GUARDED_BY(mutex_) = 0;
 

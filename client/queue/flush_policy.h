@@ -25,8 +25,8 @@ class FlushPolicy {
   bool OnQueued(Instant now, uint64_t bytes) {
     held_bytes_ += bytes;
     const Span gap = now - std::exchange(queued_at_, now);
-    // The first of a burst leaves at once, since it may be the only one. But in
-    // a tight loop whose last burst had several, this one will have too.
+    // The first command of a burst leaves at once, since it may be the only
+    // one. But if the last burst had several, expect the same, and hold it.
     const bool first = !std::exchange(in_burst_, true);
     const bool alone = first && !last_had_company_;
     last_had_company_ = !first && gap < kBatchTime;

@@ -63,7 +63,8 @@ void QueuePool::FinishQueuedWork() {
     const CommandPtr last = driver->FindLast(
         [](const Command& command) { return !command.request.blocking; });
     if (last) QueueDriver::Await(*last);
-    if (const absl::Status failure = driver->ReportFailure(); !failure.ok()) {
+    if (const absl::Status failure = driver->TakeUnreportedFailure();
+        !failure.ok()) {
       std::fprintf(
           stderr,
           "polaris: a queued command failed, and no call waited for it: %s\n",

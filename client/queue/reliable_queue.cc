@@ -71,12 +71,12 @@ void ReliableQueue::Number() {
   waiting_.pop_front();
 }
 
-CommandPtr ReliableQueue::Blocked() const {
+CommandPtr ReliableQueue::HeadIfIdle() const {
   return in_flight_.empty() && !waiting_.empty() ? waiting_.front() : nullptr;
 }
 
-void ReliableQueue::EndBlocked(const absl::Status& status,
-                               std::vector<CommandPtr> dependencies) {
+void ReliableQueue::EndHead(const absl::Status& status,
+                            std::vector<CommandPtr> dependencies) {
   ended_.push_back(std::move(waiting_.front()));
   waiting_.pop_front();
   if (!status.ok()) Fail(*ended_.back(), status, std::move(dependencies));
@@ -104,7 +104,7 @@ void ReliableQueue::OnSessionLost(const absl::Status& why) {
     Fail(*command, why, {});
     ended_.push_back(command);
   }
-  while (!waiting_.empty()) EndBlocked(why);
+  while (!waiting_.empty()) EndHead(why);
   sent_ = unacknowledged_bytes_ = 0;
 }
 
@@ -150,7 +150,7 @@ absl::Status ReliableQueue::OnResult(v1::Result& result) {
     ended_.push_back(std::move(command));
     EndSkipped();
   } else if (failed) {
-    EndBlocked(status);
+    EndHead(status);
   }
   return absl::OkStatus();
 }
@@ -177,7 +177,7 @@ void ReliableQueue::OnStreamEnd(const absl::Status& status) {
     if (role == InFlight::Role::kUser) waiting_.push_front(command);
   }
   data_bytes_in_flight_ = 0;
-  EndBlocked(status);
+  EndHead(status);
 }
 
 v1::Order ReliableQueue::OrderForCopy() const {
@@ -208,7 +208,7 @@ void ReliableQueue::OnCopyCallEnd(const absl::Status& status,
     // The daemon holds a download's memory until it is acknowledged.
     if (status.ok() && is_download) unacknowledged_bytes_ += kChunkBytes;
   }
-  if (!status.ok()) EndBlocked(status);
+  if (!status.ok()) EndHead(status);
 }
 
 bool ReliableQueue::OwesAcknowledgement() const {

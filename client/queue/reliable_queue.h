@@ -13,18 +13,17 @@
 
 namespace polaris::internal {
 
-// The client's half of one of the daemon's queues. It sees to it that commands
-// run in order and exactly once, however messages are lost, delayed or
-// repeated. It has no thread, clock or I/O: its driver asks it what to send,
-// and tells it what arrived. Not thread-safe.
+// The client's half of one of the daemon's queues. While the session lives, it
+// sees to it that commands run in order and exactly once, however messages are
+// lost, delayed or repeated. It has no thread, clock or I/O: its driver asks it
+// what to send, and tells it what arrived. Not thread-safe.
 //
 // A command goes through three stages:
 //
 //   waiting    Append() has taken it, but it has no sequence number yet.
-//   in flight  It has a number. Each new stream sends it again under that
-//   number,
-//              until its result arrives. The daemon runs a number only once,
-//              and keeps the result until we acknowledge it.
+//   in flight  It has a number, and each new stream sends it again under
+//              that number until its result arrives. The daemon runs a
+//              number once, and keeps the result until we acknowledge it.
 //   ended      It has its outcome, and is in ended().
 //
 // When a command fails, the queue keeps that one failure, and skips all later
@@ -46,10 +45,10 @@ class ReliableQueue {
   void Number();
 
   // The first waiting command if nothing is in flight, and otherwise null.
-  CommandPtr Blocked() const;
+  CommandPtr HeadIfIdle() const;
   // Ends that command without sending anything.
-  void EndBlocked(const absl::Status& status,
-                  std::vector<CommandPtr> dependencies = {});
+  void EndHead(const absl::Status& status,
+               std::vector<CommandPtr> dependencies = {});
 
   // The commands that have ended, in order. The caller empties it.
   std::vector<CommandPtr>& ended() { return ended_; }
@@ -69,8 +68,9 @@ class ReliableQueue {
   const std::shared_ptr<const Failure>& failure() const { return failure_; }
   void ClearFailure() { failure_ = nullptr; }
 
-  // Lets the daemon forget a failed command. Until this or the next Number(),
-  // it must not, or it would run a late command that waits for the failed one.
+  // Lets the daemon forget a failed command. The daemon must remember it until
+  // the commands of other queues that depend on it have arrived, or it would
+  // run them. Number() does this too.
   void AcknowledgeFailure() { acknowledged_ = answered_; }
 
   // Ends all commands with `why`.
@@ -99,7 +99,7 @@ class ReliableQueue {
   // Streamed copies
   // ---------------
 
-  // The order for the next call of the Blocked() command, a streamed copy.
+  // The order for the next call of the HeadIfIdle() command, a streamed copy.
   v1::Order OrderForCopy() const;
 
   // That call has ended with `status`. The copy stays waiting, unless it has
@@ -110,7 +110,9 @@ class ReliableQueue {
 
  private:
   struct InFlight {
-    // The queue makes the last two itself.
+    // The queue makes two commands itself: a WaitRequest, which stops the
+    // daemon's skipping after a failure, and a CancelRequest for a copy's
+    // broken call.
     enum class Role { kUser, kClearsFailure, kCancelsCopy };
     CommandPtr command;
     Role role;
@@ -134,10 +136,11 @@ class ReliableQueue {
   std::vector<CommandPtr> ended_;
   std::shared_ptr<const Failure> failure_;
 
-  // The numbers up to which results have arrived, the daemon may forget
-  // results, and the daemon may have got commands from streams that have ended.
+  // The last number whose result has arrived.
   uint64_t answered_ = 0;
+  // The last number whose result the daemon may forget.
   uint64_t acknowledged_ = 0;
+  // The last number that may have reached the daemon on an earlier stream.
   uint64_t maybe_taken_ = 0;
   // The daemon has seen a failure, and skips commands until a WaitRequest.
   bool daemon_is_skipping_ = false;

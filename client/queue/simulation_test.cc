@@ -194,7 +194,7 @@ class Simulation {
       client.queue.OnStreamEnd(*stream.status);
       client.stream = std::make_shared<ModelStream>();
     } else if (Send(queue) == 0 && !client.queue.needs_stream()) {
-      Unblock(client, with_faults);
+      AttendHead(client, with_faults);
     }
     daemon_.Step(1 + OneIn(2));
     Complete(client);
@@ -231,20 +231,20 @@ class Simulation {
     });
   }
 
-  void Unblock(Client& client, bool with_faults) {
-    const CommandPtr command = client.queue.Blocked();
+  void AttendHead(Client& client, bool with_faults) {
+    const CommandPtr command = client.queue.HeadIfIdle();
     if (!command) return;
     if (!Resolve(client, command)) {
       const Waits& waits = command->waits;
       if (waits.barriers.empty() && waits.dependencies.front()->failed()) {
-        client.queue.EndBlocked(absl::AbortedError(""), waits.dependencies);
+        client.queue.EndHead(absl::AbortedError(""), waits.dependencies);
       }
       return;
     }
     if (!command->request.streamed_copy) return;
     const size_t name = names_[command.get()];
     Call& call = calls_[name];
-    if (call.copied) return client.queue.EndBlocked(absl::OkStatus());
+    if (call.copied) return client.queue.EndHead(absl::OkStatus());
     client.queue.Number();
     if (client.queue.needs_stream()) return;
     const auto copy = [this, order = client.queue.OrderForCopy(), name,

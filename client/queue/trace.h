@@ -1,4 +1,4 @@
-// POLARIS_TRACE: a session of commands, in Chrome's JSON trace format.
+// POLARIS_TRACE: a timeline of commands, in Chrome's JSON trace format.
 #ifndef CLIENT_QUEUE_TRACE_H_
 #define CLIENT_QUEUE_TRACE_H_
 

@@ -14,7 +14,7 @@ namespace {
 // A stall is noticed after two of these, which leaves three to reconnect in.
 constexpr int kBeatsPerLease = 5;
 constexpr absl::Duration kLongestBeat = absl::Seconds(2);
-// A endpoint that hangs up this often in a row means it.
+// A peer that hangs up this often in a row means it.
 constexpr int kTriesToOpen = 6;
 constexpr absl::Duration kSilenceAtOpen = absl::Milliseconds(1500);
 constexpr absl::Duration kSilenceAtClose = absl::Seconds(1);

@@ -92,7 +92,7 @@ class Link final : public Carrier {
   CondVar changed_;
   absl::Status lost_ ABSL_GUARDED_BY(mutex_);
   absl::StatusOr<Credentials> credentials_ ABSL_GUARDED_BY(mutex_);
-  // While `connected_` is false, this is broken or still on trial.
+  // While `connected_` is false, this is broken, or new and not yet proven.
   std::shared_ptr<Channel> commands_ ABSL_GUARDED_BY(mutex_);
   bool connected_ ABSL_GUARDED_BY(mutex_) = false;
   // Whether the last try at reconnecting was turned away.

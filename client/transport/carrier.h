@@ -33,8 +33,8 @@ class Carrier {
   // fault. Fails if the session is lost.
   virtual absl::Status Report(Channel& channel, const absl::Status& status) = 0;
 
-  // Has each new connection repeat an acknowledgement that no command follows,
-  // since nothing else would show that it was lost.
+  // An acknowledgement that is sent alone gets no reply, so it could be lost
+  // unnoticed. This has it sent again after each reconnection.
   virtual void RepeatAcknowledgement(uint64_t queue, uint64_t sequence) = 0;
 
   // Gives the session up, and makes all its calls fail. Returns the status that

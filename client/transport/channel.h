@@ -24,8 +24,8 @@ struct Timeouts {
   // For how long no byte may cross the connection.
   absl::Duration silence = absl::InfiniteDuration();
   absl::Time deadline = absl::InfiniteFuture();
-  // For a call that the daemon may take long over: before the cut, a renewal of
-  // the session must meet the same silence.
+  // For a call that the daemon may take long over: before cutting, send a
+  // heartbeat, and cut only if that goes unanswered too.
   bool ask_first = false;
 };
 

@@ -107,7 +107,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   };
   absl::StatusOr<Queue*> FindQueue(uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Lets `caller` use a queue, and applies its acknowledgement.
+  // Applies an acknowledgement. Refuses a Submit stream that is older than the
+  // newest that has used the queue, so that late messages of a broken stream
+  // change nothing.
   absl::StatusOr<Queue*> Enter(uint64_t id, uint64_t acknowledged,
                                const Caller& caller)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

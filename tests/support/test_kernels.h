@@ -4,11 +4,9 @@
 //   increment(int* x)  adds 1 to *x
 //   record(Recorded* out, int8_t i8, uint16_t u16, int64_t i64, uint64_t u64,
 //          float f, double d, Pair pair)  stores its arguments
-//   rampage(uint32_t* out, uint32_t own)  goes through the whole bank that
-//   holds
-//          `out`: counts the words of other owners there, and overwrites all
-//          but its own. It needs the driver model, whose banks are one mapping
-//          each.
+//   rampage(uint32_t* out, uint32_t own)  goes through the bank of `out`:
+//          counts the words of other owners there, and overwrites all but its
+//          own. It needs the driver model, whose banks are one mapping each.
 //   produce(const int* in, stream, int count)  sends `count` values
 //   consume(int* out, stream, int count)  receives them as running totals
 //

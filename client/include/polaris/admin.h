@@ -1,8 +1,7 @@
 // The C++17 API for tools that watch or administer daemons, as polarisctl does:
 //
-//   for (const polaris::RemoteDaemon& daemon : polaris::FindDaemons().daemons)
-//   {
-//     for (const polaris::SessionInfo& each : daemon.GetUsage().sessions) ...
+//   for (const auto& daemon : polaris::FindDaemons().daemons) {
+//     for (const auto& session : daemon.GetUsage().sessions) ...
 //   }
 //
 // These calls open no session, so they work on a daemon that is full or

@@ -30,7 +30,7 @@ enum class ErrorCode {
   kResourceExhausted,
   // No daemon answers.
   kUnavailable,
-  // The session and its buffers are gone. A new Client starts a new one.
+  // The session and its buffers are gone. Client::OpenDevice() starts another.
   kSessionLost,
   // Any other failure.
   kRuntime,
