@@ -1,5 +1,6 @@
 #include "server/command/executor.h"
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
@@ -26,7 +27,6 @@ Executor::Executor(const Cards& cards, WorkerThreads& workers,
                    std::shared_ptr<const Tenant> tenant,
                    std::shared_ptr<Budget> buffers, uint64_t first_handle)
     : cards_(cards),
-      workers_(workers),
       evictor_(evictor),
       tenant_(std::move(tenant)),
       id_(++sessions_made),
@@ -44,7 +44,7 @@ void Executor::Start(const Command& command, Caller& caller, Done done) {
   const auto run = [&]<typename Operation>(Operation& each) {
     if constexpr (std::is_same_v<Operation, checked::StreamedCopy>) {
       const auto transfer = std::make_shared<Transfer>(
-          each.direction, Region(std::move(each.region)), workers_,
+          each.direction, Region(std::move(each.region)),
           std::move(done));
       caller.BeginTransfer(transfer);
     } else {
@@ -68,7 +68,7 @@ bool Executor::HasBuffersOn(const Card& card) const {
   return found != heaps_.end() && found->second->size() > 0;
 }
 
-void Executor::Close() {
+void Executor::Close(absl::AnyInvocable<void()> done) {
   closed_ = true;
   for (const std::unique_ptr<Card>& card : cards_.all()) {
     card->scheduler().Withdraw(id_, absl::CancelledError());
@@ -76,6 +76,12 @@ void Executor::Close() {
   handles_.Close();
   xclbins_.Close();
   regions_->Close();
+
+  // Each heap holds a share of this until its releases have ended.
+  const std::shared_ptr<void> unreleased(
+      nullptr, [done = std::move(done)](void*) mutable { done(); });
+  MutexLock lock(mutex_);
+  for (const auto& [card, heap] : heaps_) heap->AfterReleases([unreleased] {});
 }
 
 void Executor::Run(const checked::Malloc& operation, Done done) {
@@ -94,8 +100,7 @@ void Executor::Run(const checked::Malloc& operation, Done done) {
                               self->Run(operation, std::move(done));
                             });
   };
-  workers_.RunIndivisible(operation.size, operation.card->memory().may_block(),
-                          std::move(allocate));
+  HeapOn(*operation.card)->RunIndivisible(operation.size, std::move(allocate));
 }
 
 std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
@@ -127,53 +132,44 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
 void Executor::Run(const checked::Free& operation, Done done) {
   auto buffer = handles_.Remove(operation.handle);
   if (!buffer.ok()) return done(ResultOf(buffer.status()));
-  const uint64_t size = (*buffer)->size();
-  const bool may_block = (*buffer)->memory().may_block();
-  workers_.RunIndivisible(
-      size, may_block,
-      [buffer = *std::move(buffer), done = std::move(done)]() mutable {
-        buffer.reset();
-        done({});
-      });
+  (*buffer)->heap().AfterDropping([&] { buffer->reset(); },
+                                  [done = std::move(done)]() mutable { done({}); });
 }
 
 void Executor::Run(checked::MemoryWork work, Done done) {
   // Only the first step can be brief.
   const bool brief = std::exchange(work.brief, false);
-  workers_.Run(brief, [self = shared_from_this(), work = std::move(work),
-                       done = std::move(done)]() mutable {
+  Heap& heap = *work.heap;
+  heap.Run(brief, [self = shared_from_this(), work = std::move(work),
+                   done = std::move(done)]() mutable {
     const absl::StatusOr<bool> last =
         self->closed_ ? absl::CancelledError() : work.steps();
     // To the back of the line, so that one huge command cannot keep a worker.
     if (last.ok() && !*last) return self->Run(std::move(work), std::move(done));
-    work.steps = nullptr;
-    done(last.ok() && work.result ? std::move(*work.result)
-                                  : ResultOf(last.status()));
+    work.heap->AfterDropping(
+        [&] { work.steps = nullptr; },
+        [result = last.ok() && work.result ? std::move(*work.result)
+                                           : ResultOf(last.status()),
+         done = std::move(done)]() mutable { done(std::move(result)); });
   });
 }
 
 void Executor::Run(checked::Run operation, Done done) {
   Card& card = *operation.card;
   const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_};
-  auto ended = [this, &card, done = std::move(done)](
+  auto ended = [this, done = std::move(done)](
                    absl::StatusOr<LaunchResult> ran,
                    std::vector<CheckedLaunch::Argument> arguments,
                    Span busy) mutable {
     meter_->CountBusy(busy);
-    // Even with nothing to free, a card's own thread hands over: a buffer may
-    // be freed at any moment, and releasing it could wait for that thread.
-    uint64_t freed = 0;
-    for (const CheckedLaunch::Argument& each : arguments) {
-      if (each.buffer) freed += each.buffer->ReleaseCost();
-    }
-    workers_.RunIndivisible(
-        freed, card.memory().may_block(),
-        [ran = std::move(ran), arguments = std::move(arguments),
-         done = std::move(done)]() mutable {
-          arguments.clear();
-          done(ran.ok() ? ResultOfLaunch(*std::move(ran))
-                        : ResultOf(ran.status()));
-        });
+    auto report = [ran = std::move(ran), done = std::move(done)]() mutable {
+      done(ran.ok() ? ResultOfLaunch(*std::move(ran)) : ResultOf(ran.status()));
+    };
+    const auto first_buffer = std::ranges::find_if(
+        arguments, [](const auto& each) { return each.buffer.has_value(); });
+    if (first_buffer == arguments.end()) return report();
+    first_buffer->buffer->buffer().heap().AfterDropping(
+        [&] { arguments.clear(); }, std::move(report));
   };
   card.scheduler().Run({owner, std::move(operation.launch), std::move(ended)});
   // Close() may have come between the checks and now, and missed this launch.

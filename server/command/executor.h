@@ -10,7 +10,7 @@
 #include "server/command/handle_table.h"
 #include "server/command/session_evictor.h"
 #include "server/command/validator.h"
-#include "server/command/worker_threads.h"
+#include "server/memory/worker_threads.h"
 #include "server/memory/heap.h"
 #include "server/memory/steps.h"
 #include "server/tenant/meter.h"
@@ -43,8 +43,9 @@ class Executor : public std::enable_shared_from_this<Executor> {
   bool HasBuffersOn(const Card& card) const;
 
   // Gives up what has not finished, where that can be done, and releases all
-  // buffers that are not in use. May take long.
-  void Close();
+  // buffers that are not in use. That may take long. Calls `done`, on any thread,
+  // once their memory has been wiped.
+  void Close(absl::AnyInvocable<void()> done);
 
  private:
   // If memory is short, it tries again once paused sessions have made room.
@@ -57,13 +58,13 @@ class Executor : public std::enable_shared_from_this<Executor> {
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
 
   const Cards& cards_;
-  WorkerThreads& workers_;
   SessionEvictor& evictor_;
   const std::shared_ptr<const Tenant> tenant_;
   const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();
   const SessionId id_;
   const std::shared_ptr<Budget> buffers_;
   mutable Mutex mutex_;
+  // No heap is ever removed.
   absl::flat_hash_map<const Card*, std::shared_ptr<Heap>> heaps_
       ABSL_GUARDED_BY(mutex_);
   HandleTable handles_;

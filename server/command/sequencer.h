@@ -14,7 +14,7 @@
 #include "base/mutex.h"
 #include "server/command/caller.h"
 #include "server/command/command.h"
-#include "server/command/worker_threads.h"
+#include "server/memory/worker_threads.h"
 
 namespace polaris::server {
 

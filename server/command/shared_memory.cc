@@ -135,10 +135,11 @@ absl::Status SharedRegions::Map(uint64_t region, int file) {
   found->second.memory.reset(
       *memory, [&workers = workers_, size = entry.size,
                 charge = entry.charge](std::byte* mapped) mutable {
-        workers.RunIndivisible(size, /*may_block=*/false,
-                               [mapped, size, charge = std::move(charge)] {
-                                 munmap(mapped, size);
-                               });
+        auto unmap = [mapped, size, charge = std::move(charge)] {
+          munmap(mapped, size);
+        };
+        if (size <= WorkerThreads::kBriefBytes) return unmap();
+        workers.PostIndivisible(size, std::move(unmap));
       });
   return absl::OkStatus();
 }

@@ -18,7 +18,7 @@
 #include "base/mutex.h"
 #include "base/rect.h"
 #include "polaris/v1/accelerator.pb.h"
-#include "server/command/worker_threads.h"
+#include "server/memory/worker_threads.h"
 #include "server/tenant/tenant.h"
 
 namespace polaris::server {

@@ -8,12 +8,11 @@
 
 namespace polaris::server {
 
-Transfer::Transfer(Direction direction, const Region& region,
-                   WorkerThreads& workers, Done done)
+Transfer::Transfer(Direction direction, const Region& region, Done done)
     : direction_(direction),
       rect_(region.rect().Flattened()),
       may_block_(region.may_block()),
-      workers_(workers),
+      heap_(region.buffer().heap().shared_from_this()),
       region_(region.Flattened()),
       done_(std::move(done)) {}
 
@@ -41,7 +40,7 @@ void Transfer::Write(const ByteReader& bytes, absl::AnyInvocable<void()> next) {
                        position_ + size, " bytes of data"));
   }
   if (size == 0) return next();
-  workers_.Run(!may_block_,
+  heap_->Run(!may_block_,
                [self = shared_from_this(), bytes = bytes,
                 position = std::exchange(position_, position_ + size),
                 next = std::move(next)]() mutable {
@@ -64,7 +63,7 @@ void Transfer::Store(uint64_t position, ByteReader bytes,
   });
   if (!goes_on) return;
   if (bytes.remaining() == 0) return next();
-  workers_.Post([self = shared_from_this(), end, bytes = std::move(bytes),
+  heap_->Run(/*brief=*/false, [self = shared_from_this(), end, bytes = std::move(bytes),
                  next = std::move(next)]() mutable {
     self->Store(end, std::move(bytes), std::move(next));
   });
@@ -86,12 +85,12 @@ void Transfer::Read(
     loans_.reset(this, [weak = weak_from_this()](void*) {
       // gRPC gives bytes back deep inside its own code, so leave that first.
       if (const std::shared_ptr<Transfer> self = weak.lock()) {
-        self->workers_.Post([self] { self->End(absl::OkStatus()); });
+        self->heap_->Run(/*brief=*/false, [self] { self->End(absl::OkStatus()); });
       }
     });
   }
   if (position_ == rect_.size()) return next(SharedBytes());
-  workers_.Run(!may_block_, [self = shared_from_this(), limit,
+  heap_->Run(!may_block_, [self = shared_from_this(), limit,
                              next = std::move(next)]() mutable {
     self->Fetch(limit, std::move(next));
   });
@@ -125,13 +124,11 @@ void Transfer::End(const absl::Status& status) {
 }
 
 void Transfer::Finish(absl::Status status) {
-  const uint64_t freed = region_->ReleaseCost();
-  workers_.RunIndivisible(
-      freed, may_block_ && freed > 0,
-      [self = shared_from_this(), status = std::move(status)] {
-        self->region_.reset();
-        std::exchange(self->done_, nullptr)(ResultOf(status));
-      });
+  const std::shared_ptr<Transfer> self = shared_from_this();
+  heap_->AfterDropping([this] { region_.reset(); },
+                       [self, status = std::move(status)] {
+                         std::exchange(self->done_, nullptr)(ResultOf(status));
+                       });
 }
 
 }  // namespace polaris::server

@@ -8,7 +8,6 @@
 #include "absl/functional/any_invocable.h"
 #include "base/mutex.h"
 #include "proto/errors.h"
-#include "server/command/worker_threads.h"
 #include "server/memory/region.h"
 
 namespace polaris::server {
@@ -21,8 +20,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   // Called once, after the buffer has been let go. CANCELLED means abandoned.
   using Done = absl::AnyInvocable<void(v1::Result)>;
 
-  Transfer(Direction direction, const Region& region, WorkerThreads& workers,
-           Done done);
+  Transfer(Direction direction, const Region& region, Done done);
 
   Direction direction() const { return direction_; }
 
@@ -63,7 +61,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   // If the device may block, chunks move on worker threads, while the network
   // carries the next one.
   const bool may_block_;
-  WorkerThreads& workers_;
+  const std::shared_ptr<Heap> heap_;
   // These two are for the thread that moves the current chunk.
   uint64_t position_ = 0;
   // Shared with each chunk that gRPC holds. Its release ends the download.

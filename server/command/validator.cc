@@ -21,6 +21,8 @@ bool IsBrief(const Region& region) {
   return !region.may_block() && IsBrief(region.rect());
 }
 
+Heap* HeapOf(const Region& region) { return &region.buffer().heap(); }
+
 // Has a function for each kind of Command::request.
 struct Validator {
   const Command& command;
@@ -53,7 +55,7 @@ struct Validator {
     ASSIGN_OR_RETURN(const Region to,
                      Locate(scope, "destination", request->destination(),
                             Rect::Flat(0, request->size())));
-    return checked::MemoryWork{IsBrief(to), FillSteps(to, request->value())};
+    return checked::MemoryWork{IsBrief(to), HeapOf(to), FillSteps(to, request->value())};
   }
 
   Checked operator()(const CopyRequest& copy) const {
@@ -105,7 +107,7 @@ struct Validator {
     ASSIGN_OR_RETURN(Region to, Destination(copy));
     if (copy.shared) {
       ASSIGN_OR_RETURN(SharedRows from, Shared(copy, copy.source_pitch));
-      return checked::MemoryWork{IsBrief(to) && IsBrief(from.rect),
+      return checked::MemoryWork{IsBrief(to) && IsBrief(from.rect), HeapOf(to),
                                  FromSharedSteps(to, std::move(from))};
     }
     if (command.streams_data) {
@@ -116,7 +118,7 @@ struct Validator {
       return Invalid("a copy of ", to.size(), " bytes came with ",
                      copy.data.size(), " bytes of data");
     }
-    return checked::MemoryWork{IsBrief(to), WriteSteps(to, copy.data),
+    return checked::MemoryWork{IsBrief(to), HeapOf(to), WriteSteps(to, copy.data),
                                command.message};
   }
 
@@ -129,7 +131,7 @@ struct Validator {
       ASSIGN_OR_RETURN(SharedRows to, Shared(copy, copy.destination_pitch));
       ASSIGN_OR_RETURN(Region whole, AllOf(copy.source->handle()));
       return checked::MemoryWork{
-          IsBrief(from) && IsBrief(to.rect),
+          IsBrief(from) && IsBrief(to.rect), HeapOf(from),
           ToSharedSteps(std::move(to), from, std::move(whole))};
     }
     if (command.streams_data) {
@@ -142,7 +144,7 @@ struct Validator {
                             ? *result->mutable_memcpy()->mutable_data()
                             : *result->mutable_memcpy_2d()->mutable_data();
     data.reserve(from.size());
-    return checked::MemoryWork{IsBrief(from), ReadSteps(from, data), nullptr,
+    return checked::MemoryWork{IsBrief(from), HeapOf(from), ReadSteps(from, data), nullptr,
                                std::move(result)};
   }
 
@@ -152,7 +154,7 @@ struct Validator {
     }
     ASSIGN_OR_RETURN(const Region to, Destination(copy));
     ASSIGN_OR_RETURN(const Region from, Source(copy));
-    return checked::MemoryWork{IsBrief(to) && IsBrief(from),
+    return checked::MemoryWork{IsBrief(to) && IsBrief(from), HeapOf(to),
                                CopySteps(to, from)};
   }
 

@@ -29,6 +29,8 @@ struct Free {
 struct MemoryWork {
   // Whether it ends sooner than it could be handed to a worker thread.
   bool brief;
+  // The session's heap on the device whose worker threads are to do it.
+  Heap* heap;
   // They hold the buffers.
   Steps steps;
   // For an upload inside its command: owns the bytes that the steps read.

@@ -11,14 +11,15 @@
 
 namespace polaris::server {
 
-// What a handle names: bytes that stay the same wherever they are moved. Its
-// memory is released when the last reference goes, which takes time in
-// proportion to its size.
+// What a handle names: bytes that stay the same wherever they are moved. Any
+// thread may drop the last reference, since a release that takes time is left
+// to the device's worker threads.
 class Buffer {
  public:
   Buffer(std::shared_ptr<Heap> heap, std::unique_ptr<Heap::Slot> slot,
          uint64_t size)
       : heap_(std::move(heap)), size_(size), slot_(std::move(slot)) {}
+  ~Buffer() { heap_->Release(std::move(slot_)); }
 
   uint64_t size() const { return size_; }
   const DeviceMemory& memory() const { return heap_->memory(); }

@@ -33,6 +33,7 @@
 #include "base/mutex.h"
 #include "server/device/device.h"
 #include "server/memory/banks.h"
+#include "server/memory/worker_threads.h"
 
 namespace polaris::server {
 
@@ -133,13 +134,15 @@ class DeviceMemory {
   using Blocks = std::vector<std::weak_ptr<Block>>;
 
   // `on_loss` is called, on any thread, when the device turns out to be lost.
-  // It must not use any buffer.
+  // It must not use any buffer. With no `workers`, as in a simulation, all work
+  // is done by the thread that asks for it.
   DeviceMemory(std::string name, std::shared_ptr<Budget> host,
-               std::function<void()> on_loss);
+               std::function<void()> on_loss, WorkerThreads* workers = nullptr);
 
   const std::string& name() const { return name_; }
   // See Device::may_block().
   bool may_block() const { return may_block_; }
+  WorkerThreads* workers() const { return workers_; }
   Usage usage() const;
 
   // -- The device and its xclbin.
@@ -244,6 +247,7 @@ class DeviceMemory {
   const std::shared_ptr<Budget> card_ = std::make_shared<Budget>("", 0);
   const std::shared_ptr<Budget> host_;
   const std::function<void()> on_loss_;
+  WorkerThreads* const workers_;
   std::atomic<bool> may_block_ = false;
   std::atomic<bool> lost_ = false;
   // How many of `pins_` are set aside. While none is, copies take no mutex.

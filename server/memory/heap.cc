@@ -11,7 +11,7 @@
 namespace polaris::server {
 
 Heap::Slot::~Slot() {
-  if (size_in_slab > 0) block->heap().FreeSlot(*this);
+  if (block != nullptr) block->heap().FreeSlot(*this);
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
@@ -82,15 +82,49 @@ std::unique_ptr<Heap::Slot> Heap::AddSlab(std::shared_ptr<Block> block,
   return absl::WrapUnique(new Slot{std::move(block), 0, room});
 }
 
-void Heap::FreeSlot(const Slot& slot) {
+std::shared_ptr<Block> Heap::FreeSlot(Slot& slot) {
+  if (slot.size_in_slab == 0) return std::move(slot.block);
   MutexLock lock(mutex_);
-  const Slab slab = slabs_.at(slot.block.get());
+  // Dropped under the lock, so that the last slot also has the last reference.
+  std::shared_ptr<Block> block = std::move(slot.block);
+  const Slab slab = slabs_.at(block.get());
   RangeAllocator& free = free_[slab.place];
   free.Give(slab.address + slot.start, slot.size_in_slab);
-  if (free.TakeExactly(slab.address, kSlabSize)) {
-    slabs_.erase(slot.block.get());
-    by_address_.erase(slab.address);
+  if (!free.TakeExactly(slab.address, kSlabSize)) return nullptr;
+  slabs_.erase(block.get());
+  by_address_.erase(slab.address);
+  return block;
+}
+
+void Heap::Release(std::unique_ptr<Slot> slot) {
+  std::shared_ptr<Block> block = FreeSlot(*slot);
+  if (block == nullptr) return;
+  const uint64_t bytes =
+      slot->size_in_slab > 0 ? slot->size_in_slab : block->size();
+  if (IsBrief(bytes)) return;
+  ++releases_posted_;
+  RunIndivisible(
+      bytes, [self = shared_from_this(), block = std::move(block)]() mutable {
+        block.reset();
+        self->OnReleased();
+      });
+}
+
+void Heap::OnReleased() {
+  MutexLock lock(mutex_);
+  if (++releases_done_ != releases_posted_) return;
+  std::vector<ThreadPool::Task> waiting = std::exchange(after_releases_, {});
+  lock.Unlock();
+  for (ThreadPool::Task& then : waiting) then();
+}
+
+void Heap::AfterReleases(ThreadPool::Task then) {
+  MutexLock lock(mutex_);
+  if (releases_done_ != releases_posted_) {
+    return after_releases_.push_back(std::move(then));
   }
+  lock.Unlock();
+  then();
 }
 
 Heap::Place Heap::PlaceOf(const Block& block) {

@@ -1,10 +1,12 @@
 #ifndef SERVER_MEMORY_HEAP_H_
 #define SERVER_MEMORY_HEAP_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/mutex.h"
@@ -54,6 +56,33 @@ class Heap : public std::enable_shared_from_this<Heap> {
                : 0;
   }
 
+  // Runs `task`, which uses buffers of this heap, on one of the device's worker
+  // threads. If it is brief, runs it before returning.
+  template <typename Task>
+  void Run(bool brief, Task task) {
+    if (brief || memory_.workers() == nullptr) return task();
+    memory_.workers()->Post(std::move(task), tenant_);
+  }
+
+  // As Run(), for a task that allocates or releases so many bytes.
+  template <typename Task>
+  void RunIndivisible(uint64_t bytes, Task task) {
+    if (IsBrief(bytes)) return task();
+    memory_.workers()->PostIndivisible(bytes, std::move(task), tenant_);
+  }
+
+  // Calls `drop`, which lets go of buffers of this heap. Calls `then`, on any
+  // thread, once the memory that this has freed can be allocated again.
+  template <typename Drop, typename Then>
+  void AfterDropping(Drop drop, Then then) {
+    const uint64_t before = releases_posted_;
+    drop();
+    if (releases_posted_ == before) return then();
+    AfterReleases(std::move(then));
+  }
+  // Calls `then`, on any thread, once no release is in progress.
+  void AfterReleases(ThreadPool::Task then);
+
   // The rest is for this folder.
   TenantId tenant() const { return tenant_; }
   DeviceMemory& memory() const { return memory_; }
@@ -63,6 +92,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   absl::StatusOr<std::unique_ptr<Slot>> TakeSlot(
       uint64_t size, const BankPreference& preference);
+  // Does not wait for the device, or for a large wipe.
+  void Release(std::unique_ptr<Slot> slot);
   // If the block is a slab, lists its free space under its new place.
   void OnBlockMoved(const Block& block);
 
@@ -87,13 +118,21 @@ class Heap : public std::enable_shared_from_this<Heap> {
   std::unique_ptr<Slot> TakeFromSlabs(uint64_t room,
                                       const BankPreference& preference);
   std::unique_ptr<Slot> AddSlab(std::shared_ptr<Block> block, uint64_t room);
-  void FreeSlot(const Slot& slot);
+  // Takes the slot's block, and returns it if no other slot is in it.
+  std::shared_ptr<Block> FreeSlot(Slot& slot);
+  bool IsBrief(uint64_t bytes) const {
+    return memory_.workers() == nullptr ||
+           (!memory_.may_block() && bytes <= WorkerThreads::kBriefBytes);
+  }
+  void OnReleased();
 
   DeviceMemory& memory_;
   const TenantId tenant_;
   // Counts this heap's blocks, and passes each charge on to the tenant's quota.
   const std::shared_ptr<Budget> quota_;
   TurnstileMutex access_;
+  // How many blocks have been handed to worker threads to destroy.
+  std::atomic<uint64_t> releases_posted_ = 0;
 
   Mutex mutex_;
   // Slots keep these blocks alive, and a slab goes with its last slot.
@@ -101,6 +140,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   absl::flat_hash_map<uint64_t, Block*> by_address_ ABSL_GUARDED_BY(mutex_);
   std::map<Place, RangeAllocator> free_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_address_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t releases_done_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<ThreadPool::Task> after_releases_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server

@@ -23,10 +23,6 @@ class Region {
   uint64_t size() const { return rect_.size(); }
   // See Device::may_block().
   bool may_block() const { return buffer_->memory().may_block(); }
-  // The bytes that destroying this region would have to wipe.
-  uint64_t ReleaseCost() const {
-    return buffer_.use_count() == 1 ? buffer_->size() : 0;
-  }
 
   // The same bytes, as one row if they have no gaps.
   Region Flattened() const { return {buffer_, rect_.Flattened()}; }

@@ -10,7 +10,7 @@ Card::Card(Options options)
     : faults_(options.allow_faults ? std::make_shared<Faults>() : nullptr),
       alarm_([this] { scheduler_->Tick(); }),
       memory_(std::move(options.name), std::move(options.host),
-              [this] { alarm_.RingBy(Instant::min()); }),
+              [this] { alarm_.RingBy(Instant::min()); }, &workers_),
       programmer_(faults_ ? faults_->Wrap(options.open) : options.open, memory_,
                   std::move(options.xclbins), std::move(options.preload)),
       mover_(1) {
@@ -30,6 +30,8 @@ Card::~Card() {
   scheduler_->Stop();
   alarm_.Stop();
   mover_.reset();
+  // Freed memory must be wiped while the device is still open.
+  workers_.AwaitIdle();
   programmer_.Close();
 }
 

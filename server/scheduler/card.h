@@ -56,6 +56,8 @@ class Card {
   const std::shared_ptr<Faults> faults_;
   Alarm alarm_;
   DeviceMemory memory_;
+  // Its tasks use the memory, and the members below may post to it as they end.
+  WorkerThreads workers_;
   Programmer programmer_;
   std::optional<Scheduler> scheduler_;
   // Moves buffers, and opens, checks and programs the device.

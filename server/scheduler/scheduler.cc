@@ -333,8 +333,6 @@ void Scheduler::OnLaunchEnded(Unit& unit, const absl::Status& status) {
   if (!job.done) {
     Log(LogLevel::kWarning,
         absl::StrCat(memory_.name(), ": the hung launch on ", name, " ended"));
-    // The device's own thread must not be the one to release memory.
-    if (!stopped_) environment_.post([job = std::move(job)] {});
     lock.Unlock();
     return Tick();
   }

@@ -85,7 +85,7 @@ absl::StatusOr<bool> Session::Submit(std::shared_ptr<const v1::Command> message,
   return true;
 }
 
-void Session::Close(const absl::Status& why) {
+void Session::Close(const absl::Status& why, absl::AnyInvocable<void()> done) {
   absl::flat_hash_map<const Caller*, Attachment> attached;
   {
     MutexLock lock(mutex_);
@@ -94,7 +94,7 @@ void Session::Close(const absl::Status& why) {
   }
   sequencer_->Close(why);
   for (auto& [key, attachment] : attached) attachment.caller->Abort(why);
-  executor_->Close();
+  executor_->Close(std::move(done));
 }
 
 absl::Status Session::RunAtOnce(const Command& command,

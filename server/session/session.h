@@ -95,7 +95,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void Advance() { sequencer_->Advance(); }
 
   // Ends all calls with `why`, and releases what is not in use. May take long.
-  void Close(const absl::Status& why);
+  // Calls `done`, on any thread, once that memory has been wiped.
+  void Close(const absl::Status& why, absl::AnyInvocable<void()> done = [] {});
 
  private:
   struct Attachment {

@@ -410,10 +410,12 @@ void SessionTable::BeginClosing(Records::iterator entry, SessionEnd how,
   ++closing_;
   workers_.Post([this, session = std::move(session), how,
                  reason = std::move(reason), done = std::move(done)]() mutable {
-    session->Close(Lost(reason));
-    RecordEnd(*session, how, reason);
-    if (done) done(absl::OkStatus());
-    --closing_;
+    session->Close(Lost(reason), [this, session, how, reason,
+                                  done = std::move(done)]() mutable {
+      RecordEnd(*session, how, reason);
+      if (done) done(absl::OkStatus());
+      --closing_;
+    });
   });
 }
 
