@@ -205,7 +205,6 @@ void ForbidCoreDumps() {
 }
 
 // For process 1, as in a container, Linux drops a signal that has no handler.
-// At a reset a card's driver sends SIGBUS, and waits for the process to end.
 void DieOfFatalSignalsAsProcessOne() {
   if (getpid() != 1) return;
   for (const int fatal : {SIGBUS, SIGQUIT, SIGXCPU}) {

@@ -79,6 +79,10 @@ class CardBackend {
   virtual void BeforeLoad(const xclbin::Metadata& /*xclbin*/) {}
   // Once this is true, the next open() of the card makes a new backend.
   virtual bool unplugged() const { return false; }
+  // By default the driver suits whichever XRT the process has.
+  virtual std::optional<xocl::Generation> driver_generation() const {
+    return std::nullopt;
+  }
   // Whether a buffer may get address 0, and a copy between sub-buffers loses
   // their offsets, as with the real driver.
   virtual bool has_driver_traps() const { return false; }

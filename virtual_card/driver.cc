@@ -131,10 +131,12 @@ void Locate(const char* folder, const char* path, char* out, size_t room) {
            OwnAttribute(path).value_or(absl::StrCat(folder, path)).c_str());
 }
 
-int OpenFile(const char* folder, int card) {
+int OpenFile(const char* folder, int node) {
   return CatchRefusal(-1, [&] {
-    auto file = std::make_shared<CardFile>(CurrentCard(folder, card),
-                                           LoadedGeneration());
+    std::shared_ptr<VirtualCard> card = CurrentCard(folder, node % kMaxCards);
+    const xocl::Generation generation =
+        card->backend().driver_generation().value_or(LoadedGeneration());
+    auto file = std::make_shared<CardFile>(std::move(card), generation);
     const int descriptor = file->NewDescriptor();
     if (!InTable(descriptor)) {
       close(descriptor);

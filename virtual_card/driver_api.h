@@ -32,7 +32,8 @@ inline constexpr char kDriverLink[] = "driver.so";
 // Where the links under /sys/bus/pci lead.
 inline constexpr char kDevicesFolder[] = "/sys/devices/pci-virtual/";
 
-// Card n is /dev/dri/renderD(900 + n), far from the nodes of any GPU.
+// Card n is /dev/dri/renderD(900 + n), far from the nodes of any GPU. The
+// digits after the 9 count modulo kMaxCards, so a card can change its node.
 inline constexpr char kRenderNodes[] = "/dev/dri/renderD9";
 inline constexpr int kFirstRenderNode = 900;
 
@@ -46,7 +47,7 @@ using CopyFunction = void(void* to, const void* from, size_t size,
 struct DriverApi {
   // Writes the path that stands in for one of the cards' paths.
   void (*locate)(const char* folder, const char* path, char* out, size_t room);
-  int (*open)(const char* folder, int card);
+  int (*open)(const char* folder, int node);
   // Whether this is a card's descriptor. Safe in a signal handler.
   bool (*owns)(int descriptor);
 

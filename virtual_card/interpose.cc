@@ -81,19 +81,28 @@ const DriverApi* DriverOf(int descriptor) {
 class Path {
  public:
   explicit Path(const char* path) : path_(path) {
-    if (path == nullptr ||
-        !(StartsWith(path, "/sys/bus/pci/") ||
-          StartsWith(path, kDevicesFolder) || StartsWith(path, kRenderNodes) ||
-          StartsWith(path, "/dev/xfpga/"))) {
+    if (path == nullptr) return;
+    // Programs without XRT, such as lspci, keep the machine's own PCI devices.
+    const bool of_driver = StartsWith(path, "/sys/bus/pci/drivers/xocl") ||
+                           StartsWith(path, "/sys/module/xocl") ||
+                           StartsWith(path, kRenderNodes);
+    if (!of_driver && !StartsWith(path, "/sys/bus/pci/") &&
+        !StartsWith(path, kDevicesFolder) && !StartsWith(path, "/dev/xfpga/")) {
       return;
     }
     folder_ = getenv(kFolderVariable);
-    if (folder_ != nullptr) driver_ = LoadDriver(folder_);
-    if (driver_) driver_->locate(folder_, path, stand_in_, sizeof(stand_in_));
+    if (folder_ == nullptr) return;
+    driver_ = LoadDriver(folder_);
+    redirected_ = driver_ != nullptr || of_driver;
+    if (driver_) {
+      driver_->locate(folder_, path, stand_in_, sizeof(stand_in_));
+    } else {
+      snprintf(stand_in_, sizeof(stand_in_), "%s%s", folder_, path);
+    }
   }
 
-  bool redirected() const { return driver_ != nullptr; }
-  const char* get() const { return driver_ ? stand_in_ : path_; }
+  bool redirected() const { return redirected_; }
+  const char* get() const { return redirected_ ? stand_in_ : path_; }
 
   bool is_card() const {
     return driver_ && StartsWith(path_, kRenderNodes) &&
@@ -108,6 +117,7 @@ class Path {
   const char* path_;
   const char* folder_ = nullptr;
   const DriverApi* driver_ = nullptr;
+  bool redirected_ = false;
   char stand_in_[kLongestStandIn];
 };
 

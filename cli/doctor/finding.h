@@ -2,6 +2,7 @@
 #ifndef CLI_DOCTOR_FINDING_H_
 #define CLI_DOCTOR_FINDING_H_
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,18 @@ struct Finding {
   std::string text;
   // What to do about it, if it is not ok.
   std::string next = {};
+  // A check that could not run. It counts as ok.
+  bool skipped = false;
 };
 using Findings = std::vector<Finding>;
+
+struct Topic {
+  bool ok() const { return std::ranges::all_of(findings, &Finding::ok); }
+
+  const char* id;
+  const char* title;
+  Findings findings;
+};
 
 // The checks of this machine. The first two load XRT into this process, and the
 // others fork.
@@ -34,6 +45,11 @@ Findings CheckPocl();
 
 // One finding for each daemon of POLARIS_SERVER. This starts threads.
 Findings CheckDaemons();
+
+// Programs a card with the xclbin at `path`, checks it and times it. `bdf` is
+// as ParseBdf() gives it. This takes a minute or two, and says on stderr what
+// it is doing.
+std::vector<Topic> TryCard(const std::string& bdf, const std::string& path);
 
 }  // namespace polaris::cli::doctor
 

@@ -5,15 +5,14 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "cli/doctor/finding.h"
 #include "pack/compiler.h"
-#include "server/device/xrt/library.h"
-#include "server/device/xrt/sysfs.h"
+#include "server/device/xrt/installation.h"
+#include "server/device/xrt/xrt_device.h"
 #include "subprocess/private_daemon.h"
 #include "virtual_card/xocl.h"
 #include "xclbin/pocl.h"
@@ -69,10 +68,7 @@ std::string CheckXrt(Findings& findings) {
 }
 
 Finding CheckDriver(const std::string& xrt_version) {
-  // Such as 2.13.466,f5505e402c2c.
-  std::string full;
-  std::getline(std::ifstream("/sys/module/xocl/version"), full, ',');
-  const std::string version = full.substr(0, full.rfind('.'));
+  const std::string version = xrt_backend::DriverVersion();
   if (version.empty() || xrt_version.empty()) {
     return {true, "the xocl driver is loaded"};
   }
@@ -108,7 +104,7 @@ Findings CheckServingCards() {
   Findings findings;
   const std::string version = CheckXrt(findings);
   if (findings.back().ok) {
-    const absl::Status& loaded = xrt_backend::XrtLibrary::Get().status();
+    const absl::Status loaded = xrt_backend::CheckXrtLoads();
     findings.push_back(
         loaded.ok()
             ? Finding{true, "it has all the functions that the daemon calls"}

@@ -12,7 +12,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "base/address.h"
-#include "base/send_descriptors.h"
+#include "base/descriptors.h"
 #include "base/status.h"
 #include "polaris/v1/accelerator.pb.h"
 

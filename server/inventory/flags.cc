@@ -116,17 +116,19 @@ absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
   for (int i = 0; i < count; ++i) names[i] = absl::StrCat("emulated:", i);
   options.find = [names] { return names; };
   ASSIGN_OR_RETURN(const uint64_t kernel_memory, KernelMemory());
-  options.open = [share = kernel_memory / count](const std::string& /*name*/) {
-    return emulated::CreateDevice(emulated::BuiltinKernels,
-                                  {.kernel_memory = share});
+  options.opener = [share = kernel_memory / count](const std::string&) {
+    return [share] {
+      return emulated::CreateDevice(emulated::BuiltinKernels,
+                                    {.kernel_memory = share});
+    };
   };
   return memory * count;
 }
 
 absl::StatusOr<uint64_t> ServeCards(const std::string& which,
                                     Inventory::Options& options) {
-  options.open = [](const std::string& bdf) {
-    return xrt_backend::OpenCard(bdf);
+  options.opener = [](const std::string& bdf) {
+    return xrt_backend::CardOpener(bdf);
   };
   options.find = xrt_backend::FindCards;
   if (which != "xrt") {
@@ -146,7 +148,11 @@ absl::StatusOr<uint64_t> ServeCards(const std::string& which,
     }
     options.find = [names] { return names; };
   }
-  RETURN_IF_ERROR(xrt_backend::LoadXrt());
+  if (const absl::Status xrt = xrt_backend::CheckXrtLoads(); !xrt.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("serving a card needs XRT, but ", xrt.message(),
+                     ". With no card, use --device=emulated"));
+  }
   return BuffersWithin(MachineMemory());
 }
 

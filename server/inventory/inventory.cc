@@ -78,7 +78,7 @@ void Inventory::AddNewCards() {
     options.name = name;
     options.xclbins = xclbins_;
     options.host = host_memory_;
-    options.open = std::bind_front(options_.open, name);
+    options.open = options_.opener(name);
     auto card = std::make_unique<Card>(std::move(options));
     if (card->works()) {
       Log(LogLevel::kInfo,

@@ -23,8 +23,7 @@ class Inventory {
     // The names of the devices that there are now. It is asked again and again,
     // so that a card that turns up later is served too.
     std::function<absl::StatusOr<std::vector<std::string>>()> find;
-    std::function<absl::StatusOr<std::unique_ptr<Device>>(const std::string&)>
-        open;
+    std::function<DeviceOpener(const std::string& name)> opener;
     // Empty for none.
     std::string xclbin_folder;
     // The options of each card. Its name, opener and host budget are filled in,

@@ -9,38 +9,26 @@
 #include <utility>
 #include <vector>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/status.h"
 
 namespace polaris::server {
 namespace {
 
-// Reads the message that waits, and acts on it. The caller closes `files`.
-absl::Status TakeHandover(int connection, HandoverTickets& tickets,
-                          std::vector<int>& files) {
+// Reads the message that waits, and acts on it.
+absl::Status TakeHandover(int connection, HandoverTickets& tickets) {
   // With room for one more of each, to see that there are too many. The kernel
   // closes the descriptors that do not fit.
   char ticket[HandoverTickets::kBytes + 1];
-  alignas(cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
-  iovec data{ticket, sizeof(ticket)};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control;
-  message.msg_controllen = sizeof(control);
-  const ssize_t size = recvmsg(connection, &message, MSG_CMSG_CLOEXEC);
-  if (size < 0) return Invalid("no message came in time");
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-      rights != nullptr && rights->cmsg_level == SOL_SOCKET &&
-      rights->cmsg_type == SCM_RIGHTS) {
-    files.resize((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-    std::copy_n(CMSG_DATA(rights), files.size() * sizeof(int),
-                reinterpret_cast<unsigned char*>(files.data()));
-  }
-  if (files.size() != 1) {
+  const ReceivedMessage message =
+      ReceiveWithDescriptors<2>(connection, ticket, sizeof(ticket));
+  if (message.size < 0) return Invalid("no message came in time");
+  if (message.files.size() != 1) {
     return Invalid("the message must carry exactly one descriptor");
   }
-  return tickets.Redeem({ticket, static_cast<size_t>(size)}, files[0]);
+  return tickets.Redeem({ticket, static_cast<size_t>(message.size)},
+                        message.files[0].get());
 }
 
 }  // namespace
@@ -119,10 +107,7 @@ void MemorySocket::Serve(Handover& handover) {
   handover.silent = false;
   lock.Unlock();
 
-  std::vector<int> files;
-  const absl::Status status =
-      TakeHandover(handover.connection, tickets_, files);
-  for (const int file : files) close(file);
+  const absl::Status status = TakeHandover(handover.connection, tickets_);
   const absl::string_view answer = status.ok() ? "ok" : status.message();
   send(handover.connection, answer.data(), answer.size(), MSG_NOSIGNAL);
   close(handover.connection);

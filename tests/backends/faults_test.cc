@@ -2,7 +2,10 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include <fstream>
 #include <future>
+#include <latch>
+#include <sstream>
 
 #include "tests/backends/fixture.h"
 
@@ -38,9 +41,9 @@ class FaultsTest : public BackendFixture {
     if (cards == nullptr) return Client().OpenDevice().InjectFault(fault);
     if (fault == Fault::kHang) cards->Hang("krnl_arrayAdd");
     if (fault == Fault::kFailLoad) cards->FailNextLoads(++failing_loads_);
-    if (fault == Fault::kReset || fault == Fault::kUnplug) cards->Unplug();
-    if (fault == Fault::kReset || fault == Fault::kPlug) cards->Plug();
-    if (fault == Fault::kReset) cards->Release();
+    if (fault == Fault::kReset) cards->Reset();
+    if (fault == Fault::kUnplug) cards->Unplug();
+    if (fault == Fault::kPlug) cards->Plug();
     if (fault == Fault::kPlug) cards->FailNextLoads(0);
   }
   bool Becomes(bool serving) {
@@ -199,6 +202,73 @@ TEST_F(XrtFaultsTest, WithNoCardAtStartTheDaemonSaysSoAndWaitsForOne) {
   EXPECT_TRUE(Adder().Adds("x"));
   EXPECT_THAT([] { Client().OpenDevice().InjectFault(Fault::kReset); },
               Refused("only on emulated devices"));
+}
+
+TEST_F(XrtFaultsTest, AResetSparesTheDaemonItsSessionsAndBuffersOnTheHost) {
+  Start();
+  Adder saved;
+  ASSERT_TRUE(saved.Adds("y"));
+  Adder resident(kMiB);
+  ASSERT_TRUE(resident.Adds("x"));
+  std::ostringstream maps;
+  maps << std::ifstream(
+              absl::StrCat("/proc/", daemon_->process().pid(), "/maps"))
+              .rdbuf();
+  EXPECT_THAT(maps.str(), testing::AllOf(HasSubstr("polarisd"),
+                                         testing::Not(HasSubstr("libxrt"))));
+
+  cards_.Reset(0, ModelCards::Node::kAnother);
+  EXPECT_THAT([&] { resident.Read(resident.a); },
+              ThrowsError(ErrorCode::kDataLost, ModelCards::Bdf()));
+  ASSERT_TRUE(Eventually([&] { return Serving(*daemon_); }));
+  EXPECT_TRUE(saved.Adds("x"));
+}
+
+TEST_F(XrtFaultsTest, ACardsProcessEndsWithTheDaemon) {
+  Start();
+  ASSERT_NE(cards_.UserOf(), 0);
+  daemon_->Kill();
+  EXPECT_TRUE(Eventually([&] { return cards_.UserOf() == 0; }));
+}
+
+TEST_F(XrtFaultsTest, ACardAddedLaterIsServedAndHoldsUpNoOtherCard) {
+  rig_.Add("whole", XclbinOf({"krnl_arrayAdd"}, 1));
+  Start();
+  Adder adder;
+  ASSERT_TRUE(adder.Adds("x"));
+  cards_.Plug(1);
+  ASSERT_TRUE(Eventually([] { return Client().ListDevices().size() == 2; }));
+
+  // More sessions than the daemon has threads. Each has a written buffer on
+  // the second card, and then copies to it, frees it or exits.
+  constexpr int kSessions = 24;
+  std::latch ready(kSessions + 1);
+  std::latch frozen(1);
+  std::atomic<int> copied = 0;
+  const auto use_second_card = [&](int number) {
+    const Device device = Client().OpenDevice(1);
+    Queue queue = device.CreateQueue();
+    std::vector<Buffer> buffers;
+    const Buffer& buffer = buffers.emplace_back(device.Malloc(kMiB));
+    queue.Run("krnl_arrayAdd", {buffer, buffer, buffer, 1}, {"whole", {}});
+    ready.count_down();
+    frozen.wait();
+    if (number % 3 == 0) copied += ReadAll(queue, buffer).size() == kMiB;
+    if (number % 3 == 1) queue.Free(std::move(buffers));
+  };
+  {
+    std::vector<std::jthread> sessions(kSessions);
+    for (int i = 0; i < kSessions; ++i) {
+      sessions[i] = std::jthread(use_second_card, i);
+    }
+    ready.arrive_and_wait();
+    cards_.SetFrozen(true, 1);
+    frozen.count_down();
+    for (int i = 0; i < 20; ++i) EXPECT_TRUE(Adder().Adds("x"));
+    EXPECT_EQ(Client().ListDevices().at(1).problem, "");
+    cards_.SetFrozen(false, 1);
+  }
+  EXPECT_EQ(copied, kSessions / 3);
 }
 
 }  // namespace

@@ -39,6 +39,11 @@ Rig::Rig(Backend backend, int devices) : devices_(devices) {
   cards_->Export();
 }
 
+Rig::Rig(const ModelCards::Options& cards)
+    : devices_(cards.cards), cards_(std::in_place, cards) {
+  cards_->Export();
+}
+
 void Rig::Add(const std::string& name, xclbin::Metadata xclbin,
               bool with_rules) {
   if (with_rules) {

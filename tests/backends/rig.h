@@ -27,6 +27,7 @@ xclbin::Metadata XclbinOf(const std::vector<std::string>& kernels,
 class Rig {
  public:
   explicit Rig(Backend backend, int devices = 1);
+  explicit Rig(const ModelCards::Options& cards);
 
   // Its kernels get their built-in size rules if `with_rules`, which needs all
   // of them.

@@ -6,7 +6,7 @@ tarball=$PWD/polaris.tar.gz
 # shellcheck source=tests/package/common.sh
 source tests/package/common.sh
 bundled=$prefix/lib/polaris/bundled
-programs=("$prefix"/bin/* "$prefix"/lib/polaris/{demo,polaris-worker})
+programs=("$prefix"/bin/* "$prefix"/lib/polaris/{demo,polaris-card,polaris-worker})
 libraries=("$prefix"/lib/libpolaris.so.1 "$prefix"/lib/polaris/*.so)
 
 (($(stat --dereference --format=%s "$tarball") < 40000000)) || fail "the tarball has 40 MB or more"

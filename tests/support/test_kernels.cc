@@ -66,6 +66,9 @@ void Rampage(uint32_t* out, uint32_t own) {
   *out = found;
 }
 
+// The driver model watches the address.
+void Poke(uint64_t /*address*/) {}
+
 class Stream {
  public:
   void Produce(const int* in, int count) {
@@ -117,6 +120,7 @@ std::vector<Kernel> StatelessKernels() {
 std::vector<Kernel> TestKernels() {
   std::vector<Kernel> kernels = StatelessKernels();
   kernels.push_back(MakeKernel("rampage", Rampage, "out", "own"));
+  kernels.push_back(MakeKernel("poke", Poke, "address"));
   const auto stream = std::make_shared<Stream>();
   kernels.push_back(MakeKernel(
       "produce",

@@ -7,6 +7,8 @@
 //   rampage(uint32_t* out, uint32_t own)  goes through the bank of `out`:
 //          counts the words of other owners there, and overwrites all but its
 //          own. It needs the driver model, whose banks are one mapping each.
+//   poke(uint64_t address)  on the driver model, trips the card's firewall if
+//          the address is in no bank
 //   produce(const int* in, stream, int count)  sends `count` values
 //   consume(int* out, stream, int count)  receives them as running totals
 //

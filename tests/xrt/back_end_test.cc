@@ -15,6 +15,8 @@ using testing::Gt;
 
 constexpr uint64_t kLarge = kMiB;
 const Rect kWhole = Rect::Flat(0, kLarge);
+// The host needs a DMA to write each of these.
+const Rect kNarrowRows = {0, 4, 100, 8};
 
 bool Running(const std::future<absl::Status>& launch) {
   return launch.wait_for(milliseconds(0)) == std::future_status::timeout;
@@ -67,14 +69,17 @@ TEST_F(Routes, WithNothingElseTheHostDoesTheWork) {
   EXPECT_THAT(OfCopy(kWhole, kWhole), FieldsAre(kLarge, kLarge, 0, 0));
 }
 
-TEST_F(Routes, KernelsTakeLargeJobsAndManyRows) {
+TEST_F(Routes, OnlyManyNarrowRowsAreWorthAKernel) {
   Open(Usual());
-  EXPECT_THAT(OfFill(1, kLarge), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(3, kLarge)), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfCopy({0, 4, 100, 8}, {0, 4, 100, 4}), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfFill(0, 100), FieldsAre(100, 0, 0, 0));
-  EXPECT_THAT(OfCopy(Rect::Flat(0, 64), Rect::Flat(0, 64)),
-              FieldsAre(64, 64, 0, 0));
+  EXPECT_THAT(OfCopy(kNarrowRows, {0, 4, 100, 4}), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfFill(1, kLarge), FieldsAre(kLarge, 0, 0, 0));
+  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(3, kLarge)),
+              FieldsAre(kLarge, kLarge, 0, 0));
+  EXPECT_THAT(OfCopy({0, 4, 2, 8}, {0, 4, 2, 4}), FieldsAre(8, 8, 0, 0));
+  const Rect wide_rows = {0, 64 * kKiB, 16, 128 * kKiB};
+  EXPECT_THAT(OfCopy(wide_rows, wide_rows), FieldsAre(kLarge, kLarge, 0, 0));
+  EXPECT_THAT(OfCopy({0, 4, 100, 4}, kNarrowRows), FieldsAre(400, 796, 0, 0))
+      << "rows that are close together are read in one DMA";
 }
 
 TEST_F(Routes, TheEngineTakesWholeBlocksThatLineUp) {
@@ -82,58 +87,65 @@ TEST_F(Routes, TheEngineTakesWholeBlocksThatLineUp) {
   EXPECT_THAT(OfCopy(kWhole, Rect::Flat(64, kLarge)), FieldsAre(0, 0, 1, 0));
   EXPECT_THAT(OfCopy(Rect::Flat(1, kLarge), Rect::Flat(65, kLarge)),
               FieldsAre(64, 64, 1, 0));
-  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(4, kLarge)), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(64 * kKiB, 0, Gt(0), 0));
+  EXPECT_THAT(OfCopy(kWhole, Rect::Flat(4, kLarge)),
+              FieldsAre(kLarge, kLarge, 0, 0));
+  EXPECT_THAT(OfCopy({0, 128, 100, 256}, {0, 128, 100, 256}),
+              FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfFill(0, 2 * kLarge), FieldsAre(256 * kKiB, 0, Gt(0), 0));
+  EXPECT_THAT(OfFill(0, kLarge / 2), FieldsAre(kLarge / 2, 0, 0, 0));
 }
 
-TEST_F(Routes, AKernelOfTheSameNameMayNotBeOurs) {
+TEST_F(Routes, OurKernelIsKnownByItsParametersHoweverTheirTypesAreSpelt) {
   xclbin::Metadata xclbin = Usual();
-  auto& fill = xclbin.kernels[IndexOf(xclbin, "krnl_fill")].parameters;
-  std::swap(fill[1].name, fill[2].name);
+  auto& copy = xclbin.kernels[IndexOf(xclbin, "krnl_copy2d")].parameters;
+  copy[2].type = "long";
   Open(xclbin);
-  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(kLarge, 0, 0, 0));
+  EXPECT_THAT(OfCopy(kNarrowRows, kNarrowRows), FieldsAre(0, 0, 0, 1));
+  std::swap(copy[2].name, copy[3].name);
+  Open(xclbin);
+  EXPECT_THAT(OfCopy(kNarrowRows, kNarrowRows), FieldsAre(400, 796, 0, 0));
 }
 
 TEST_F(Routes, AUnitMustReachTheBanks) {
   xclbin::Metadata xclbin = Usual();
-  auto& fill = xclbin.kernels[IndexOf(xclbin, "krnl_fill")].units;
-  fill[0].banks[0] = {0};
-  fill[1].banks[0] = {1};
-  for (auto& unit : xclbin.kernels[IndexOf(xclbin, "krnl_copy2d")].units) {
-    unit.banks[0] = {0};
-  }
+  auto& units = xclbin.kernels[IndexOf(xclbin, "krnl_copy2d")].units;
+  units[0].banks[0] = units[0].banks[1] = {1};
+  units[1].banks[0] = {0};
   Open(xclbin);
-  EXPECT_THAT(OfFill(0, kLarge, 1), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfCopy(kWhole, kWhole, 0), FieldsAre(0, 0, 0, 1));
-  EXPECT_THAT(OfCopy(kWhole, kWhole, 1), FieldsAre(kLarge, kLarge, 0, 0));
+  EXPECT_THAT(OfCopy(kNarrowRows, kNarrowRows, 0), FieldsAre(0, 0, 0, 1));
+  EXPECT_THAT(OfCopy(kNarrowRows, kNarrowRows, 1), FieldsAre(400, 796, 0, 0));
+}
+
+std::vector<Launch::Argument> CopyOfNothing() {
+  std::vector<Launch::Argument> arguments(8, Scalar<uint64_t>(0));
+  arguments[0] = arguments[1] = {};
+  return arguments;
 }
 
 TEST_F(Routes, UnitsThatClientsUseAreLeftAlone) {
   Open(Usual());
-  Cards().Hang("krnl_fill");
-  const auto fill = [&](size_t unit) {
-    return Start("krnl_fill",
-                 {{Allocate(), 0, {}},
-                  Scalar<uint64_t>(0),
-                  Scalar<uint64_t>(1),
-                  Scalar(0)},
-                 unit);
-  };
-  std::future<absl::Status> launches[] = {fill(0), fill(1)};
-  EXPECT_THAT(OfFill(0, kLarge), FieldsAre(kLarge, 0, 0, 0));
+  const uint64_t before = Cards().counts().launches;
+  Cards().Hang("krnl_copy2d");
+  std::future<absl::Status> launches[] = {
+      Start("krnl_copy2d", CopyOfNothing(), 0),
+      Start("krnl_copy2d", CopyOfNothing(), 1)};
+  ASSERT_TRUE(
+      Eventually([&] { return Cards().counts().launches == before + 2; }));
+  EXPECT_THAT(OfCopy(kNarrowRows, kNarrowRows), FieldsAre(400, 796, 0, 0));
   Cards().Release();
   for (auto& launch : launches) EXPECT_THAT(launch.get(), IsOk());
 }
 
-TEST_F(Routes, AFillInsideDoneDoesNotWaitForItself) {
+TEST_F(Routes, ACopyInsideDoneDoesNotWaitForItself) {
   Open(Usual());
   const auto memory = Allocate(kLarge);
-  std::promise<absl::Status> filled;
-  std::future<absl::Status> result = filled.get_future();
+  const auto source = Allocate(kLarge);
+  std::promise<absl::Status> copied;
+  std::future<absl::Status> result = copied.get_future();
   device_->Start(
       {IndexOf(xclbin_->metadata, "increment"), 0, {{memory, 0, {}}}},
-      [&, filled = std::move(filled)](const absl::Status&) mutable {
-        filled.set_value(memory->Wipe());
+      [&, copied = std::move(copied)](const absl::Status&) mutable {
+        copied.set_value(memory->Copy(kNarrowRows, *source, kNarrowRows));
       });
   EXPECT_THAT(result.get(), IsOk());
 }
@@ -224,11 +236,9 @@ using Loading = CardTest;
 // XRT 2.13 would go on using the unit numbers of the first xclbin.
 TEST_F(Loading, UnitsAreFoundWhereEachXclbinHasThem) {
   Open(Usual());
-  for (size_t i = 0; i < 10; ++i) {
+  for (size_t i = 0; i < 3; ++i) {
     xclbin::Metadata xclbin = With({"gated", "record", "increment"});
     std::swap(xclbin.kernels[i % 3], xclbin.kernels[2]);
-    // More xclbins than the back end keeps handles for.
-    xclbin.uuid = {static_cast<uint8_t>(1 + i)};
     ASSERT_THAT(Load(xclbin), IsOk());
     const auto x = Allocate();
     Write(*x, Rect::Flat(0, 4), BytesOf({1}));
@@ -286,7 +296,9 @@ TEST_F(Faults, AHungUnitHoldsUpNothingButLoading) {
 TEST_F(Faults, ClosingEndsAHungLaunchAndLeavesTheCardLocked) {
   Open(Usual());
   Cards().Hang("gated");
+  const uint64_t launches = Cards().counts().launches;
   auto hung = Start("gated", {{Allocate(), 0, {}}});
+  ASSERT_TRUE(Eventually([&] { return Cards().counts().launches > launches; }));
   device_.reset();
   EXPECT_THAT(hung.get(), IsUnavailable("closed"));
   EXPECT_THAT(OpenCard(ModelCards::Bdf()).value()->Load(xclbin_),
@@ -297,21 +309,22 @@ TEST_F(Faults, AHungHelperIsGivenUpOnAndItsMemorySetAside) {
   Open(Usual(), false, {.helper_limit = milliseconds(20)});
   const auto memory = Allocate(kLarge);
   const auto overdue = Fails(StatusCode::kDeadlineExceeded, "xbutil reset");
-  Cards().Hang("krnl_fill");
-  EXPECT_THAT(memory->Fill(0, kLarge, 1), overdue);
+  const auto source = Allocate();
+  const auto copy_into = [&](const std::shared_ptr<Allocation>& target) {
+    return target->Copy(kNarrowRows, *source, kNarrowRows);
+  };
+  Cards().Hang("krnl_copy2d");
+  EXPECT_THAT(copy_into(memory), overdue);
   EXPECT_THAT(memory->Read(Rect::Flat(0, 1)), overdue);
   EXPECT_THAT(Start("increment", {{memory, 0, {}}}).get(), overdue);
   EXPECT_THAT(Start("increment", {{Allocate(), 0, {}}}).get(), IsOk());
 
   const uint64_t freed = Cards().counts().buffers_freed;
-  EXPECT_THAT(Allocate(kLarge)->Wipe(), overdue);
+  EXPECT_THAT(copy_into(Allocate()), overdue);
   EXPECT_EQ(Cards().counts().buffers_freed, freed);
-  EXPECT_THAT(Allocate(kLarge)->Wipe(), IsOk()) << "both units are busy";
+  EXPECT_THAT(copy_into(Allocate()), IsOk()) << "both units are busy";
 
-  auto behind = Start("krnl_fill", {{Allocate(), 0, {}},
-                                    Scalar<uint64_t>(0),
-                                    Scalar<uint64_t>(1),
-                                    Scalar(0)});
+  auto behind = Start("krnl_copy2d", CopyOfNothing());
   Cards().Release();
   EXPECT_THAT(behind.get(), IsOk());
   EXPECT_TRUE(Eventually([&] { return memory->Read(Rect::Flat(0, 1)).ok(); }));

@@ -19,7 +19,6 @@
 #include "polaris/client.h"
 #include "server/device/emulated/builtin_kernels.h"
 #include "server/device/emulated/emulated_device.h"
-#include "server/device/xrt/xrt_device.h"
 #include "subprocess/private_daemon.h"
 #include "tests/xrt/direct.h"
 #include "tests/xrt/model_cards.h"
@@ -169,7 +168,6 @@ void MeasureDaemon(const Plan& plan) {
 
   ModelCards own;
   own.Export();
-  server::xrt_backend::OpenCard(ModelCards::Bdf()).value();
   CompareAll({device, {}, DirectCard(*ModelCards::Xclbin(Builtins())), false},
              plan);
 }

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/descriptors.h"
 #include "virtual_card/sysfs_tree.h"
 
 namespace polaris {
@@ -41,6 +42,20 @@ struct CardControls {
   std::atomic<uint32_t> failing_loads;
   // The KernelKey() of a kernel whose launches do not end while this stays.
   std::atomic<uint64_t> hung_kernel;
+  // Such a launch has started. It outlasts the process that started it.
+  std::atomic<bool> stuck;
+  // Calls of the driver do not return while this is set.
+  std::atomic<bool> frozen;
+  // A kernel has tripped the firewall. Calls fail until the card is reset.
+  std::atomic<bool> tripped;
+  // Each DMA from the card flips a bit.
+  std::atomic<bool> corrupts_reads;
+  // The card cannot be opened.
+  std::atomic<bool> resetting;
+  // The minor number of the driver's XRT, or 0 if it suits any.
+  std::atomic<uint32_t> driver_minor;
+  // Whether DMA and programming take about as long as on a card. They sleep.
+  std::atomic<bool> takes_time;
   CountsOf<std::atomic<uint64_t>> counts;
 };
 
@@ -52,6 +67,24 @@ uint64_t KernelKey(absl::string_view name);
 // Those of the cards in this folder. They start out as zeros.
 absl::StatusOr<std::shared_ptr<Controls>> MapControls(
     const std::filesystem::path& folder);
+
+// Records which processes use the cards, as locks on a file, which Linux takes
+// away when a process ends.
+class CardUsers {
+ public:
+  explicit CardUsers(const std::filesystem::path& folder);
+
+  // These last as long as this process and this object.
+  void NoteOpen(int card) const;
+  // Fails if another process has loaded an xclbin in this epoch.
+  bool TakeForXclbin(int card, uint32_t epoch) const;
+
+  // One of the other processes that have the card open, or 0.
+  pid_t AnyOther(int card) const;
+
+ private:
+  const Descriptor file_;
+};
 
 }  // namespace polaris
 

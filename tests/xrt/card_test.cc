@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "server/device/emulated/emulated_device.h"
+#include "server/device/xrt/installation.h"
 #include "tests/support/test_kernels.h"
 
 namespace polaris::server::xrt_backend {
@@ -13,6 +14,11 @@ ModelCards& Cards() {
   static ModelCards cards({.cards = 2});
   [[maybe_unused]] static const bool exported = (cards.Export(), true);
   return cards;
+}
+
+DeviceOpener ModelOpener(const std::string& bdf, Options options) {
+  options.process.program = "server/device/xrt/polaris-card";
+  return CardOpener(bdf, options);
 }
 
 xclbin::Metadata With(const std::set<std::string>& kernels) {
@@ -53,20 +59,16 @@ namespace {
 using testing::ElementsAre;
 
 template <bool kCopyEngine, bool kHelpers>
-Subject AboveModel() {
+DeviceAndXclbin AboveModel() {
   Cards().Plug(0, {.copy_engine = kCopyEngine});
   return {OpenCard(ModelCards::Bdf()).value(),
           ModelCards::Xclbin(kHelpers ? Usual() : NoHelpers())};
 }
 
-INSTANTIATE_TEST_SUITE_P(HostOnly, DeviceConformance,
-                         testing::Values(AboveModel<false, false>));
-INSTANTIATE_TEST_SUITE_P(Helpers, DeviceConformance,
-                         testing::Values(AboveModel<false, true>));
-INSTANTIATE_TEST_SUITE_P(Engine, DeviceConformance,
-                         testing::Values(AboveModel<true, false>));
-INSTANTIATE_TEST_SUITE_P(EngineAndHelpers, DeviceConformance,
-                         testing::Values(AboveModel<true, true>));
+INSTANTIATE_CONFORMANCE_TESTS(HostOnly, (AboveModel<false, false>));
+INSTANTIATE_CONFORMANCE_TESTS(Helpers, (AboveModel<false, true>));
+INSTANTIATE_CONFORMANCE_TESTS(Engine, (AboveModel<true, false>));
+INSTANTIATE_CONFORMANCE_TESTS(EngineAndHelpers, (AboveModel<true, true>));
 
 TEST(Bdf, IsTakenAsUsersTypeIt) {
   for (const char* text : {"0000:3b:00.1", "3b:00.1", "0000:3B:00.1", "3b:0.1",
@@ -81,68 +83,64 @@ TEST(Bdf, IsTakenAsUsersTypeIt) {
   }
 }
 
-// Runs `test` in a new process, where XRT has not looked for cards yet.
-void InNewProcess(const ModelCards::Options& options,
-                  void (*test)(ModelCards&)) {
-  const auto run = [&] {
-    {
-      ModelCards cards(options);
-      cards.Export();
-      test(cards);
-    }
-    exit(testing::Test::HasFailure() ? 1 : 0);
-  };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  // Nothing may be printed, either.
-  EXPECT_EXIT(
-      {
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-        run();
-      },
-      testing::ExitedWithCode(0), testing::Eq(""));
-}
-
 TEST(Finding, SaysWhatIsMissingUntilTheCardIsReady) {
-  InNewProcess({.cards = 0}, [](ModelCards& cards) {
-    const std::string bdf = ModelCards::Bdf();
-    EXPECT_THAT(FindCards(), IsUnavailable("no Xilinx card"));
-    EXPECT_THAT(OpenCard(bdf), IsUnavailable("no card at " + bdf));
+  ModelCards cards({.cards = 0});
+  cards.Export();
+  const std::string bdf = ModelCards::Bdf();
+  EXPECT_THAT(FindCards(), IsUnavailable("no Xilinx card"));
+  EXPECT_THAT(OpenCard(bdf), IsUnavailable("no card at " + bdf));
 
-    cards.Plug(0, {.driver = false});
-    EXPECT_THAT(FindCards(), IsUnavailable("modprobe xocl"));
-    EXPECT_THAT(OpenCard(bdf), IsUnavailable("modprobe xocl"));
+  cards.Plug(0, {.driver = false});
+  EXPECT_THAT(FindCards(), IsUnavailable("modprobe xocl"));
+  EXPECT_THAT(OpenCard(bdf), IsUnavailable("modprobe xocl"));
 
-    for (const auto& [attribute, value, text] :
-         {std::tuple("ready", "0x0", "xclmgmt"),
-          std::tuple("dev_offline", "1", "offline"),
-          std::tuple("nodma", "1", "without DMA")}) {
-      cards.Plug();
-      cards.SetAttribute(attribute, value);
-      EXPECT_THAT(OpenCard(bdf), IsUnavailable(text));
-    }
-
+  for (const auto& [attribute, value, text] :
+       {std::tuple("ready", "0x0", "xclmgmt"),
+        std::tuple("dev_offline", "1", "offline"),
+        std::tuple("nodma", "1", "without DMA")}) {
     cards.Plug();
-    EXPECT_THAT(FindCards().value(), ElementsAre(bdf));
-    EXPECT_THAT(OpenCard("0000:3b:00.0"), IsUnavailable("holds " + bdf));
-    EXPECT_THAT(OpenCard(bdf).value()->Load(ModelCards::Xclbin(Usual())),
-                IsOk());
-  });
-}
+    cards.SetAttribute(attribute, value);
+    EXPECT_THAT(OpenCard(bdf), IsUnavailable(text));
+  }
 
-TEST(Finding, ACardThatXrtMissedAsksForARestart) {
-  InNewProcess({.cards = 1}, [](ModelCards& cards) {
-    EXPECT_THAT(OpenCard(ModelCards::Bdf(0)), IsOk());
-    cards.Plug(1);
-    EXPECT_THAT(OpenCard(ModelCards::Bdf(1)), IsUnavailable("restart"));
-  });
+  cards.Plug(0, {.only_first_stage = true});
+  EXPECT_THAT(OpenCard(bdf),
+              IsUnavailable("xbmgmt program --device 0000:3b:00.0 --shell"));
+
+  cards.Plug();
+  EXPECT_THAT(FindCards().value(), ElementsAre(bdf));
+  EXPECT_THAT(OpenCard("0000:3b:00.0"), IsUnavailable("holds " + bdf));
+  EXPECT_THAT(OpenCard(bdf).value()->Load(ModelCards::Xclbin(Usual())), IsOk());
 }
 
 TEST(Finding, EmulationModeIsRefusedByName) {
-  InNewProcess({.cards = 1}, [](ModelCards&) {
-    setenv("XCL_EMULATION_MODE", "sw_emu", /*replace=*/1);
-    EXPECT_THAT(OpenCard(ModelCards::Bdf()),
-                Fails(absl::StatusCode::kFailedPrecondition, "EMULATION_MODE"));
-  });
+  Cards().Plug();
+  setenv("XCL_EMULATION_MODE", "sw_emu", /*replace=*/1);
+  EXPECT_THAT(OpenCard(ModelCards::Bdf()),
+              Fails(absl::StatusCode::kFailedPrecondition, "EMULATION_MODE"));
+  unsetenv("XCL_EMULATION_MODE");
+}
+
+TEST(Finding, ADriverOfTheOtherGenerationIsRefusedWithBothVersions) {
+  ModelCards cards;
+  cards.Export();
+  const std::string libraries = FindXrt()->version;
+  const bool old = libraries == "2.13" || libraries == "2.14";
+  const auto load = [] {
+    return OpenCard(ModelCards::Bdf())
+        .value()
+        ->Load(ModelCards::Xclbin(NoHelpers()));
+  };
+  cards.SetDriver(old ? 14 : 15);
+  EXPECT_THAT(load(), IsOk());
+
+  cards.SetDriver(old ? 15 : 14);
+  EXPECT_THAT(OpenCard(ModelCards::Bdf()),
+              Fails(absl::StatusCode::kFailedPrecondition,
+                    absl::StrCat("driver is of XRT ", old ? "2.15" : "2.14",
+                                 ", and the libraries are of ", libraries)));
+  cards.SetDriver(old ? 15 : 14, /*in_sysfs=*/false);
+  EXPECT_THAT(load(), testing::Not(IsOk())) << "the model misreads the calls";
 }
 
 TEST(Finding, EachCardIsTheOneNamed) {
@@ -179,27 +177,24 @@ TEST_F(CardTest, ReadsTheSensorsThatTheCardHas) {
   EXPECT_THAT(device_->ReadSensors(), testing::FieldsAre(45, std::nullopt));
 }
 
-// Replaces this process.
-void RunRealCardSuite(int cards_present) {
-  ModelCards cards({.cards = cards_present, .copy_engine = true});
-  cards.Export();
-  const std::string path = cards.folder() / "all.xclbin";
-  ModelCards::WriteXclbin(path, Usual());
-  // These are meant for this program.
-  for (const char* name : {"TEST_TOTAL_SHARDS", "TESTBRIDGE_TEST_ONLY",
-                           "TEST_PREMATURE_EXIT_FILE", "XML_OUTPUT_FILE"}) {
-    unsetenv(name);
+TEST_F(CardTest, ReadsTheSensorsOfAVersalCard) {
+  Open(NoHelpers());
+  std::filesystem::remove_all(
+      virtual_card::SysfsTree(Cards().folder()).DeviceFolder(0) / "xmc.u.0");
+  Cards().SetAttribute("hwmon_sdm.u.0/temp_sensors_raw",
+                       "PCB,38,37,40,1,0\nthe device,61,60,70,1,0\n"
+                       "absent,255,0,0,0,0");
+  for (const auto& [name, text] : {std::pair("power1_label", "12V Power"),
+                                   {"power1_input", "9"},
+                                   {"power1_unitm", "0"},
+                                   {"power2_label", "Total Power"},
+                                   {"power2_input", "31500"},
+                                   {"power2_unitm", "-3"}}) {
+    Cards().SetAttribute(std::string("hwmon/hwmon4/") + name, text);
   }
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  execl("tests/xrt/real_card", "real_card", path.c_str(), nullptr);
-}
-
-TEST(RealCardSuite, PassesAboveTheModelAndFailsWithNoCard) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(RunRealCardSuite(1), testing::ExitedWithCode(0),
-              "PASSED  . [1-9][0-9]+ tests");
-  EXPECT_EXIT(RunRealCardSuite(0), testing::ExitedWithCode(1),
-              "no Xilinx card");
+  EXPECT_THAT(
+      device_->ReadSensors(),
+      testing::FieldsAre(61, testing::Optional(testing::DoubleEq(31.5))));
 }
 
 absl::Status Accepts(const std::string& shell, const std::string& shell_uuids,

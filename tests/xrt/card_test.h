@@ -17,8 +17,15 @@ namespace polaris::server::xrt_backend {
 
 inline constexpr uint64_t kBankSize = 32 * kMiB;
 
-// Two cards. XRT scans once, so all tests of a process share them.
+// Two cards. The tests that use XRT directly need the same ones throughout.
 ModelCards& Cards();
+
+// With the polaris-card of this build.
+DeviceOpener ModelOpener(const std::string& bdf, Options options = {});
+inline absl::StatusOr<std::unique_ptr<Device>> OpenCard(
+    const std::string& bdf, const Options& options = {}) {
+  return ModelOpener(bdf, options)();
+}
 
 // These of TestKernels(), with two units each, wired to both of two banks. XRT
 // is slow to open a unit, so tests load few.

@@ -24,6 +24,10 @@
 namespace polaris::virtual_card {
 namespace {
 
+constexpr auto kPollingInterval = std::chrono::milliseconds(10);
+// A card takes several seconds.
+constexpr auto kTimeToProgram = std::chrono::milliseconds(500);
+
 // With `vadd` as well, which stands for the kernel of the examples.
 std::vector<server::emulated::Kernel> ModelKernels() {
   std::vector<server::emulated::Kernel> kernels = server::TestKernels();
@@ -38,9 +42,16 @@ void Require(const absl::Status& status) {
 }
 
 struct EmulatedMemory final : BackendMemory {
-  explicit EmulatedMemory(CardControls& controls) : counts(controls.counts) {}
+  explicit EmulatedMemory(CardControls& of_card) : controls(of_card) {}
+
+  // 15 us to start, and then 10 GB/s.
+  void AwaitDma(uint64_t bytes) const {
+    if (!controls.takes_time) return;
+    std::this_thread::sleep_for(std::chrono::nanoseconds(15000 + bytes / 10));
+  }
 
   void Write(uint64_t offset, ByteSpan bytes) override {
+    AwaitDma(bytes.size());
     ByteReader reader(bytes);
     Require(allocation->Write(Rect::Flat(offset, bytes.size()), reader));
     counts.bytes_to_device += bytes.size();
@@ -48,36 +59,46 @@ struct EmulatedMemory final : BackendMemory {
   }
 
   void Zero(uint64_t offset, uint64_t count) override {
+    AwaitDma(count);
     Require(allocation->Fill(offset, count, 0));
     counts.bytes_to_device += count;
     ++counts.syncs;
   }
 
   void Read(uint64_t offset, std::span<std::byte> bytes) override {
+    AwaitDma(bytes.size());
     const auto read = allocation->Read(Rect::Flat(offset, bytes.size()));
     Require(read.status());
     std::memcpy(bytes.data(), read->bytes.data(), bytes.size());
+    if (controls.corrupts_reads) bytes[0] ^= std::byte{1};
     counts.bytes_from_device += bytes.size();
     ++counts.syncs;
   }
 
   void Copy(uint64_t to, BackendMemory& source, uint64_t from,
             uint64_t count) override {
+    AwaitDma(count);
     Require(allocation->Copy(Rect::Flat(to, count),
                              *static_cast<EmulatedMemory&>(source).allocation,
                              Rect::Flat(from, count)));
     ++counts.engine_copies;
   }
 
-  CountsOf<std::atomic<uint64_t>>& counts;
+  CardControls& controls;
+  CountsOf<std::atomic<uint64_t>>& counts = controls.counts;
   std::shared_ptr<server::Allocation> allocation;
   uint64_t size = 0;
 };
 
 class ModelBackend final : public CardBackend {
  public:
-  ModelBackend(const char* folder, CardControls& controls)
-      : folder_(folder), controls_(controls), epoch_(controls.epoch) {}
+  ModelBackend(const char* folder, int card, CardControls& controls,
+               const CardUsers& users)
+      : folder_(folder),
+        card_(card),
+        controls_(controls),
+        users_(users),
+        epoch_(controls.epoch) {}
 
   ~ModelBackend() override {
     // Joined after the lock is released.
@@ -88,8 +109,14 @@ class ModelBackend final : public CardBackend {
 
   bool unplugged() const override { return controls_.epoch != epoch_; }
   bool has_driver_traps() const override { return true; }
+  std::optional<xocl::Generation> driver_generation() const override {
+    if (controls_.driver_minor == 0) return std::nullopt;
+    return controls_.driver_minor < 15 ? xocl::Generation::kUpTo2_14
+                                       : xocl::Generation::kFrom2_15;
+  }
 
   void BeforeDriverCall(xocl::Call call, void* argument) override {
+    while (controls_.frozen) std::this_thread::sleep_for(kPollingInterval);
     if (call == xocl::Call::kPoll) {
       ++controls_.counts.polls;
     } else if (call == xocl::Call::kFreeBuffer) {
@@ -97,6 +124,8 @@ class ModelBackend final : public CardBackend {
       ++controls_.counts.buffers_freed;
     } else if (unplugged()) {
       Refuse(ENODEV);
+    } else if (controls_.tripped) {
+      Refuse(EIO);
     } else if (call == xocl::Call::kCopyBuffer) {
       ApplyEngineLimits(*static_cast<xocl::CopyBuffer*>(argument));
     }
@@ -104,6 +133,9 @@ class ModelBackend final : public CardBackend {
 
   void BeforeLoad(const xclbin::Metadata& xclbin) override {
     if (!device_->Accepts(xclbin).ok()) Refuse(EOPNOTSUPP);
+    if (!users_.TakeForXclbin(card_, epoch_)) Refuse(EBUSY);
+    if (controls_.stuck) Refuse(EDEADLK);
+    if (controls_.takes_time) std::this_thread::sleep_for(kTimeToProgram);
     if (controls_.failing_loads == 0) return;
     --controls_.failing_loads;
     Refuse(EIO);
@@ -126,11 +158,17 @@ class ModelBackend final : public CardBackend {
   }
 
   void Start(DecodedLaunch launch, server::Device::Done done) override {
-    ++controls_.counts.launches;
     const uint64_t key =
         KernelKey(xclbin_->metadata.kernels[launch.kernel].name);
-    if (key != controls_.hung_kernel)
-      return Run(std::move(launch), std::move(done));
+    const bool hangs = key == controls_.hung_kernel;
+    if (hangs) controls_.stuck = true;
+    ++controls_.counts.launches;
+    if (StraysOutsideBanks(launch)) {
+      // The kernel never ends.
+      controls_.stuck = controls_.tripped = true;
+      return;
+    }
+    if (!hangs) return Run(std::move(launch), std::move(done));
     MutexLock lock(mutex_);
     hung_launches_.emplace_back(
         [this, key, launch = std::move(launch),
@@ -138,7 +176,7 @@ class ModelBackend final : public CardBackend {
           // Another process flips the switch, and cannot wake this thread.
           while (key == controls_.hung_kernel) {
             if (stop.stop_requested()) return;
-            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+            std::this_thread::sleep_for(kPollingInterval);
           }
           // Unplugging the card ends a hang without running the kernel.
           if (!unplugged()) Run(std::move(launch), std::move(done));
@@ -146,6 +184,16 @@ class ModelBackend final : public CardBackend {
   }
 
  private:
+  bool StraysOutsideBanks(const DecodedLaunch& launch) const {
+    const xclbin::Metadata& xclbin = xclbin_->metadata;
+    if (xclbin.kernels[launch.kernel].name != "poke") return false;
+    uint64_t address = 0;
+    std::memcpy(&address, launch.arguments[0].value.data(), sizeof(address));
+    return std::ranges::none_of(xclbin.banks, [&](const xclbin::Bank& bank) {
+      return bank.usable() && address - bank.address < bank.size;
+    });
+  }
+
   void ApplyEngineLimits(xocl::CopyBuffer& call) const {
     constexpr uint64_t kEngineBlock = 64;
     if (!controls_.copy_engine) Refuse(ENODEV);
@@ -186,7 +234,9 @@ class ModelBackend final : public CardBackend {
   }
 
   const std::filesystem::path folder_;
+  const int card_;
   CardControls& controls_;
+  const CardUsers& users_;
   const uint32_t epoch_;
   std::shared_ptr<const xclbin::Image> xclbin_;
   Mutex mutex_;
@@ -204,7 +254,12 @@ std::unique_ptr<CardBackend> OpenBackend(const char* folder, int card) {
   // Never unmapped, because XRT closes its descriptors in static destructors.
   static const auto& controls = *new auto(MapControls(folder));
   if (!controls.ok()) Refuse(EIO, controls.status().message());
-  return std::make_unique<ModelBackend>(folder, (**controls)[card]);
+  static const CardUsers& users = *new CardUsers(folder);
+  // In this order, either a reset finds the process or the open fails.
+  users.NoteOpen(card);
+  if ((**controls)[card].resetting) Refuse(ENXIO);
+  return std::make_unique<ModelBackend>(folder, card, (**controls)[card],
+                                        users);
 }
 
 }  // namespace polaris::virtual_card

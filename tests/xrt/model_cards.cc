@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <system_error>
 #include <utility>
 
@@ -23,6 +26,10 @@ namespace fs = std::filesystem;
 constexpr char kLibrary[] = "virtual_card/libpolaris_preload.so";
 constexpr char kDriver[] = "tests/xrt/libdriver_model.so";
 
+// The real driver takes seconds for each.
+constexpr auto kTimeWithoutNode = std::chrono::milliseconds(50);
+constexpr auto kFirewallInterval = std::chrono::milliseconds(20);
+
 std::string Variable(const std::string& name) {
   return std::string(absl::NullSafeStringView(getenv(name.c_str())));
 }
@@ -35,7 +42,8 @@ std::map<std::string, std::string> PreloadEnvironment() {
       // LeakSanitizer can misread the thread storage of a loaded library.
       {"ASAN_OPTIONS",
        absl::StrCat(Variable("ASAN_OPTIONS"),
-                    ":verify_asan_link_order=0:intercept_tls_get_addr=0")},
+                    ":verify_asan_link_order=0:intercept_tls_get_addr=0"
+                    ":handle_sigbus=0")},
   };
 }
 
@@ -48,6 +56,8 @@ ModelCards::ModelCards(const Options& options)
   fs::create_symlink(fs::absolute(kDriver),
                      folder_.path() / virtual_card::kDriverLink);
   for (int card = 0; card < options.cards; ++card) Plug(card);
+  manager_ =
+      std::jthread(std::bind_front(&ModelCards::ResetTrippedCards, this));
 }
 
 ModelCards::~ModelCards() { Unexport(); }
@@ -97,21 +107,81 @@ void ModelCards::Unplug(int card) {
   fs::remove(tree_.BusLink(card));
   fs::remove(tree_.DriverLink(card));
   fs::remove(tree_.RenderNode(card));
+  fs::remove(OtherNode(card));
   fs::remove_all(removed);
   ++controls_->at(card).epoch;
+}
+
+fs::path ModelCards::OtherNode(int card) const {
+  return tree_.RenderNode(card).replace_filename(
+      absl::StrCat("renderD90", virtual_card::kMaxCards + card));
+}
+
+void ModelCards::Reset(int card, Node node) {
+  CardControls& controls = controls_->at(card);
+  const fs::path drm = tree_.DeviceFolder(card) / "drm";
+  fs::path path = tree_.RenderNode(card);
+  if (fs::exists(path) == (node == Node::kAnother)) path = OtherNode(card);
+  {
+    MutexLock lock(reset_mutex_);
+    controls.resetting = true;
+    SetAttribute("dev_offline", "1", card);
+    while (const pid_t user = UserOf(card)) {
+      kill(user, SIGBUS);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    for (const fs::path& old : {tree_.RenderNode(card), OtherNode(card)}) {
+      fs::remove(old);
+      fs::remove(drm / old.filename());
+    }
+  }
+  ++controls.epoch;
+  Release(card);
+  std::this_thread::sleep_for(kTimeWithoutNode);
+  fs::create_directory(drm / path.filename());
+  virtual_card::WriteFile(path, "");
+  controls.tripped = controls.resetting = false;
+  SetAttribute("dev_offline", "0", card);
+}
+
+void ModelCards::ResetTrippedCards(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    std::this_thread::sleep_for(kFirewallInterval);
+    for (int card = 0; card < virtual_card::kMaxCards; ++card) {
+      if (controls_->at(card).tripped) Reset(card);
+    }
+  }
+}
+
+void ModelCards::SetFrozen(bool frozen, int card) {
+  controls_->at(card).frozen = frozen;
+}
+
+void ModelCards::SetDriver(uint32_t minor, bool in_sysfs) {
+  for (CardControls& controls : *controls_) controls.driver_minor = minor;
+  const fs::path file = folder() / "sys/module/xocl/version";
+  fs::create_directories(file.parent_path());
+  fs::remove(file);
+  if (minor == 0 || !in_sysfs) return;
+  virtual_card::WriteFile(file, absl::StrCat("2.", minor, ".100,1a2b3c\n"));
 }
 
 void ModelCards::Plug(int card, const Options& options) {
   Unplug(card);
   Release(card);
   controls_->at(card).copy_engine = options.copy_engine;
+  controls_->at(card).takes_time = options.takes_time;
   tree_.AddToBus(card);
   if (!options.driver) return;
   SetAttribute("interface_uuids", kInterface, card);
   if (options.copy_engine) {
     fs::create_directory(tree_.DeviceFolder(card) / "m2m.u.0");
   }
-  tree_.BindDriver(card, kShell);
+  if (!options.only_first_stage) {
+    fs::create_directory(tree_.DeviceFolder(card) / "dma.xdma.u.0");
+  }
+  tree_.BindDriver(
+      card, options.only_first_stage ? "xilinx_u250_gen3x16_base_4" : kShell);
   // In degrees Celsius and microwatts.
   SetAttribute("xmc.u.0/xmc_fpga_temp", "45", card);
   SetAttribute("xmc.u.0/xmc_power", "25000000", card);
@@ -132,7 +202,11 @@ void ModelCards::Hang(const std::string& kernel, int card) {
   controls_->at(card).hung_kernel = KernelKey(kernel);
 }
 
-void ModelCards::Release(int card) { controls_->at(card).hung_kernel = 0; }
+void ModelCards::Release(int card) {
+  CardControls& controls = controls_->at(card);
+  controls.hung_kernel = 0;
+  controls.stuck = controls.frozen = false;
+}
 
 server::WorkGroup ModelCards::last_work_group() const {
   server::WorkGroup group;

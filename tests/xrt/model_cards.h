@@ -6,7 +6,9 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <thread>
 
+#include "base/mutex.h"
 #include "server/device/device.h"
 #include "tests/support/folder.h"
 #include "tests/xrt/card_controls.h"
@@ -32,6 +34,10 @@ class ModelCards {
     bool copy_engine = false;
     // Without it, cards are on the bus and no more.
     bool driver = true;
+    // DMA and programming take about as long as on a card, and no CPU.
+    bool takes_time = false;
+    // As a U250 after a boot: the card is ready, but has no DMA engine.
+    bool only_first_stage = false;
   };
   using Counts = CountsOf<uint64_t>;
 
@@ -63,6 +69,21 @@ class ModelCards {
   void SetAttribute(const std::string& name, const std::string& text,
                     int card = 0);
 
+  // As the driver does it: takes the card offline, sends SIGBUS to each other
+  // process that has it open, waits for them to let go, and removes the device
+  // node for a while. The card is back when this returns. A firewall trip also
+  // leads to a reset, a little later.
+  enum class Node { kSame, kAnother };
+  void Reset(int card = 0, Node node = Node::kSame);
+  // A process that has the card open, other than this one; or 0.
+  pid_t UserOf(int card = 0) const { return users_.AnyOther(card); }
+  // While a card is frozen, calls of its driver do not return.
+  void SetFrozen(bool frozen, int card = 0);
+  void CorruptReads(int card = 0) { controls_->at(card).corrupts_reads = true; }
+  // The driver takes the calls of XRT 2.`minor`. With 0 it suits any XRT.
+  // Unless `in_sysfs`, it does not say so.
+  void SetDriver(uint32_t minor, bool in_sysfs = true);
+
   // As for a card that was not passed into a container.
   void RemoveNode(int card);
 
@@ -85,12 +106,20 @@ class ModelCards {
                           xclbin::Metadata metadata);
 
  private:
+  std::filesystem::path OtherNode(int card) const;
+  void ResetTrippedCards(const std::stop_token& stop);
+
   const Options options_;
   const TemporaryFolder folder_;
   const virtual_card::SysfsTree tree_;
   const std::shared_ptr<Controls> controls_;
   // What Export() replaced; empty for what was not set.
   std::map<std::string, std::string> replaced_;
+  const CardUsers users_{folder_.path()};
+  // As in the driver, all cards' resets share one lock.
+  Mutex reset_mutex_;
+  // Stands for the management driver, which watches the firewalls.
+  std::jthread manager_;
 };
 
 }  // namespace polaris

@@ -69,8 +69,6 @@ class Model : public testing::Test {
   // Unit n of `increment` reaches only bank n, and bank 2 is unused.
   void SetUp() override {
     Cards().Plug(0, {.copy_engine = true});
-    // This loads XRT's shim.
-    ASSERT_THAT(OpenCard(ModelCards::Bdf()), IsOk());
     metadata_.banks.push_back(
         {"DDR[2]", kBankSize, xclbin::Bank::Kind::kDdr, false});
     auto& units = metadata_.kernels[IndexOf(metadata_, "increment")].units;

@@ -10,12 +10,12 @@
 #include <cstring>
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/host_rows.h"
 #include "base/mutex.h"
 #include "base/range_allocator.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "server/device/emulated/descriptor.h"
 
 namespace polaris::server::emulated {
 namespace {

@@ -28,14 +28,14 @@ std::unique_ptr<Device> MakeDevice(uint64_t memory) {
   return device;
 }
 
-Subject Plain() { return {Open().value(), MakeXclbin(1, 64 * kMiB)}; }
-Subject Wrapped() {
+DeviceAndXclbin Plain() { return {Open().value(), MakeXclbin(1, 64 * kMiB)}; }
+DeviceAndXclbin Wrapped() {
   return {std::make_shared<Faults>()->Wrap(Open)().value(),
           MakeXclbin(4, 32 * kMiB)};
 }
 
-INSTANTIATE_TEST_SUITE_P(Emulated, DeviceConformance,
-                         testing::Values(Plain, Wrapped));
+INSTANTIATE_CONFORMANCE_TESTS(Emulated, Plain);
+INSTANTIATE_CONFORMANCE_TESTS(WithFaultsOff, Wrapped);
 
 // The host memory that this process's banks really take.
 uint64_t BankFileBytes() {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -21,10 +19,11 @@
 #include "absl/strings/str_split.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/send_descriptors.h"
+#include "base/descriptors.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "server/device/child_program.h"
 #include "xclbin/names.h"
 #include "xclbin/packed.h"
 
@@ -49,33 +48,6 @@ std::vector<std::string> WorkerEnvironment() {
     }
   }
   return environment;
-}
-
-// Looks where the package has the program, and then where Bazel leaves it.
-absl::StatusOr<std::string> FindWorkerProgram() {
-  std::error_code error;
-  const std::filesystem::path folder =
-      std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  const std::string installed =
-      folder.parent_path() / "lib/polaris/polaris-worker";
-  const std::string built = folder / "device/emulated/polaris-worker";
-  for (const std::string& path : {installed, built}) {
-    if (access(path.c_str(), F_OK) == 0) return path;
-  }
-  return absl::InternalError(
-      absl::StrCat("cannot run, because the daemon's ", installed,
-                   " is missing; install the whole package"));
-}
-
-std::vector<char*> Pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-  return pointers;
-}
-
-// Keeps posix_spawn from overwriting one descriptor while it places another.
-Descriptor DuplicateHigh(int descriptor) {
-  return Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, wire::kCode + 1));
 }
 
 absl::Status SendDescriptors(int socket, const std::vector<int>& files) {
@@ -116,61 +88,37 @@ absl::StatusOr<std::unique_ptr<KernelProcess>> KernelProcess::Spawn(
 }
 
 absl::Status KernelProcess::Execute(const Options& options) {
-  ASSIGN_OR_RETURN(const std::string program, FindWorkerProgram());
+  const absl::StatusOr<std::string> program =
+      FindChildProgram("device/emulated/polaris-worker");
+  if (!program.ok()) {
+    return Prefixed(program.status(), "cannot run, because the daemon's ");
+  }
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return CouldNot("make a socket for its worker");
   }
   socket_ = Descriptor(ends[0]);
-  const Descriptor its_socket = DuplicateHigh(Descriptor(ends[1]).get());
+  const Descriptor its_socket(ends[1]);
   if (pipe2(ends, O_CLOEXEC) != 0)
     return CouldNot("make a pipe for its worker");
   pipe_ = Descriptor(ends[0]);
   fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
-  const Descriptor its_pipe = DuplicateHigh(Descriptor(ends[1]).get());
-  const Descriptor code = DuplicateHigh(options.code);
-  if (!its_socket || !its_pipe || !code) {
-    return CouldNot("start its worker", EMFILE);
-  }
+  const Descriptor its_pipe(ends[1]);
 
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY,
-                                   0);
-  posix_spawn_file_actions_adddup2(&files, its_pipe.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, its_pipe.get(), STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&files, its_socket.get(), wire::kSocket);
-  posix_spawn_file_actions_adddup2(&files, code.get(), wire::kCode);
-  // In a session of its own, it has no terminal, and its children die with it.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID |
-                                            POSIX_SPAWN_SETSIGMASK |
-                                            POSIX_SPAWN_SETSIGDEF);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-
+  static_assert(wire::kSocket == 3 && wire::kCode == 4);
+  const int files[] = {its_pipe.get(), its_pipe.get(), its_socket.get(),
+                       options.code};
   std::vector<std::string> words = {
-      program,
+      *program,
       kVersion,
       absl::StrCat(getpid()),
       options.unit,
       options.opencl ? wire::kOpenCl : wire::kNative,
       absl::StrCat(options.opencl ? "" : xclbin::kEntryPrefix, options.kernel),
       options.pocl_folder};
-  std::vector<std::string> environment = WorkerEnvironment();
-  pid_t pid = 0;
-  const int error =
-      posix_spawn(&pid, program.c_str(), &files, &attributes,
-                  Pointers(words).data(), Pointers(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return CouldNot("start " + program, error);
-  pid_ = pid;
-  statm_ = Descriptor(open(absl::StrCat("/proc/", pid, "/statm").c_str(),
+  ASSIGN_OR_RETURN(
+      pid_, StartChildProgram(std::move(words), WorkerEnvironment(), files));
+  statm_ = Descriptor(open(absl::StrCat("/proc/", pid_, "/statm").c_str(),
                            O_RDONLY | O_CLOEXEC));
   return statm_ ? absl::OkStatus() : CouldNot("watch its worker's memory");
 }

@@ -9,8 +9,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/descriptors.h"
 #include "server/device/device.h"
-#include "server/device/emulated/descriptor.h"
 #include "server/device/emulated/kernel_output.h"
 #include "server/device/emulated/staging_area.h"
 #include "server/device/emulated/worker_protocol.h"

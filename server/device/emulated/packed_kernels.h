@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/descriptors.h"
 #include "base/mutex.h"
 #include "base/thread_pool.h"
 #include "server/device/device.h"
-#include "server/device/emulated/descriptor.h"
 #include "server/device/emulated/kernel_output.h"
 #include "server/device/emulated/kernel_process.h"
 #include "server/device/emulated/kernel_process_pool.h"

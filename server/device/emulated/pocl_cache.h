@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "absl/status/statusor.h"
-#include "server/device/emulated/descriptor.h"
+#include "base/descriptors.h"
 
 namespace polaris::server::emulated {
 

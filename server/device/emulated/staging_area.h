@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/descriptors.h"
 #include "server/device/device.h"
-#include "server/device/emulated/descriptor.h"
 #include "server/device/emulated/worker_protocol.h"
 
 namespace polaris::server::emulated {

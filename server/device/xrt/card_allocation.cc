@@ -1,11 +1,12 @@
 #include "server/device/xrt/card_allocation.h"
 
 #include <algorithm>
-#include <span>
+#include <bit>
 #include <utility>
 
 #include "base/mutex.h"
 #include "base/status.h"
+#include "server/device/xrt/route_cost.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
@@ -15,10 +16,8 @@ constexpr uint64_t kCardPiece = 256 * kMiB;
 // Bounds how long others wait for the same allocation.
 constexpr uint64_t kHostPiece = 4 * kMiB;
 
-// For less, one or two DMAs cost no more than a launch or an engine's copy.
-constexpr uint64_t kMinCardBytes = 64 * kKiB;
-// The host needs a DMA for each row.
-constexpr uint64_t kMinKernelRows = 8;
+// What the host fills before the engine takes over.
+constexpr uint64_t kSeedBytes = 256 * kKiB;
 
 constexpr uint64_t kEngineBlock = 64;
 
@@ -55,39 +54,56 @@ bool EngineReaches(const xclbin::Bank& bank) {
          bank.kind == xclbin::Bank::Kind::kHbm;
 }
 
-using Kind = xclbin::Parameter::Kind;
-
-struct HelperParameter {
-  const char* name;
-  // The size of an unsigned number; 0 for a buffer.
-  uint32_t size;
-};
-
-constexpr HelperParameter kFillParameters[] = {
-    {"dest", 0}, {"skip", 8}, {"size", 8}, {"value", 4}};
-constexpr HelperParameter kCopyParameters[] = {
-    {"src", 0},       {"dest", 0},       {"src_skip", 8}, {"dest_skip", 8},
-    {"src_pitch", 8}, {"dest_pitch", 8}, {"width", 8},    {"height", 8}};
-
-bool Matches(const xclbin::Parameter& parameter,
-             const HelperParameter& expected) {
-  return parameter.name == expected.name && parameter.size == expected.size &&
-         parameter.kind == (expected.size == 0 ? Kind::kBuffer : Kind::kUint);
-}
-
-// Returns the index of our kernel, if the xclbin has it. A kernel with the same
-// name and other parameters is somebody else's.
-std::optional<size_t> FindHelper(const xclbin::Metadata& xclbin,
-                                 const char* name,
-                                 std::span<const HelperParameter> parameters) {
-  for (size_t i = 0; i < xclbin.kernels.size(); ++i) {
+// Returns the index of our krnl_copy2d, if the xclbin has it. A kernel with the
+// same name and other parameters is somebody else's. How Vitis spells their
+// types does not matter.
+std::optional<uint32_t> FindHelper(const xclbin::Metadata& xclbin) {
+  // A buffer has size 0.
+  static constexpr std::pair<const char*, uint32_t> kParameters[] = {
+      {"src", 0},       {"dest", 0},       {"src_skip", 8}, {"dest_skip", 8},
+      {"src_pitch", 8}, {"dest_pitch", 8}, {"width", 8},    {"height", 8}};
+  const auto matches = [](const xclbin::Parameter& has, const auto& wanted) {
+    return has.name == wanted.first && has.size == wanted.second;
+  };
+  for (uint32_t i = 0; i < xclbin.kernels.size(); ++i) {
     const xclbin::Kernel& kernel = xclbin.kernels[i];
-    if (kernel.name == name && kernel.streams.empty() && !kernel.free_running &&
-        std::ranges::equal(kernel.parameters, parameters, Matches)) {
+    if (kernel.name == "krnl_copy2d" && kernel.streams.empty() &&
+        !kernel.free_running &&
+        std::ranges::equal(kernel.parameters, kParameters, matches)) {
       return i;
     }
   }
   return std::nullopt;
+}
+
+double CostOfHostFill(uint64_t size) {
+  return kHostCost.Of(0, size) +
+         kDmaCost.Of(RoundUp(size, kHostPiece) / kHostPiece, size);
+}
+
+double CostOfEngineFill(uint64_t size) {
+  return CostOfHostFill(kSeedBytes) +
+         kEngineCost.Of(std::bit_width((size - 1) / kSeedBytes),
+                        size - kSeedBytes);
+}
+
+double CostOfHostCopy(const Rect& to, const Rect& from) {
+  const Rect fetched = MirroredMemory::RowsToFetch(from);
+  return kDmaCost.Of(fetched.height, fetched.size()) +
+         kHostCost.Of(0, to.size()) +
+         kDmaCost.Of(to.Flattened().height, to.size());
+}
+
+// The host copies the ends of rows that are not whole blocks, with two DMAs.
+double CostOfEngineCopy(const Rect& to) {
+  const uint64_t pitch = to.height > 1 ? to.pitch : 0;
+  const bool whole_blocks = (to.offset | to.width | pitch) % kEngineBlock == 0;
+  return kEngineCost.Of(to.height, to.size()) +
+         kDmaCost.Of(whole_blocks ? 0 : 4 * to.height, 0);
+}
+
+double CostOfKernelCopy(const Rect& to) {
+  return kLaunchCost + kKernelRowCost.Of(to.height, to.size());
 }
 
 }  // namespace
@@ -98,22 +114,28 @@ CardAllocation::CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
       bank_(bank),
       size_(size),
       engine_reaches_(owner.copy_engine &&
-                      EngineReaches(owner.launcher.metadata().banks[bank])),
+                      EngineReaches(owner.xclbin.banks[bank])),
       memory_(std::move(memory)) {}
 
+CardAllocation::~CardAllocation() {
+  if (wiped_ || owner_.process.status().ok()) return;
+  const xclbin::Bank& bank = owner_.xclbin.banks[bank_];
+  owner_.residue.Add(bank, address() + size_ - bank.address);
+}
+
 absl::Status CardAllocation::CheckUsable() const {
-  RETURN_IF_ERROR(owner_.health.status());
+  RETURN_IF_ERROR(owner_.process.status());
   if (*overdue_ == 0) return absl::OkStatus();
   return absl::DeadlineExceededError(
-      "a fill or copy kernel has hung, and may yet write this memory; the card "
+      "a copy kernel has hung, and may yet write this memory; the card "
       "needs `xbutil reset`");
 }
 
 absl::Status CardAllocation::Write(const Rect& to, ByteReader& bytes) {
   RETURN_IF_ERROR(CheckUsable());
-  return owner_.health.Diagnose(InPieces(
-      to, kHostPiece,
-      [&](const Rect& piece) { return memory_->Write(piece, bytes); }));
+  return InPieces(to, kHostPiece, [&](const Rect& piece) {
+    return memory_->Write(piece, bytes);
+  });
 }
 
 // A copy, not a view: Wipe() may have to go through the host side.
@@ -125,33 +147,30 @@ absl::StatusOr<SharedBytes> CardAllocation::Read(const Rect& from) {
       return memory_->Read(piece, std::exchange(packed, packed + piece.size()));
     });
   });
-  RETURN_IF_ERROR(owner_.health.Diagnose(status));
+  RETURN_IF_ERROR(status);
   return bytes;
 }
 
 absl::Status CardAllocation::Fill(uint64_t offset, uint64_t size,
                                   uint8_t value) {
   RETURN_IF_ERROR(CheckUsable());
-  return owner_.health.Diagnose(
-      InPieces(Rect::Flat(offset, size), kCardPiece, [&](const Rect& piece) {
-        return FillPiece(piece.offset, piece.width, value);
-      }));
+  return InPieces(Rect::Flat(offset, size), kCardPiece, [&](const Rect& piece) {
+    return FillPiece(piece.offset, piece.width, value);
+  });
 }
 
-absl::Status CardAllocation::Wipe() { return Fill(0, size_, 0); }
+absl::Status CardAllocation::Wipe() {
+  RETURN_IF_ERROR(Fill(0, size_, 0));
+  wiped_ = true;
+  return absl::OkStatus();
+}
 
 absl::Status CardAllocation::FillPiece(uint64_t offset, uint64_t size,
                                        uint8_t value) {
-  if (engine_reaches_ && size >= 4 * kMinCardBytes) {
-    return FillByEngine(offset, size, value);
-  }
-  if (size >= kMinCardBytes) {
-    const std::optional<absl::Status> ran = RunHelper(
-        FindHelper(owner_.launcher.metadata(), "krnl_fill", kFillParameters),
-        {this}, {ValueOf(offset), ValueOf(size), ValueOf<uint32_t>(value)});
-    if (ran) return *ran;
-  }
-  return FillByHost(offset, size, value);
+  const bool by_engine = engine_reaches_ && size >= 2 * kSeedBytes &&
+                         CostOfEngineFill(size) < CostOfHostFill(size);
+  return by_engine ? FillByEngine(offset, size, value)
+                   : FillByHost(offset, size, value);
 }
 
 // The host fills a seed, which the engine doubles until the range is full.
@@ -161,8 +180,8 @@ absl::Status CardAllocation::FillByEngine(uint64_t offset, uint64_t size,
   const uint64_t end = offset + size;
   const uint64_t body = (end - start) / kEngineBlock * kEngineBlock;
   RETURN_IF_ERROR(
-      FillByHost(offset, BytesToNextBlock(offset) + kMinCardBytes, value));
-  for (uint64_t done = kMinCardBytes; done < body; done *= 2) {
+      FillByHost(offset, BytesToNextBlock(offset) + kSeedBytes, value));
+  for (uint64_t done = kSeedBytes; done < body; done *= 2) {
     RETURN_IF_ERROR(memory_->CopyByEngine(start + done, *memory_, start,
                                           std::min(done, body - done)));
   }
@@ -183,10 +202,10 @@ absl::Status CardAllocation::Copy(const Rect& to, Allocation& source,
   auto& origin = static_cast<CardAllocation&>(source);
   RETURN_IF_ERROR(CheckUsable());
   RETURN_IF_ERROR(origin.CheckUsable());
-  return owner_.health.Diagnose(InPieces(
-      to, from, kCardPiece, [&](const Rect& to_piece, const Rect& from_piece) {
-        return CopyPiece(to_piece, origin, from_piece);
-      }));
+  return InPieces(to, from, kCardPiece,
+                  [&](const Rect& to_piece, const Rect& from_piece) {
+                    return CopyPiece(to_piece, origin, from_piece);
+                  });
 }
 
 absl::Status CardAllocation::CopyPiece(const Rect& to, CardAllocation& source,
@@ -195,19 +214,15 @@ absl::Status CardAllocation::CopyPiece(const Rect& to, CardAllocation& source,
       BytesToNextBlock(to.offset) == BytesToNextBlock(from.offset) &&
       (to.height == 1 ||
        BytesToNextBlock(to.pitch) == BytesToNextBlock(from.pitch));
-  if (engine_reaches_ && source.engine_reaches_ && rows_line_up &&
-      to.width >= kMinCardBytes) {
-    return CopyByEngine(to, source, from);
+  const double by_host = CostOfHostCopy(to, from);
+  const bool by_engine = engine_reaches_ && source.engine_reaches_ &&
+                         rows_line_up && to.width >= 2 * kEngineBlock &&
+                         CostOfEngineCopy(to) < by_host;
+  if (CostOfKernelCopy(to) < (by_engine ? CostOfEngineCopy(to) : by_host)) {
+    if (const auto ran = CopyByKernel(to, source, from)) return *ran;
   }
-  if (to.size() >= kMinCardBytes || to.height >= kMinKernelRows) {
-    const std::optional<absl::Status> ran = RunHelper(
-        FindHelper(owner_.launcher.metadata(), "krnl_copy2d", kCopyParameters),
-        {&source, this},
-        {ValueOf(from.offset), ValueOf(to.offset), ValueOf(from.pitch),
-         ValueOf(to.pitch), ValueOf(to.width), ValueOf(to.height)});
-    if (ran) return *ran;
-  }
-  return CopyByHost(to, source, from);
+  return by_engine ? CopyByEngine(to, source, from)
+                   : CopyByHost(to, source, from);
 }
 
 // The engine moves whole blocks, and the host the ends of each row.
@@ -240,11 +255,12 @@ absl::Status CardAllocation::CopyByHost(const Rect& to, CardAllocation& source,
                   });
 }
 
-std::optional<absl::Status> CardAllocation::RunHelper(
-    std::optional<size_t> kernel, const std::vector<CardAllocation*>& buffers,
-    const std::vector<std::string>& numbers) {
+std::optional<absl::Status> CardAllocation::CopyByKernel(const Rect& to,
+                                                         CardAllocation& source,
+                                                         const Rect& from) {
+  const std::optional<uint32_t> kernel = FindHelper(owner_.xclbin);
   if (!kernel) return std::nullopt;
-  const xclbin::Kernel& described = owner_.launcher.metadata().kernels[*kernel];
+  const xclbin::Kernel& described = owner_.xclbin.kernels[*kernel];
 
   struct Completion {
     Mutex mutex;
@@ -253,12 +269,13 @@ std::optional<absl::Status> CardAllocation::RunHelper(
     bool overdue ABSL_GUARDED_BY(mutex) = false;
   };
   const auto completion = std::make_shared<Completion>();
-  Launcher::Request request{*kernel, 0, {}, {}, nullptr};
-  for (CardAllocation* buffer : buffers) {
-    request.values.push_back(ValueOf(buffer->address()));
-    request.allocations.push_back(buffer->shared_from_this());
+  Launcher::Request request{
+      *kernel, 0, {}, {source.shared_from_this(), shared_from_this()}, nullptr};
+  for (const uint64_t value :
+       {source.address(), address(), from.offset, to.offset, from.pitch,
+        to.pitch, to.width, to.height}) {
+    request.values.push_back(ValueOf(value));
   }
-  request.values.insert(request.values.end(), numbers.begin(), numbers.end());
   request.done = [completion, overdue = overdue_](absl::Status result) {
     MutexLock lock(completion->mutex);
     if (completion->overdue) --*overdue;
@@ -268,10 +285,8 @@ std::optional<absl::Status> CardAllocation::RunHelper(
 
   for (;; ++request.unit) {
     if (request.unit == described.units.size()) return std::nullopt;
-    bool wired = true;
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      wired &= described.units[request.unit].Reaches(i, buffers[i]->bank());
-    }
+    const xclbin::ComputeUnit& unit = described.units[request.unit];
+    const bool wired = unit.Reaches(0, source.bank_) && unit.Reaches(1, bank_);
     if (wired && owner_.launcher.TryStartHelper(request)) break;
   }
 

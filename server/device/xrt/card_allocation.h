@@ -7,12 +7,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "server/device/device.h"
-#include "server/device/xrt/card_health.h"
 #include "server/device/xrt/launcher.h"
 #include "server/device/xrt/mirrored_memory.h"
+#include "server/device/xrt/residue.h"
 
 namespace polaris::server::xrt_backend {
 
@@ -22,23 +21,26 @@ std::string ValueOf(Number number) {
   return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
-// Memory of a card. Chooses the route of each fill and copy: the copy engine,
-// a helper kernel (our krnl_fill or krnl_copy2d, if the xclbin has it), or the
-// host.
+// Memory of a card. Each fill and copy takes the route that should cost least:
+// the host, the copy engine, or a helper kernel, which is our krnl_copy2d if
+// the xclbin has it. krnl_fill is always slower than DMA.
 class CardAllocation final
     : public Allocation,
       public std::enable_shared_from_this<CardAllocation> {
  public:
   // What an allocation needs of its device.
   struct Owner {
-    CardHealth& health;
+    CardProcess& process;
     Launcher& launcher;
+    Residue& residue;
+    const xclbin::Metadata& xclbin;
     bool copy_engine;
     std::chrono::milliseconds helper_limit;
   };
 
   CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
                  std::unique_ptr<MirroredMemory> memory);
+  ~CardAllocation() override;
 
   uint32_t bank() const { return bank_; }
   uint64_t size() const { return size_; }
@@ -66,18 +68,17 @@ class CardAllocation final
   absl::Status CopyByHost(const Rect& to, CardAllocation& source,
                           const Rect& from);
 
-  // Runs a kernel that writes this allocation, and whose parameters are
-  // `buffers` and then `numbers`. Returns nothing if there is no such kernel,
-  // or no unit can take it now.
-  std::optional<absl::Status> RunHelper(
-      std::optional<size_t> kernel, const std::vector<CardAllocation*>& buffers,
-      const std::vector<std::string>& numbers);
+  // Returns nothing if the xclbin has no helper, or no unit can take it now.
+  std::optional<absl::Status> CopyByKernel(const Rect& to,
+                                           CardAllocation& source,
+                                           const Rect& from);
 
   const Owner owner_;
   const uint32_t bank_;
   const uint64_t size_;
   const bool engine_reaches_;
   const std::unique_ptr<MirroredMemory> memory_;
+  std::atomic<bool> wiped_ = false;
   // Counts the helpers that are past their limit, and still run.
   const std::shared_ptr<std::atomic<int>> overdue_ =
       std::make_shared<std::atomic<int>>(0);

@@ -1,9 +1,9 @@
 #include "server/device/xrt/launcher.h"
 
-#include <optional>
+#include <sys/socket.h>
+
 #include <utility>
 
-#include "base/mutex.h"
 #include "base/status.h"
 
 namespace polaris::server::xrt_backend {
@@ -16,134 +16,87 @@ void Finish(Launcher::Request request, absl::Status status) {
 
 }  // namespace
 
-Launcher::Launcher(CardHealth& health)
-    : health_(health), watcher_([this] { Watch(); }) {}
+Launcher::Launcher(CardProcess& process)
+    : process_(process), listener_([this] { Listen(); }) {}
 
 Launcher::~Launcher() {
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.Signal();
-  watcher_.join();
-  Discard(std::move(loaded_), abandoned_request_);
+  process_.EndBecause("was closed").IgnoreError();
+  listener_.join();
 }
 
-bool Launcher::Unload() {
+bool Launcher::idle() const {
   MutexLock lock(mutex_);
-  if (!running_.empty() || abandoned_request_) return false;
-  std::unique_ptr<Loaded> loaded = std::move(loaded_);
-  lock.Unlock();
-  Discard(std::move(loaded), false);
-  return true;
-}
-
-void Launcher::Discard(std::unique_ptr<Loaded> loaded, bool in_use) {
-  if (loaded == nullptr || (!in_use && health_.Check().ok())) return;
-  // See XrtDesign. The driver cleans up when the process ends.
-  static Mutex mutex;
-  static auto* const never_destroyed = new std::vector<std::unique_ptr<Loaded>>;
-  MutexLock lock(mutex);
-  never_destroyed->push_back(std::move(loaded));
-}
-
-void Launcher::SetDesign(std::shared_ptr<const xclbin::Image> xclbin,
-                         std::unique_ptr<XrtDesign> design) {
-  MutexLock lock(mutex_);
-  loaded_ = std::make_unique<Loaded>(
-      Loaded{std::move(xclbin), std::move(design), {}});
-}
-
-XrtDesign& Launcher::design() const {
-  MutexLock lock(mutex_);
-  return *loaded_->design;
-}
-
-const xclbin::Metadata& Launcher::metadata() const {
-  MutexLock lock(mutex_);
-  return loaded_->xclbin->metadata;
+  return running_.empty();
 }
 
 void Launcher::Start(Request request) {
   MutexLock lock(mutex_);
   const absl::Status status = Submit(request, /*helper=*/false);
   lock.Unlock();
-  AfterSubmit(request, status);
+  if (!status.ok()) Finish(std::move(request), status);
 }
 
 bool Launcher::TryStartHelper(Request& request) {
   MutexLock lock(mutex_);
   if (running_.contains({request.kernel, request.unit, false}) ||
       running_.contains({request.kernel, request.unit, true}) ||
-      std::this_thread::get_id() == watcher_.get_id()) {
+      std::this_thread::get_id() == listener_.get_id()) {
     return false;
   }
   const absl::Status status = Submit(request, /*helper=*/true);
   lock.Unlock();
-  AfterSubmit(request, status);
+  if (!status.ok()) Finish(std::move(request), status);
   return true;
 }
 
-// Holding the lock keeps the watcher from mistaking the end of the command's
-// previous run for the end of this one.
 absl::Status Launcher::Submit(Request& request, bool helper) {
-  RETURN_IF_ERROR(health_.status());
-  if (stopping_) return absl::UnavailableError("the card was closed");
-  const Slot slot(request.kernel, request.unit, helper);
-  XrtCommand& command =
-      loaded_->commands
-          .try_emplace(
-              slot, loaded_->design->NewCommand(request.kernel, request.unit))
-          .first->second;
-  RETURN_IF_ERROR(command.Start(request.values));
+  // The listener ends all that run once it has seen this fail, under the lock.
+  RETURN_IF_ERROR(process_.status());
+  const wire::Slot slot{request.kernel, request.unit, helper};
+  std::string message(wire::BytesOf(slot));
+  for (const std::string& value : request.values) {
+    message += wire::BytesOf(static_cast<uint32_t>(value.size()));
+    message += value;
+  }
+  if (message.size() > wire::kLargestLaunch) {
+    return Invalid("its arguments are past the limit of ", wire::kLargestLaunch,
+                   " bytes");
+  }
   running_.emplace(slot, std::move(request));
-  newest_ = slot;
+  unsent_.push_back(std::move(message));
+  SendWaitingLocked();
   return absl::OkStatus();
 }
 
-void Launcher::AfterSubmit(Request& request, const absl::Status& status) {
-  if (status.ok()) return changed_.Signal();
-  Finish(std::move(request), health_.Diagnose(status));
+void Launcher::SendWaiting() {
+  MutexLock lock(mutex_);
+  SendWaitingLocked();
 }
 
-void Launcher::Watch() {
-  std::vector<std::pair<Request, absl::Status>> ended;
-  MutexLock lock(mutex_);
-  for (;;) {
-    while (!stopping_ && running_.empty()) changed_.Wait(mutex_);
-    if (running_.empty()) return;
-
-    for (auto request = running_.begin(); request != running_.end();) {
-      std::optional<absl::Status> result =
-          loaded_->commands.at(request->first).Result();
-      if (!result && (stopping_ || !health_.status().ok())) {
-        abandoned_request_ = true;
-        result = health_.status();
-        result->Update(absl::UnavailableError("the card was closed"));
-      }
-      if (!result) {
-        ++request;
-        continue;
-      }
-      ended.emplace_back(std::move(request->second), *std::move(result));
-      request = running_.erase(request);
-    }
-
-    if (ended.empty()) {
-      // The newest is the likeliest to be brief.
-      XrtCommand& command = loaded_->commands.at(
-          running_.contains(newest_) ? newest_ : running_.begin()->first);
-      lock.Unlock();
-      command.Await();
-    } else {
-      lock.Unlock();
-      for (auto& [request, result] : ended) {
-        Finish(std::move(request), health_.Diagnose(std::move(result)));
-      }
-      ended.clear();
-    }
-    lock.Lock();
+void Launcher::SendWaitingLocked() {
+  while (!unsent_.empty() &&
+         SendWithDescriptors(process_.launch_socket(), unsent_.front())) {
+    unsent_.pop_front();
   }
+}
+
+void Launcher::Listen() {
+  wire::LaunchEnded ended;
+  while (TEMP_FAILURE_RETRY(recv(process_.launch_socket(), &ended,
+                                 sizeof(ended), 0)) == sizeof(ended)) {
+    absl::Status status = ended.outcome.status();
+    if (absl::IsUnavailable(status)) status = process_.End(status);
+    MutexLock lock(mutex_);
+    SendWaitingLocked();
+    auto request = running_.extract(ended.slot);
+    lock.Unlock();
+    if (request) Finish(std::move(request.mapped()), std::move(status));
+  }
+  const absl::Status loss = process_.OnHangUp();
+  MutexLock lock(mutex_);
+  auto abandoned = std::exchange(running_, {});
+  lock.Unlock();
+  for (auto& [slot, request] : abandoned) Finish(std::move(request), loss);
 }
 
 }  // namespace polaris::server::xrt_backend

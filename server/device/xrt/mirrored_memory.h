@@ -3,26 +3,33 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "base/bytes.h"
 #include "base/mutex.h"
 #include "base/rect.h"
-#include "server/device/xrt/context.h"
+#include "server/device/xrt/card_buffer.h"
 
 namespace polaris::server::xrt_backend {
 
-// An XRT buffer: device memory, and as much pinned host memory for DMA to start
-// or end in. The host side is never taken to be up to date, and only bytes just
-// put there go to the card. Thread-safe; a call holds up the others on this
-// memory until it returns.
+// A CardBuffer whose host side is mapped into this process. The host side is
+// never taken to be up to date, and only bytes just put there go to the card.
+// Thread-safe; a call holds up the others on this memory until it returns.
 class MirroredMemory {
  public:
-  // Throws, so call it inside CallXrt().
-  MirroredMemory(Context context, uint32_t bank, uint64_t size);
+  static absl::StatusOr<std::unique_ptr<MirroredMemory>> Create(
+      CardProcess& process, uint32_t bank, uint64_t size);
 
-  // The address at which kernels see the memory.
-  uint64_t address() const { return address_; }
+  // The rows that are fetched to read `rect`. Reading a small gap harms
+  // nothing, and is quicker than another DMA.
+  static Rect RowsToFetch(const Rect& rect) {
+    return rect.contiguous() || rect.pitch - rect.width <= kPageSize
+               ? Rect::Flat(rect.offset, rect.end() - rect.offset)
+               : rect;
+  }
+
+  uint64_t address() const { return buffer_->address(); }
 
   absl::Status Write(const Rect& to, ByteReader& bytes);
   absl::Status Read(const Rect& from, std::byte* packed);
@@ -35,24 +42,19 @@ class MirroredMemory {
                             uint64_t size);
 
  private:
+  MirroredMemory(std::shared_ptr<std::byte> host,
+                 std::unique_ptr<CardBuffer> buffer)
+      : host_(std::move(host)), buffer_(std::move(buffer)) {}
+
   std::byte* Row(const Rect& rect, uint64_t row) const {
     return host_.get() + rect.RowOffset(row);
   }
-  absl::Status SyncToDevice(const Rect& rect)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status SyncFromDevice(const Rect& rect)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status SyncRows(const Rect& rows, XrtLibrary::Direction direction)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Keeps the device open, which an XRT buffer does not do.
-  const Context context_;
-  // Keeps a sync from the device from landing between a write to the host side
-  // and its sync to the device.
+  // Keeps a sync from the card from landing between a write to the host side
+  // and its sync to the card.
   Mutex mutex_;
   const std::shared_ptr<std::byte> host_;
-  const XrtBufferHandle buffer_;
-  const uint64_t address_;
+  const std::unique_ptr<CardBuffer> buffer_;
 };
 
 }  // namespace polaris::server::xrt_backend

@@ -7,7 +7,10 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <iterator>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -44,8 +47,43 @@ std::vector<std::string> List(const std::string& folder) {
   return names;
 }
 
+std::vector<std::string> ReadWords(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istream_iterator<std::string>(file), {}};
+}
+
 bool AttributeIs(const std::string& bdf, const char* name, const char* word) {
   return ReadAttribute(bdf, name) == std::vector<std::string>{word};
+}
+
+bool IsXilinxDevice(const std::string& bdf) {
+  return ReadWords(kDevices + bdf + "/vendor") ==
+         std::vector<std::string>{kXilinx};
+}
+
+// Returns the name of the base, if that is all that the card holds of a shell
+// with two stages. Such a card counts as ready, but has no DMA engine.
+std::optional<std::string> BaseWithoutShell(const std::string& bdf) {
+  std::optional<std::string> base;
+  for (const std::string& part : ListAttributes(bdf)) {
+    if (absl::StartsWith(part, "dma.")) return std::nullopt;
+    if (!absl::StartsWith(part, "rom.")) continue;
+    for (const std::string& name : ReadAttribute(bdf, part + "/VBNV")) {
+      if (absl::StrContains(name, "_base_")) base = name;
+    }
+  }
+  return base;
+}
+
+// 2.15 put five calls in the middle of the driver's list.
+std::optional<bool> IsSecondGeneration(absl::string_view version) {
+  const std::vector<absl::string_view> parts = absl::StrSplit(version, '.');
+  std::pair<int, int> numbers;
+  if (parts.size() != 2 || !absl::SimpleAtoi(parts[0], &numbers.first) ||
+      !absl::SimpleAtoi(parts[1], &numbers.second)) {
+    return std::nullopt;
+  }
+  return numbers >= std::pair(2, 15);
 }
 
 std::vector<std::string> BoundCards() {
@@ -101,9 +139,7 @@ absl::StatusOr<std::vector<std::string>> FindCards() {
     return cards;
   }
   std::vector<std::string> unbound = List(kDevices);
-  std::erase_if(unbound, [](const std::string& bdf) {
-    return !AttributeIs(bdf, "vendor", kXilinx);
-  });
+  std::erase_if(unbound, std::not_fn(IsXilinxDevice));
   if (!unbound.empty()) return NoDriver(absl::StrJoin(unbound, ", "));
   return Unavailable(
       "there is no Xilinx card on the PCI bus; check with `lspci -d 10ee:`, "
@@ -118,12 +154,14 @@ absl::Status CheckOnline(const std::string& bdf) {
                          "; the xocl driver holds ",
                          absl::StrJoin(cards, ", "));
     }
-    if (AttributeIs(bdf, "vendor", kXilinx)) return NoDriver(bdf);
+    if (IsXilinxDevice(bdf)) return NoDriver(bdf);
     return Unavailable("there is no card at ", bdf,
                        "; check with `lspci -D -d 10ee:`");
   }
   if (AttributeIs(bdf, "dev_offline", "1")) {
-    return Unavailable("card ", bdf, " is offline, as during a reset");
+    return Unavailable(
+        "card ", bdf,
+        " is offline, as after a firewall trip or during a reset");
   }
   return absl::OkStatus();
 }
@@ -140,6 +178,15 @@ absl::Status CheckReady(const std::string& bdf) {
                        " has a shell without DMA, which polarisd cannot use; "
                        "flash an XDMA shell");
   }
+  if (const std::optional<std::string> base = BaseWithoutShell(bdf)) {
+    const std::string management = bdf.substr(0, bdf.size() - 1) + "0";
+    return Unavailable(
+        "card ", bdf, " holds only ", Printable(*base),
+        ", the first stage of its shell; after each boot, run `sudo xbmgmt "
+        "program --device ",
+        management,
+        " --shell FILE` with the partition.xsabin of the card's shell package");
+  }
   const std::string node = RenderNode(bdf);
   if (node.empty()) {
     return Unavailable("card ", bdf, " has no device node; see dmesg");
@@ -154,36 +201,41 @@ absl::Status CheckReady(const std::string& bdf) {
   return absl::OkStatus();
 }
 
+std::string DriverVersion() {
+  // Such as 2.13.466,f5505e402c2c.
+  const std::vector<std::string> words = ReadWords("/sys/module/xocl/version");
+  if (words.empty()) return "";
+  const std::vector<std::string> parts =
+      absl::StrSplit(words[0], absl::ByAnyChar(".,"));
+  return parts.size() < 2 ? "" : absl::StrCat(parts[0], ".", parts[1]);
+}
+
+absl::Status CheckDriverSuits(const std::string& libraries_version) {
+  const std::string version = DriverVersion();
+  const std::optional<bool> driver = IsSecondGeneration(version);
+  const std::optional<bool> libraries = IsSecondGeneration(libraries_version);
+  if (!driver || !libraries || driver == libraries) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the xocl driver is of XRT ", version, ", and the libraries are of ",
+      libraries_version,
+      ", whose calls it would misread; install both from one release of XRT"));
+}
+
 std::string RenderNode(const std::string& bdf) {
-  for (const std::string& name : List(kDevices + bdf + "/drm")) {
+  for (const std::string& name : ListAttributes(bdf, "drm")) {
     if (absl::StartsWith(name, "renderD")) return "/dev/dri/" + name;
   }
   return "";
 }
 
 std::vector<std::string> ReadAttribute(const std::string& bdf,
-                                       const char* name) {
-  std::ifstream file(absl::StrCat(kDevices, bdf, "/", name));
-  return {std::istream_iterator<std::string>(file), {}};
+                                       const std::string& name) {
+  return ReadWords(absl::StrCat(kDriver, bdf, "/", name));
 }
 
-Sensors ReadCardSensors(const std::string& bdf) {
-  for (const std::string& folder : List(kDevices + bdf)) {
-    if (!absl::StartsWith(folder, "xmc.")) continue;
-    // The driver gives 0 for a sensor that the card lacks.
-    const auto read = [&](const char* name,
-                          double scale) -> std::optional<double> {
-      const std::vector<std::string> words =
-          ReadAttribute(bdf, absl::StrCat(folder, "/", name).c_str());
-      uint64_t value = 0;
-      if (words.empty() || !absl::SimpleAtoi(words[0], &value) || value == 0) {
-        return std::nullopt;
-      }
-      return static_cast<double>(value) / scale;
-    };
-    return {read("xmc_fpga_temp", 1), read("xmc_power", 1e6)};
-  }
-  return {};
+std::vector<std::string> ListAttributes(const std::string& bdf,
+                                        const std::string& folder) {
+  return List(absl::StrCat(kDriver, bdf, "/", folder));
 }
 
 }  // namespace polaris::server::xrt_backend

@@ -1,5 +1,4 @@
-// What Linux says about cards. XRT looks only once in a process, so whatever
-// can change is read here.
+// What Linux says about cards and their driver. Reading it needs no XRT.
 #ifndef SERVER_DEVICE_XRT_SYSFS_H_
 #define SERVER_DEVICE_XRT_SYSFS_H_
 
@@ -8,7 +7,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "server/device/device.h"
 
 namespace polaris::server::xrt_backend {
 
@@ -27,16 +25,24 @@ absl::Status CheckOnline(const std::string& bdf);
 // Fails unless the card is online, and this process could open and program it.
 absl::Status CheckReady(const std::string& bdf);
 
+// The release of XRT that the xocl driver is from, such as "2.13". Empty if
+// that is not known.
+std::string DriverVersion();
+
+// Fails if the driver would misread the calls of the libraries of this version.
+absl::Status CheckDriverSuits(const std::string& libraries_version);
+
 // The card's device node, such as "/dev/dri/renderD128". Empty if there is
 // none.
 std::string RenderNode(const std::string& bdf);
 
 // The words of one of the card's attributes; none if it cannot be read.
 std::vector<std::string> ReadAttribute(const std::string& bdf,
-                                       const char* name);
+                                       const std::string& name);
 
-// Reads the card's management controller, if its shell has one.
-Sensors ReadCardSensors(const std::string& bdf);
+// The names of the card's attributes, or of those in one of its folders.
+std::vector<std::string> ListAttributes(const std::string& bdf,
+                                        const std::string& folder = "");
 
 }  // namespace polaris::server::xrt_backend
 

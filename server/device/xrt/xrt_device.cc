@@ -1,18 +1,22 @@
 #include "server/device/xrt/xrt_device.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "base/status.h"
 #include "server/device/hidden_value.h"
 #include "server/device/xrt/card_allocation.h"
-#include "server/device/xrt/card_health.h"
 #include "server/device/xrt/launcher.h"
+#include "server/device/xrt/residue.h"
 #include "server/device/xrt/scratch_memory.h"
+#include "server/device/xrt/sensors.h"
+#include "server/device/xrt/shell.h"
 #include "server/device/xrt/sysfs.h"
-#include "server/device/xrt/xrt_card.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
@@ -41,40 +45,68 @@ void AppendHiddenValues(const xclbin::Kernel& kernel, const WorkGroup& group,
   }
 }
 
+// A process that has opened the card.
+struct OpenedCard {
+  std::unique_ptr<CardProcess> process;
+  Shell shell;
+};
+
+absl::StatusOr<OpenedCard> OpenInNewProcess(const std::string& bdf,
+                                            const Options& options) {
+  RETURN_IF_ERROR(CheckReady(bdf));
+  ASSIGN_OR_RETURN(auto process, CardProcess::Start(bdf, options.process));
+  ASSIGN_OR_RETURN(const wire::Reply reply,
+                   process->Call({wire::Request::Kind::kOpen}));
+  // XRT gives no interface if there are two.
+  return OpenedCard{std::move(process),
+                    {std::string(reply.outcome.Text()),
+                     ReadAttribute(bdf, "interface_uuids"), reply.number != 0}};
+}
+
+absl::Status Program(CardProcess& process, const std::string& xclbin) {
+  ASSIGN_OR_RETURN(const Descriptor file, NewMemoryFile(xclbin.size()));
+  if (write(file.get(), xclbin.data(), xclbin.size()) != std::ssize(xclbin)) {
+    return CouldNot("pass the xclbin to the card's process");
+  }
+  return process.Call({wire::Request::Kind::kProgram}, file.get()).status();
+}
+
+// Each xclbin gets a new process. XRT keeps every xclbin that it has loaded,
+// version 2.13 numbers compute units as the first one did, and closing a unit
+// can abort the process.
 class XrtDevice final : public Device {
  public:
-  XrtDevice(const std::string& bdf, const Options& options,
-            std::unique_ptr<XrtCard> card)
-      : bdf_(bdf),
-        options_(options),
-        card_(std::move(card)),
-        health_(bdf),
-        launcher_(health_) {}
+  XrtDevice(std::string bdf, Options options, std::shared_ptr<Residue> residue,
+            OpenedCard card)
+      : bdf_(std::move(bdf)),
+        options_(std::move(options)),
+        residue_(std::move(residue)),
+        shell_(std::move(card.shell)),
+        process_(std::move(card.process)) {}
 
-  const std::string& platform() const override { return card_->shell().name; }
+  const std::string& platform() const override { return shell_.name; }
   bool may_block() const override { return true; }
 
   absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
-    return card_->shell().Accepts(xclbin);
+    return shell_.Accepts(xclbin);
   }
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
-    const bool unloaded = launcher_.Unload();
-    if (unloaded) scratch_.reset();
-    RETURN_IF_ERROR(health_.Check());
-    if (!unloaded) {
+    MutexLock lock(load_mutex_);
+    RETURN_IF_ERROR(CheckLocked());
+    if (launcher_ && !launcher_->idle()) {
       return absl::FailedPreconditionError(
           "a kernel has hung, so the card needs `xbutil reset` before it can "
           "be programmed");
     }
-    health_.ExpectXclbin(std::nullopt);
-    auto design = card_->Load(*xclbin);
-    RETURN_IF_ERROR(health_.Diagnose(design.status()));
-    health_.ExpectXclbin(xclbin->metadata.uuid);
-    launcher_.SetDesign(std::move(xclbin), *std::move(design));
+    if (xclbin_ != nullptr) RETURN_IF_ERROR(ReplaceProcess());
+    xclbin_ = std::move(xclbin);
+    RETURN_IF_ERROR(Program(*process_, xclbin_->bytes));
+    RETURN_IF_ERROR(residue_->Wipe(*process_, xclbin_->metadata));
+    launcher_.emplace(*process_);
     ASSIGN_OR_RETURN(
         scratch_, ScratchMemory::Create(
-                      launcher_.metadata(),
+                      xclbin_->metadata,
                       std::bind_front(&XrtDevice::AllocateFromDriver, this)));
     return absl::OkStatus();
   }
@@ -90,7 +122,7 @@ class XrtDevice final : public Device {
     launch.arguments.clear();
     if (!request.ok()) return done(request.status());
     request->done = std::move(done);
-    if (launcher_.metadata().kernels[launch.kernel].prints) {
+    if (xclbin_->metadata.kernels[launch.kernel].prints) {
       // Wipe what the kernel has printed, since the next launch may be another
       // tenant's.
       request->done =
@@ -101,15 +133,36 @@ class XrtDevice final : public Device {
             done(std::move(status));
           };
     }
-    launcher_.Start(*std::move(request));
+    launcher_->Start(*std::move(request));
   }
 
   Sensors ReadSensors() override { return ReadCardSensors(bdf_); }
-  absl::Status Check() override { return health_.Check(); }
+  absl::Status Check() override {
+    MutexLock lock(load_mutex_);
+    return CheckLocked();
+  }
 
  private:
+  absl::Status CheckLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(load_mutex_) {
+    if (launcher_) launcher_->SendWaiting();
+    // Any other failure is the host's, such as a lack of memory.
+    process_->Call({wire::Request::Kind::kCheck}).IgnoreError();
+    return process_->status();
+  }
+
+  absl::Status ReplaceProcess() ABSL_EXCLUSIVE_LOCKS_REQUIRED(load_mutex_) {
+    absl::StatusOr<OpenedCard> card = OpenInNewProcess(bdf_, options_);
+    if (!card.ok()) {
+      return process_->End(absl::UnavailableError(card.status().message()));
+    }
+    scratch_.reset();
+    launcher_.reset();
+    process_ = std::move(card->process);
+    return absl::OkStatus();
+  }
+
   absl::Status CheckLoaded() const {
-    RETURN_IF_ERROR(health_.status());
+    RETURN_IF_ERROR(process_->status());
     return scratch_ != nullptr
                ? absl::OkStatus()
                : absl::FailedPreconditionError("the card holds no xclbin");
@@ -117,17 +170,18 @@ class XrtDevice final : public Device {
 
   absl::StatusOr<ScratchMemory::Memory> AllocateFromDriver(uint32_t bank,
                                                            uint64_t size) {
-    auto buffer = launcher_.design().Allocate(bank, size);
-    RETURN_IF_ERROR(health_.Diagnose(buffer.status()));
+    ASSIGN_OR_RETURN(auto memory,
+                     MirroredMemory::Create(*process_, bank, size));
     return std::make_shared<CardAllocation>(
-        CardAllocation::Owner{health_, launcher_, card_->shell().copy_engine,
+        CardAllocation::Owner{*process_, *launcher_, *residue_,
+                              xclbin_->metadata, shell_.copy_engine,
                               options_.helper_limit},
-        bank, size, *std::move(buffer));
+        bank, size, std::move(memory));
   }
 
   // Returns 0 if the kernel does not print.
   absl::StatusOr<uint64_t> PrintfAddress(const Launch& launch) const {
-    if (!launcher_.metadata().kernels[launch.kernel].prints) return 0;
+    if (!xclbin_->metadata.kernels[launch.kernel].prints) return 0;
     const CardAllocation& buffer =
         *scratch_->PrintfBuffer(launch.kernel, launch.unit);
     if (PrintfBytes(launch.work_group) <= buffer.size())
@@ -139,10 +193,14 @@ class XrtDevice final : public Device {
 
   absl::StatusOr<Launcher::Request> Encode(const Launch& launch) const {
     RETURN_IF_ERROR(CheckLoaded());
-    const xclbin::Metadata& xclbin = launcher_.metadata();
+    const xclbin::Metadata& xclbin = xclbin_->metadata;
     const xclbin::Kernel& kernel = xclbin.kernels[launch.kernel];
     const xclbin::ComputeUnit& unit = kernel.units[launch.unit];
-    Launcher::Request request{launch.kernel, launch.unit, {}, {}, nullptr};
+    Launcher::Request request{static_cast<uint32_t>(launch.kernel),
+                              static_cast<uint32_t>(launch.unit),
+                              {},
+                              {},
+                              nullptr};
     request.values.reserve(launch.arguments.size());
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Launch::Argument& argument = launch.arguments[i];
@@ -174,20 +232,32 @@ class XrtDevice final : public Device {
 
   const std::string bdf_;
   const Options options_;
-  const std::unique_ptr<XrtCard> card_;
-  CardHealth health_;
+  const std::shared_ptr<Residue> residue_;
+  const Shell shell_;
+
+  // Only Load() changes the members below, while nothing but Check() may run.
+  Mutex load_mutex_;
+  // The xclbin that the process was asked to load, if any.
+  std::shared_ptr<const xclbin::Image> xclbin_;
+  std::unique_ptr<CardProcess> process_;
   // Null unless an xclbin is loaded. It outlives the launcher's requests.
   std::unique_ptr<ScratchMemory> scratch_;
-  Launcher launcher_;
+  std::optional<Launcher> launcher_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> OpenCard(const std::string& bdf,
-                                                 const Options& options) {
-  RETURN_IF_ERROR(CheckReady(bdf));
-  ASSIGN_OR_RETURN(std::unique_ptr<XrtCard> card, XrtCard::Open(bdf));
-  return std::make_unique<XrtDevice>(bdf, options, std::move(card));
+absl::Status CheckXrtLoads(const Options& options) {
+  ASSIGN_OR_RETURN(const auto process, CardProcess::Start("", options.process));
+  return process->Call({wire::Request::Kind::kLoadXrt}).status();
+}
+
+DeviceOpener CardOpener(const std::string& bdf, const Options& options) {
+  return [bdf, options, residue = std::make_shared<Residue>()]()
+             -> absl::StatusOr<std::unique_ptr<Device>> {
+    ASSIGN_OR_RETURN(OpenedCard card, OpenInNewProcess(bdf, options));
+    return std::make_unique<XrtDevice>(bdf, options, residue, std::move(card));
+  };
 }
 
 }  // namespace polaris::server::xrt_backend

@@ -17,9 +17,9 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/descriptors.h"
 #include "base/status.h"
 #include "base/version.h"
-#include "server/device/emulated/descriptor.h"
 #include "server/device/emulated/worker/code.h"
 #include "server/device/emulated/worker/mappings.h"
 #include "server/device/emulated/worker_protocol.h"
@@ -82,27 +82,14 @@ void CatchSignals() {
 // The descriptors of the next launch. Exits if the daemon has gone.
 std::vector<Descriptor> Receive() {
   char byte = 0;
-  iovec data{&byte, 1};
-  alignas(
-      cmsghdr) char control[CMSG_SPACE(wire::kMostDescriptors * sizeof(int))];
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control;
-  message.msg_controllen = sizeof control;
-  if (TEMP_FAILURE_RETRY(recvmsg(wire::kSocket, &message, 0)) != 1) _exit(0);
-  const cmsghdr* const header = CMSG_FIRSTHDR(&message);
-  if (header == nullptr || (message.msg_flags & MSG_CTRUNC) != 0) {
+  ReceivedMessage message =
+      ReceiveWithDescriptors<wire::kMostDescriptors>(wire::kSocket, &byte, 1);
+  if (message.size != 1) _exit(0);
+  if (message.files.empty() || message.lost_files) {
     Report(CouldNot("receive its buffers", EMFILE));
     _exit(1);
   }
-  std::vector<Descriptor> files((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
-  for (size_t i = 0; i < files.size(); ++i) {
-    int number = 0;
-    std::memcpy(&number, CMSG_DATA(header) + i * sizeof number, sizeof number);
-    files[i] = Descriptor(number);
-  }
-  return files;
+  return std::move(message.files);
 }
 
 absl::Status RunLaunch(const RunFunction& run, std::vector<Descriptor> files) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/device/emulated/descriptor.h"
+#include "base/descriptors.h"
 #include "server/device/emulated/worker_protocol.h"
 
 namespace polaris::server::emulated {

@@ -1,45 +1,42 @@
-#ifndef SERVER_DEVICE_XRT_CONTEXT_H_
-#define SERVER_DEVICE_XRT_CONTEXT_H_
+#ifndef SERVER_DEVICE_XRT_CARD_CONTEXT_H_
+#define SERVER_DEVICE_XRT_CARD_CONTEXT_H_
 
 #include <cerrno>
 #include <cstdint>
-#include <new>
+#include <exception>
 #include <string>
-#include <system_error>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "server/device/xrt/library.h"
+#include "server/device/xrt/card/driver_errors.h"
+#include "server/device/xrt/card/library.h"
 
 namespace polaris::server::xrt_backend {
 
 // Runs `call`, and turns what XRT throws into a status. UNAVAILABLE stands for
-// ENODEV.
+// ENODEV. `advice` gets the driver's errno, or 0.
 template <typename Call>
 absl::Status CallXrt(absl::string_view what, Call call,
                      const char* (*advice)(int error) = nullptr) {
+  TakeDriverError();
+  std::string said;
   try {
     call();
     return absl::OkStatus();
-  } catch (const std::bad_alloc&) {
-    return Exhausted("cannot ", what, ": there is no room");
-  } catch (const std::system_error& failure) {
-    const int error = failure.code().value();
-    return {error == ENODEV ? absl::StatusCode::kUnavailable
-                            : absl::StatusCode::kInternal,
-            absl::StrCat("cannot ", what, ": ", Printable(failure.what()),
-                         advice ? advice(error) : "")};
   } catch (const std::exception& failure) {
-    return absl::InternalError(
-        absl::StrCat("cannot ", what, ": ", Printable(failure.what())));
+    said = absl::StrCat(": ", Printable(failure.what()));
   } catch (...) {
-    return absl::InternalError(absl::StrCat("cannot ", what));
+    said = ": XRT gave no reason";
   }
+  const int error = TakeDriverError();
+  return {error == ENODEV ? absl::StatusCode::kUnavailable
+                          : absl::StatusCode::kInternal,
+          absl::StrCat("cannot ", what, said, advice ? advice(error) : "")};
 }
 
-// An xclbin that is loaded on a device. The device stays open while any copy of
-// the context lives. This class hides how XRT before 2.15 differs from later
-// versions. Its functions throw, so call them inside CallXrt().
+// An xclbin that is loaded on a device. This class hides how XRT before 2.15
+// differs from later versions. Its functions throw, so call them inside
+// CallXrt().
 class Context {
  public:
   // Loads the xclbin.
@@ -62,4 +59,4 @@ class Context {
 
 }  // namespace polaris::server::xrt_backend
 
-#endif  // SERVER_DEVICE_XRT_CONTEXT_H_
+#endif  // SERVER_DEVICE_XRT_CARD_CONTEXT_H_

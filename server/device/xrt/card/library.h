@@ -1,8 +1,8 @@
-// The functions of XRT that the back end calls. They are looked up by their C++
+// The functions of XRT that polaris-card calls. They are looked up by their C++
 // symbols, which XRT keeps from one version to the next. So one build runs with
 // the XRT that the machine has, and starts where there is none.
-#ifndef SERVER_DEVICE_XRT_LIBRARY_H_
-#define SERVER_DEVICE_XRT_LIBRARY_H_
+#ifndef SERVER_DEVICE_XRT_CARD_LIBRARY_H_
+#define SERVER_DEVICE_XRT_CARD_LIBRARY_H_
 
 #include <any>
 #include <array>
@@ -56,6 +56,8 @@ struct XrtLibrary {
 
   // The folder of XRT's libraries.
   std::filesystem::path folder;
+  // As InstalledXrt has it.
+  std::string version;
 
   void (*configure)(const std::string& key, const std::string& value);
 
@@ -105,4 +107,4 @@ inline const XrtLibrary& Xrt() { return *XrtLibrary::Get(); }
 
 }  // namespace polaris::server::xrt_backend
 
-#endif  // SERVER_DEVICE_XRT_LIBRARY_H_
+#endif  // SERVER_DEVICE_XRT_CARD_LIBRARY_H_

@@ -1,4 +1,4 @@
-#include "server/device/xrt/context.h"
+#include "server/device/xrt/card/context.h"
 
 #include <dlfcn.h>
 

@@ -1,4 +1,4 @@
-#include "server/device/xrt/library.h"
+#include "server/device/xrt/card/library.h"
 
 #include <dlfcn.h>
 
@@ -34,6 +34,7 @@ absl::StatusOr<XrtLibrary> OpenXrtLibrary() {
   };
   XrtLibrary xrt{};
   xrt.folder = installed.libraries;
+  xrt.version = installed.version;
   find(xrt.configure, "_ZN3xrt3ini3setESTRINGS8_");
   find(xrt.open_device, "_ZN3xrt6deviceC1ESTRING");
   find(xrt.query_device,
