@@ -137,7 +137,7 @@ class CheckedClient {
   void Judge(const Error& error, Slot& slot, int faults_over) {
     const bool lost = error.code() == ErrorCode::kDataLost;
     ASSERT_THAT(error.code(),
-                testing::AnyOf(ErrorCode::kDataLost, ErrorCode::kInternal,
+                testing::AnyOf(ErrorCode::kDataLost, ErrorCode::kRuntime,
                                ErrorCode::kFailedPrecondition))
         << error.what();
     EXPECT_TRUE(
