@@ -23,7 +23,7 @@ start_daemon --listen=127.0.0.1:0 --allow_core_dumps
 [[ $(core_limit "$daemon") == "$(core_limit $$)" ]] || fail "--allow_core_dumps does not keep the limit"
 kill "$daemon"
 
-# As process 1 it ends at SIGBUS, as a card's driver expects.
+# As process 1 it still ends at a fatal signal.
 exec 3< <(exec unshare --user --map-root-user --pid --fork --kill-child polarisd --device=emulated --listen=127.0.0.1:0)
 daemon=$!
 read -r _ <&3 || fail "polarisd did not start as process 1"
