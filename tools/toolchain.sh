@@ -88,7 +88,7 @@ use_toolchain() {
 # Runs `bazel test`, without the tests that need XRT if the machine has none.
 run_tests() {
   local root flags=(--build_tests_only --test_tag_filters=-xrt)
-  for root in "${XILINX_XRT:-/opt/xilinx/xrt}/include" /usr/include/xrt; do
+  for root in "${XILINX_XRT:-/opt/xilinx/xrt}/include" /usr/include/xrt /usr/include; do
     [[ ! -e $root/xrt/xrt_bo.h ]] || flags=()
   done
   ((${#flags[@]} == 0)) || echo "XRT's headers are not installed, so the tests tagged \"xrt\" are left out." >&2

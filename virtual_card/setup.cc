@@ -41,10 +41,10 @@ bool Present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// A value for XILINX_XRT, under whose lib/ XRT looks for its own parts.
+// A value for XILINX_XRT, under which XRT looks for its own parts.
 fs::path RootOf(const InstalledXrt& xrt, const fs::path& folder) {
   if (!xrt.root.empty()) return xrt.root;
-  // Debian has no such folder.
+  // This XRT looks only in lib/, and was installed elsewhere.
   fs::create_directory(folder / "xrt");
   fs::create_directory_symlink(xrt.libraries, folder / "xrt/lib");
   return folder / "xrt";
@@ -67,7 +67,7 @@ std::vector<fs::path> OtherPlatforms() {
 
 // XRT's platform comes first, since some hosts just take the first. The loader
 // goes by the order of the folder, which only reading it can tell.
-fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
+fs::path ListPlatforms(const fs::path& folder, const InstalledXrt& xrt) {
   fs::path vendors = folder / "vendors";
   fs::create_directory(vendors);
   const std::vector<fs::path> others = OtherPlatforms();
@@ -75,7 +75,7 @@ fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
     WriteFile(vendors / absl::StrCat(i, ".icd"), "");
   }
   const std::vector<fs::path> files(fs::directory_iterator(vendors), {});
-  WriteFile(files.at(0), (xrt / "lib" / kOpenClLibrary).string() + ".2\n");
+  WriteFile(files.at(0), (xrt.libraries / kOpenClLibrary).string() + ".2\n");
   for (size_t i = 0; i < others.size(); ++i) {
     WriteFile(files.at(i + 1), ReadWholeFile(others[i], PATH_MAX).value_or(""));
   }
@@ -120,7 +120,6 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
   ASSIGN_OR_RETURN(const InstalledXrt installed,
                    server::xrt_backend::FindXrt());
   RETURN_IF_ERROR(xocl::GenerationOf(installed).status());
-  const fs::path xrt = RootOf(installed, folder);
   fs::create_symlink(libraries / kDriverLibrary, folder / kDriverLink);
   std::string preload = libraries / kPreloadLibrary;
   // LD_PRELOAD has no quoting. A link would not do for every path, because a
@@ -131,8 +130,8 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
   }
   return std::map<std::string, std::string>{
       {kFolderVariable, folder},
-      {"XILINX_XRT", xrt},
-      {"OCL_ICD_VENDORS", ListPlatforms(folder, xrt)},
+      {"XILINX_XRT", RootOf(installed, folder)},
+      {"OCL_ICD_VENDORS", ListPlatforms(folder, installed)},
       {"OCL_ICD_PLATFORM_SORT", "none"},
       {"LD_PRELOAD", Appended("LD_PRELOAD", preload)},
       // Or a sanitized program would refuse to start after a preloaded library.

@@ -1,8 +1,6 @@
 #include "virtual_card/xocl.h"
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 
 namespace polaris::virtual_card::xocl {
 namespace {
@@ -43,12 +41,8 @@ constexpr struct {
 
 absl::StatusOr<Generation> GenerationOf(
     const server::xrt_backend::InstalledXrt& xrt) {
-  absl::string_view version = xrt.version;
-  int minor = 0;
-  if (absl::ConsumePrefix(&version, "2.") &&
-      absl::SimpleAtoi(version, &minor) && minor >= 13) {
-    return minor < 15 ? Generation::kUpTo2_14 : Generation::kFrom2_15;
-  }
+  if (xrt.IsAtLeast(15)) return Generation::kFrom2_15;
+  if (xrt.IsAtLeast(13)) return Generation::kUpTo2_14;
   return absl::FailedPreconditionError(
       absl::StrCat("the XRT in ", xrt.libraries.string(), " is ",
                    xrt.version.empty() ? "of an unknown version" : xrt.version,

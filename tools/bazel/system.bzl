@@ -63,10 +63,18 @@ def _library(ctx, name, modules):
 # XRT for the tests, from AMD's packages or else from Debian's, whose xrt.pc is wrong. The product links none.
 def _xrt(ctx):
     root = ctx.os.environ.get("XILINX_XRT") or "/opt/xilinx/xrt"
-    for headers, libraries in [(root + "/include", root + "/lib"), ("/usr/include/xrt", "/usr/lib/x86_64-linux-gnu")]:
-        if not ctx.path(headers + "/xrt/xrt_bo.h").exists:
+    debian = "/usr/lib/x86_64-linux-gnu"
+
+    # The include folder, the part of it that is XRT's, and the libraries. Debian's 2.13 is one folder deeper than its 2.25.
+    for headers, part, libraries in [
+        (root + "/include", "", root + "/lib"),
+        (root + "/include", "", root + "/lib64"),
+        ("/usr/include/xrt", "", debian),
+        ("/usr/include", "/xrt", debian),
+    ]:
+        if not ctx.path(headers + "/xrt/xrt_bo.h").exists or not ctx.path(libraries + "/libxrt_coreutil.so").exists:
             continue
-        ctx.symlink(headers, "xrt_include")
+        ctx.symlink(headers + part, "xrt_include" + part)
 
         # By its path, so that the pinned toolchain finds it, and nothing else of that folder.
         linkopts = [libraries + "/libxrt_coreutil.so", "-Wl,--allow-shlib-undefined", "-ldl"]
