@@ -2,16 +2,23 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "virtual_card/refusal.h"
 #include "virtual_card/registers.h"
+#include "virtual_card/sysfs_tree.h"
+#include "xclbin/container.h"
+#include "xclbin/format.h"
 
 namespace polaris::virtual_card {
 
-LoadedXclbin::LoadedXclbin(xclbin::Metadata xclbin)
-    : xclbin_(std::move(xclbin)) {
+LoadedXclbin::LoadedXclbin(const xclbin::Image& xclbin)
+    : xclbin_(xclbin.metadata) {
+  const xclbin::Container file = xclbin::Unpack(xclbin.bytes).value();
+  banks_ = std::string(file.Find(xclbin::kBanksSection));
+  grouped_banks_ = std::string(file.Find(xclbin::kGroupedBanksSection));
+  if (grouped_banks_.empty()) grouped_banks_ = banks_;
+
   for (size_t k = 0; k < metadata().kernels.size(); ++k) {
     const xclbin::Kernel& kernel = metadata().kernels[k];
     for (size_t u = 0; u < kernel.units.size(); ++u) {
@@ -20,6 +27,23 @@ LoadedXclbin::LoadedXclbin(xclbin::Metadata xclbin)
     }
   }
   std::ranges::sort(units_, {}, &Unit::address);
+}
+
+std::string LoadedXclbin::Attribute(absl::string_view name,
+                                    const AddressMap& addresses) const {
+  if (name == kUuidAttribute) return UuidText(xclbin_.uuid);
+  if (name == kUnitsAttribute) return UnitsText();
+  if (name == kBankUsageAttribute) return BankUsageText(addresses);
+  return name == kBanksAttribute ? banks_ : grouped_banks_;
+}
+
+std::string LoadedXclbin::BankUsageText(const AddressMap& addresses) const {
+  std::string table;
+  for (uint32_t bank = 0; bank < xclbin_.banks.size(); ++bank) {
+    const AddressMap::Usage usage = addresses.UsageOf(bank);
+    absl::StrAppendFormat(&table, "%d %d\n", usage.bytes, usage.buffers);
+  }
+  return table;
 }
 
 std::string LoadedXclbin::UnitsText() const {

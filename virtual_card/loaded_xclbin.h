@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "virtual_card/buffer_object.h"
 #include "virtual_card/card_backend.h"
 
@@ -24,11 +25,12 @@ class LoadedXclbin {
   // Stands for one open descriptor.
   using Owner = const void*;
 
-  explicit LoadedXclbin(xclbin::Metadata xclbin);
+  explicit LoadedXclbin(const xclbin::Image& xclbin);
 
   const xclbin::Metadata& metadata() const { return xclbin_; }
-  // The text of kUnitsAttribute.
-  std::string UnitsText() const;
+  // The content of one of kXclbinAttributes.
+  std::string Attribute(absl::string_view name,
+                        const AddressMap& addresses) const;
   // Returns the driver's number for the unit with a name such as "vadd:vadd_1".
   uint32_t IndexOf(const std::string& name) const;
 
@@ -56,7 +58,13 @@ class LoadedXclbin {
     bool exclusive = false;
   };
 
+  std::string UnitsText() const;
+  std::string BankUsageText(const AddressMap& addresses) const;
+
   const xclbin::Metadata xclbin_;
+  // The file's sections of banks, without and with their groups.
+  std::string banks_;
+  std::string grouped_banks_;
   std::vector<Unit> units_;
   // Has no entry for a unit with no open context.
   std::map<uint32_t, Contexts> contexts_;

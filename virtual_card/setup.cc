@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -26,6 +27,35 @@ constexpr char kDriverLibrary[] = "libpolaris_card.so";
 constexpr char kOpenClLibrary[] = "libxilinxopencl.so";
 // Shown for a device that holds no xclbin yet, and so has no banks.
 constexpr uint64_t kAssumedMemory = 16 * kGiB;
+
+// XRT's reports fail if one of these attributes is missing. A virtual card has
+// no chip, PCIe link or host-memory bank for them to describe.
+constexpr std::pair<const char*, const char*> kReportedAttributes[] = {
+    {"revision", "0x00\n"},
+    {"subsystem_vendor", "0x10ee\n"},
+    {"subsystem_device", "0x0000\n"},
+    {"link_speed", "0\n"},
+    {"link_speed_max", "0\n"},
+    {"link_width", "0\n"},
+    {"link_width_max", "0\n"},
+    {"local_cpulist", ""},
+    {"host_mem_size", "0\n"},
+    {"interface_uuids", ""},
+    {"mig_calibration", "1\n"},
+    {"mig_cache_update", ""},
+    {"xocl_errors", ""},
+    {"dma.u.0/channel_stat_raw", ""},
+    {"icap.u.0/clock_freq_topology", ""},
+    {"icap.u.0/idcode", "0x0\n"},
+    {"icap.u.0/max_host_mem_aperture", "0\n"},
+    {"icap.u.0/ps_kernel", ""},
+    {"rom.u.0/FPGA", "virtual\n"},
+    {"rom.u.0/timestamp", "0\n"},
+    // A process that has opened the card sees its own.
+    {"icap.u.0/mem_topology", ""},
+    {"icap.u.0/group_topology", ""},
+    {"memstat_raw", ""},
+};
 
 std::string Variable(const char* name) {
   return std::string(absl::NullSafeStringView(std::getenv(name)));
@@ -97,7 +127,9 @@ void PlugRemoteCards(const fs::path& folder,
     tree.AddToBus(card);
     tree.Set(card, kRemoteDeviceAttribute,
              absl::StrCat(rank, " ", device.platform));
-    tree.Set(card, "interface_uuids", "");
+    for (const auto& [name, text] : kReportedAttributes) {
+      tree.Set(card, name, text);
+    }
     // XRT takes this folder to mean that the card has a copy engine.
     fs::create_directory(tree.DeviceFolder(card) / "m2m.u.0");
     // OpenCL reports the product of these two as the card's memory.

@@ -16,6 +16,12 @@ inline constexpr int kMaxCards = 64;
 // The attributes that show what is loaded.
 inline constexpr char kUuidAttribute[] = "xclbinuuid";
 inline constexpr char kUnitsAttribute[] = "kds_custat_raw";
+inline constexpr char kBanksAttribute[] = "mem_topology";
+inline constexpr char kGroupedBanksAttribute[] = "group_topology";
+inline constexpr char kBankUsageAttribute[] = "memstat_raw";
+inline constexpr const char* kXclbinAttributes[] = {
+    kUuidAttribute, kUnitsAttribute, kBanksAttribute, kGroupedBanksAttribute,
+    kBankUsageAttribute};
 
 using Uuid = std::array<uint8_t, 16>;
 
