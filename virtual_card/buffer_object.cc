@@ -69,6 +69,17 @@ bool AddressMap::empty() const {
   return ranges_.empty();
 }
 
+AddressMap::Usage AddressMap::UsageOf(uint32_t bank) const {
+  MutexLock lock(mutex_);
+  Usage usage;
+  for (const auto& [address, range] : ranges_) {
+    if (range.bank != bank) continue;
+    usage.bytes += range.size;
+    ++usage.buffers;
+  }
+  return usage;
+}
+
 std::shared_ptr<std::byte> BufferObject::NewHostMemory(uint64_t size) {
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -37,6 +37,12 @@ class AddressMap {
 
   bool empty() const;
 
+  struct Usage {
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+  };
+  Usage UsageOf(uint32_t bank) const;
+
  private:
   mutable Mutex mutex_;
   std::map<uint64_t, Range> ranges_ ABSL_GUARDED_BY(mutex_);

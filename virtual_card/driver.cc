@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -114,7 +115,7 @@ std::shared_ptr<CardFile> FindFile(int descriptor) {
 // not in the shared folder.
 std::optional<std::string> OwnAttribute(absl::string_view path) {
   const absl::string_view name = path.substr(path.rfind('/') + 1);
-  if (name != kUuidAttribute && name != kUnitsAttribute) return std::nullopt;
+  if (std::ranges::count(kXclbinAttributes, name) == 0) return std::nullopt;
   MutexLock lock(TheDriver().cards_mutex);
   for (int index = 0; index < kMaxCards; ++index) {
     const std::shared_ptr<VirtualCard>& card = TheDriver().cards[index];

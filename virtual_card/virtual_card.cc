@@ -11,6 +11,7 @@ namespace polaris::virtual_card {
 
 VirtualCard::VirtualCard(std::unique_ptr<CardBackend> backend)
     : backend_(std::move(backend)), scheduler_(*backend_) {
+  for (const char* name : kXclbinAttributes) attributes_.try_emplace(name);
   MutexLock lock(mutex_);
   UpdateAttributes();
 }
@@ -21,8 +22,14 @@ VirtualCard::~VirtualCard() {
   backend_.reset();
 }
 
-std::string VirtualCard::AttributePath(absl::string_view name) const {
-  return (name == kUuidAttribute ? uuid_attribute_ : units_attribute_).path();
+std::string VirtualCard::AttributePath(absl::string_view name) {
+  const MemoryFile& file = attributes_.at(name);
+  // The others change only with a load.
+  if (name == kBankUsageAttribute) {
+    MutexLock lock(mutex_);
+    if (loaded_) file.Set(loaded_->Attribute(name, addresses_));
+  }
+  return file.path();
 }
 
 // The refusals come in the driver's order.
@@ -56,7 +63,7 @@ void VirtualCard::Load(std::string xclbin, bool force) {
   UpdateAttributes();
   const absl::Status status = backend_->Load(image);
   if (!status.ok()) Refuse(EIO, status.message());
-  loaded_.emplace(image->metadata);
+  loaded_.emplace(*image);
   UpdateAttributes();
 }
 
@@ -114,8 +121,10 @@ LoadedXclbin& VirtualCard::loaded() {
 }
 
 void VirtualCard::UpdateAttributes() {
-  units_attribute_.Set(loaded_ ? loaded_->UnitsText() : "");
-  uuid_attribute_.Set(UuidText(loaded_ ? loaded_->metadata().uuid : Uuid{}));
+  for (const auto& [name, file] : attributes_) {
+    const std::string blank = name == kUuidAttribute ? UuidText({}) : "";
+    file.Set(loaded_ ? loaded_->Attribute(name, addresses_) : blank);
+  }
 }
 
 }  // namespace polaris::virtual_card

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,8 +28,8 @@ class VirtualCard {
 
   CardBackend& backend() const { return *backend_; }
 
-  // A path that shows kUuidAttribute or kUnitsAttribute to this process.
-  std::string AttributePath(absl::string_view name) const;
+  // A path that shows one of kXclbinAttributes to this process.
+  std::string AttributePath(absl::string_view name);
 
   // Does nothing if the card holds this xclbin already, unless `force` is set.
   void Load(std::string xclbin, bool force);
@@ -56,8 +57,8 @@ class VirtualCard {
   void UpdateAttributes() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::unique_ptr<CardBackend> backend_;
-  MemoryFile uuid_attribute_;
-  MemoryFile units_attribute_;
+  // Only the constructor adds entries.
+  std::map<absl::string_view, MemoryFile> attributes_;
   AddressMap addresses_;
   CommandScheduler scheduler_;
 
