@@ -54,6 +54,7 @@ enum SectionKind : uint32_t {
   kBanksSection = 6,
   kConnectionsSection = 7,
   kIpBlocksSection = 8,
+  kBuildSection = 14,
   kUserSection = 16,
   kDeviceTreeSection = 20,
   // These two also have the groups of banks, such as HBM[0:3].

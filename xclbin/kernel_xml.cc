@@ -31,9 +31,6 @@ constexpr char kFormatString[] = "format_string";
 constexpr char kGroupSize[] = "compileWorkGroupSize";
 constexpr const char* kAxes[] = {"x", "y", "z"};
 
-constexpr char kControlPort[] = "S_AXI_CONTROL";
-constexpr char kMemoryPort[] = "M_AXI_GMEM";
-
 absl::string_view Text(pugi::xml_node node, const char* attribute) {
   return node.attribute(attribute).value();
 }

@@ -11,6 +11,10 @@
 
 namespace polaris::xclbin {
 
+// The ports that written files give each kernel.
+inline constexpr char kControlPort[] = "S_AXI_CONTROL";
+inline constexpr char kMemoryPort[] = "M_AXI_GMEM";
+
 // The XML holds no wiring, so ComputeUnit::banks plays no part here.
 struct KernelXml {
   Target target = Target::kHardware;

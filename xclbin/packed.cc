@@ -117,6 +117,8 @@ std::string WritePacked(const Metadata& metadata,
   }
   const std::string plain = Write(metadata);
   Container file = Unpack(plain).value();
+  const std::string build = WriteBuildSection(metadata);
+  file.sections.push_back({kBuildSection, build});
   file.sections.push_back({kUserSection, section, kPackedSection});
   return Pack(file);
 }

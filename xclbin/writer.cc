@@ -1,9 +1,13 @@
 #include "xclbin/writer.h"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "xclbin/container.h"
 #include "xclbin/kernel_xml.h"
@@ -115,6 +119,47 @@ void AddUnit(const std::vector<Bank>& banks, const Kernel& kernel,
   }
 }
 
+std::string JsonString(absl::string_view text) {
+  std::string json = "\"";
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\' || absl::ascii_iscntrl(letter)) {
+      absl::StrAppendFormat(&json, "\\u%04x", letter);
+    } else {
+      json += letter;
+    }
+  }
+  return json + '"';
+}
+
+std::string JsonArgument(const std::string& name, const std::string& type,
+                         const char* port, uint32_t offset) {
+  return absl::StrFormat(R"({"name":%s,"type":%s,"port":"%s","offset":"0x%X"})",
+                         JsonString(name), JsonString(type), port, offset);
+}
+
+std::string JsonKernel(const Kernel& kernel) {
+  // xclbinutil finds an argument's banks by its place in this list.
+  std::map<uint32_t, std::string> arguments;
+  for (const Parameter& each : kernel.parameters) {
+    const bool buffer = each.kind == Parameter::Kind::kBuffer;
+    arguments[each.id] = JsonArgument(
+        each.name, each.type, buffer ? kMemoryPort : kControlPort, each.offset);
+  }
+  for (const Stream& each : kernel.streams) {
+    arguments[each.id] = JsonArgument(each.name, each.type, "", 0);
+  }
+  const auto add_argument = [](std::string* out, const auto& entry) {
+    *out += entry.second;
+  };
+  const auto add_unit = [](std::string* out, const ComputeUnit& unit) {
+    absl::StrAppend(out, R"({"name":)", JsonString(unit.name), "}");
+  };
+  return absl::StrFormat(R"({"name":%s,"arguments":[%s],"instances":[%s]})",
+                         JsonString(kernel.name),
+                         absl::StrJoin(arguments, ",", add_argument),
+                         absl::StrJoin(kernel.units, ",", add_unit));
+}
+
 }  // namespace
 
 void AssignAddresses(Metadata& metadata) {
@@ -165,6 +210,17 @@ std::string Write(const Metadata& metadata) {
     file.sections.push_back({kind, bytes});
   }
   return Pack(file);
+}
+
+std::string WriteBuildSection(const Metadata& metadata) {
+  std::vector<std::string> kernels;
+  kernels.reserve(metadata.kernels.size());
+  for (const Kernel& kernel : metadata.kernels) {
+    kernels.push_back(JsonKernel(kernel));
+  }
+  return absl::StrCat(
+      R"({"build_metadata":{"xclbin":{"user_regions":[{"kernels":[)",
+      absl::StrJoin(kernels, ","), "]}]}}}");
 }
 
 }  // namespace polaris::xclbin

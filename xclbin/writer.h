@@ -23,6 +23,10 @@ void AssignAddresses(Metadata& metadata);
 // - no tag or type contradicts its kind. A number with no type is given one.
 std::string Write(const Metadata& metadata);
 
+// Returns the JSON of a kBuildSection, from which `xclbinutil --info` takes the
+// kernels and their arguments. XRT and Read() do not need it.
+std::string WriteBuildSection(const Metadata& metadata);
+
 }  // namespace polaris::xclbin
 
 #endif  // XCLBIN_WRITER_H_
