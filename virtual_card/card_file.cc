@@ -9,9 +9,12 @@
 #include <atomic>
 #include <bit>
 #include <cerrno>
+#include <cstring>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "server/device/xrt/abi.h"
 #include "virtual_card/refusal.h"
@@ -76,12 +79,53 @@ std::string DescribeCommand(uint32_t opcode) {
 }
 
 // XRT reads the state with no lock.
-void SetState(const BufferObject& command, PacketState state) {
+void SetEndState(const BufferObject& command, bool succeeded) {
   std::atomic_ref header(*reinterpret_cast<uint32_t*>(command.host()));
   auto fields = std::bit_cast<PacketHeader>(header.load());
-  fields.state = state;
+  fields.state =
+      succeeded ? PacketState::kStateCompleted : PacketState::kStateError;
   header = std::bit_cast<uint32_t>(fields);
 }
+
+PacketHeader HeaderOf(const BufferObject& command) {
+  return std::bit_cast<PacketHeader>(
+      std::atomic_ref(*reinterpret_cast<uint32_t*>(command.host())).load());
+}
+
+bool IsCommand(const BufferObject& buffer) {
+  return buffer.device() == nullptr && buffer.host() != nullptr;
+}
+
+bool IsChain(const BufferObject& buffer) {
+  return IsCommand(buffer) && HeaderOf(buffer).opcode == xocl::kOpChain;
+}
+
+xocl::Chain& ChainIn(const BufferObject& chain) {
+  return As<xocl::Chain>(chain.host() + sizeof(PacketHeader));
+}
+
+// The bytes of a chain's entry. They are not aligned.
+std::byte* ChainEntry(const BufferObject& chain, uint64_t index) {
+  const uint64_t offset =
+      sizeof(PacketHeader) + sizeof(xocl::Chain) + index * sizeof(uint64_t);
+  return chain.HostBytes(offset, sizeof(uint64_t)).data();
+}
+
+uint64_t HandleInChain(const BufferObject& chain, uint64_t index) {
+  uint64_t handle = 0;
+  std::memcpy(&handle, ChainEntry(chain, index), sizeof(handle));
+  return handle;
+}
+
+// The buffer that this thread last asked the driver to describe.
+thread_local struct {
+  CardFile* file = nullptr;
+  uint32_t handle = 0;
+} last_described;
+
+// Set while this thread is in xrt::runlist::execute.
+thread_local const std::shared_ptr<CommandScheduler::Sequence>* executing_list =
+    nullptr;
 
 }  // namespace
 
@@ -154,14 +198,8 @@ void CardFile::Ioctl(uint64_t request, void* argument,
       call.offset = kFirstBufferOffset + call.handle * kPageSize;
       return;
     }
-    case kDescribeBuffer: {
-      auto& call = As<xocl::DescribeBuffer>(argument);
-      const std::shared_ptr<BufferObject> buffer = Find(call.handle);
-      call.flags = buffer->flags();
-      call.size = buffer->size();
-      call.address = buffer->device() ? buffer->device()->address : UINT64_MAX;
-      return;
-    }
+    case kDescribeBuffer:
+      return Describe(As<xocl::DescribeBuffer>(argument));
     case kSyncBuffer: {
       const auto& call = As<xocl::SyncBuffer>(argument);
       const std::shared_ptr<BufferObject> buffer = Find(call.handle);
@@ -266,32 +304,117 @@ void CardFile::Free(uint32_t handle) {
   buffers_.erase(handle);
 }
 
-void CardFile::Execute(uint32_t handle) {
-  const std::shared_ptr<BufferObject> command = Find(handle);
-  if (command->device() != nullptr || command->host() == nullptr) {
-    Refuse(EINVAL);
+void CardFile::Describe(xocl::DescribeBuffer& call) {
+  const std::shared_ptr<BufferObject> buffer = Find(call.handle);
+  call.flags = buffer->flags();
+  call.size = buffer->size();
+  call.address = buffer->device() ? buffer->device()->address : UINT64_MAX;
+  last_described = {this, call.handle};
+  // XRT asks this before it waits for a chain. It then waits for one event even
+  // if the chain has ended, and a wait for a run may have taken the chain's.
+  if (IsChain(*buffer) &&
+      HeaderOf(*buffer).state >= PacketState::kStateCompleted) {
+    events_->Add();
   }
+}
+
+std::shared_ptr<BufferObject> CardFile::FindCommand(uint32_t handle) {
+  std::shared_ptr<BufferObject> command = Find(handle);
+  if (!IsCommand(*command)) Refuse(EINVAL);
+  return command;
+}
+
+void CardFile::Execute(uint32_t handle) {
+  const std::shared_ptr<BufferObject> command = FindCommand(handle);
+  if (IsChain(*command)) return StartChain(command);
   auto finish = [command, events = events_](bool succeeded) {
-    SetState(*command, succeeded ? PacketState::kStateCompleted
-                                 : PacketState::kStateError);
+    SetEndState(*command, succeeded);
     events->Add();
   };
-  const auto& packet = *reinterpret_cast<const PacketHeader*>(command->host());
-  if (packet.opcode == kOpConfigure || packet.opcode == kOpUnitStatistics) {
+  const uint32_t opcode = HeaderOf(*command).opcode;
+  if (opcode == kOpConfigure || opcode == kOpUnitStatistics) {
     return finish(true);
   }
+  StartUnit(*command, std::move(finish), /*sequence=*/nullptr);
+}
+
+void CardFile::StartUnit(const BufferObject& command,
+                         std::function<void(bool succeeded)> finish,
+                         std::shared_ptr<CommandScheduler::Sequence> sequence) {
+  const PacketHeader packet = HeaderOf(command);
   if (packet.opcode != kOpStartUnit)
     Unsupported(DescribeCommand(packet.opcode));
 
   // After the header come the unit masks, and then the unit's registers.
   const std::span<const uint32_t> words(
-      reinterpret_cast<const uint32_t*>(command->host()) + 1, packet.words);
+      reinterpret_cast<const uint32_t*>(command.host()) + 1, packet.words);
   const size_t masks = 1 + packet.extra_masks;
-  if (words.size() < masks || words.size_bytes() >= command->size()) {
+  if (words.size() < masks || words.size_bytes() >= command.size()) {
     Refuse(EINVAL);
   }
   card_->Execute(this, UnitsIn(words.first(masks)),
-                 std::as_bytes(words.subspan(masks)), std::move(finish));
+                 std::as_bytes(words.subspan(masks)), std::move(finish),
+                 std::move(sequence));
+}
+
+void CardFile::StartChain(const std::shared_ptr<BufferObject>& chain) {
+  if (executing_list == nullptr) {
+    Unsupported("xrt::runlist in a program that links XRT statically");
+  }
+  std::vector<std::shared_ptr<BufferObject>> runs;
+  for (uint32_t i = 0; i < ChainIn(*chain).length; ++i) {
+    runs.push_back(FindCommand(HandleInChain(*chain, i)));
+  }
+  // An add() that threw can leave an empty chain at the end of a list.
+  if (runs.empty())
+    Refuse(EINVAL, "a run list cannot run after a failed add()");
+
+  // The runs that succeed come first, so their count is the index of a failure.
+  ChainIn(*chain).failed = 0;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    auto finish = [chain, run = runs[i], last = i + 1 == runs.size(),
+                   events = events_](bool succeeded) {
+      SetEndState(*run, succeeded);
+      if (succeeded) ++ChainIn(*chain).failed;
+      if (!last) return;
+      SetEndState(*chain, succeeded);
+      events->Add();
+    };
+    StartUnit(*runs[i], std::move(finish), *executing_list);
+  }
+}
+
+void CardFile::CompleteChain(uint32_t run) {
+  const uint64_t handle = run;
+  MutexLock lock(mutex_);
+  for (const auto& [own_handle, buffer] : buffers_) {
+    if (!IsChain(*buffer)) continue;
+    const uint32_t length = ChainIn(*buffer).length;
+    if (length > 0 && HandleInChain(*buffer, length - 1) == 0) {
+      std::memcpy(ChainEntry(*buffer, length - 1), &handle, sizeof(handle));
+    }
+  }
+}
+
+// XRT asks the driver to describe the run's buffer, and then appends 0 to the
+// chain, since its code for Alveo cards does not fill in the handle.
+void CardFile::AddToRunList(AddRunFunction* add, void* list, const void* run) {
+  // With two calls at once, nothing would tell whose 0 is whose.
+  static Mutex& one_at_a_time = *new Mutex;
+  MutexLock lock(one_at_a_time);
+  last_described = {};
+  add(list, run);
+  if (last_described.file != nullptr) {
+    last_described.file->CompleteChain(last_described.handle);
+  }
+}
+
+// XRT cuts a long list into chains, and submits them all at once.
+void CardFile::ExecuteRunList(ExecuteRunsFunction* execute, void* list) {
+  const auto sequence = std::make_shared<CommandScheduler::Sequence>();
+  executing_list = &sequence;
+  const absl::Cleanup forget = [] { executing_list = nullptr; };
+  execute(list);
 }
 
 void CardFile::Copy(xocl::CopyBuffer call,

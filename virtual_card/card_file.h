@@ -2,12 +2,14 @@
 #define VIRTUAL_CARD_CARD_FILE_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 
 #include "base/mutex.h"
 #include "virtual_card/buffer_object.h"
+#include "virtual_card/driver_api.h"
 #include "virtual_card/virtual_card.h"
 #include "virtual_card/xocl.h"
 
@@ -38,13 +40,27 @@ class CardFile {
              const std::optional<CopyAddresses>& intended);
   void* Map(uint64_t offset, uint64_t size);
 
+  // These make a call of xrt::runlist, and supply what XRT does not tell the
+  // driver: which runs are in a chain, and which chains form one list. They let
+  // the call's exceptions through.
+  static void AddToRunList(AddRunFunction* add, void* list, const void* run);
+  static void ExecuteRunList(ExecuteRunsFunction* execute, void* list);
+
  private:
   class Events;
 
   uint32_t Create(uint32_t flags, uint64_t size, std::byte* user_memory);
   std::shared_ptr<BufferObject> Find(uint32_t handle);
   void Free(uint32_t handle);
+  void Describe(xocl::DescribeBuffer& call);
+  std::shared_ptr<BufferObject> FindCommand(uint32_t handle);
   void Execute(uint32_t handle);
+  void StartUnit(const BufferObject& command,
+                 std::function<void(bool succeeded)> finish,
+                 std::shared_ptr<CommandScheduler::Sequence> sequence);
+  void StartChain(const std::shared_ptr<BufferObject>& chain);
+  // Writes a run's handle where XRT has just left a blank in a chain.
+  void CompleteChain(uint32_t run);
   void Copy(xocl::CopyBuffer call,
             const std::optional<CopyAddresses>& intended);
 

@@ -1,5 +1,6 @@
 #include "virtual_card/command_scheduler.h"
 
+#include <optional>
 #include <utility>
 
 #include "virtual_card/report.h"
@@ -9,9 +10,11 @@ namespace polaris::virtual_card {
 void CommandScheduler::Submit(Command command) {
   {
     MutexLock lock(mutex_);
-    waiting_.push_back(std::move(command));
+    const uint64_t position =
+        command.sequence ? command.sequence->submitted_++ : 0;
+    waiting_.push_back({std::move(command), position});
   }
-  StartNextCommand();
+  StartCommands();
 }
 
 bool CommandScheduler::idle() const {
@@ -24,19 +27,35 @@ void CommandScheduler::Stop() {
   waiting_.clear();
 }
 
-// One event frees one unit or brings one command, so at most one can start.
-void CommandScheduler::StartNextCommand() {
+void CommandScheduler::StartCommands() {
+  while (StartNextCommand()) {
+  }
+}
+
+bool CommandScheduler::StartNextCommand() {
   MutexLock lock(mutex_);
   for (auto next = waiting_.begin(); next != waiting_.end(); ++next) {
-    for (const auto& entry : next->launches) {
-      const uint32_t unit = entry.first;
-      if (!busy_units_.insert(unit).second) continue;
-      Command command = std::move(*next);
-      waiting_.erase(next);
-      lock.Unlock();
-      return Run(unit, std::move(command));
+    const Sequence* const sequence = next->command.sequence.get();
+    if (sequence != nullptr && sequence->ended_ != next->position) continue;
+    std::optional<uint32_t> unit;
+    if (sequence == nullptr || !sequence->failed_) {
+      for (const auto& [index, launch] : next->command.launches) {
+        if (!unit && busy_units_.insert(index).second) unit = index;
+      }
+      if (!unit) continue;
     }
+    Command command = std::move(next->command);
+    waiting_.erase(next);
+    lock.Unlock();
+    if (unit) {
+      Run(*unit, std::move(command));
+    } else {
+      command.launches.clear();
+      Finish(command, /*succeeded=*/false);
+    }
+    return true;
   }
+  return false;
 }
 
 void CommandScheduler::Run(uint32_t unit, Command command) {
@@ -49,21 +68,29 @@ void CommandScheduler::Run(uint32_t unit, Command command) {
   }
   command.launches.clear();
   auto done = [this, unit,
-               finish = std::move(command.finish)](const absl::Status& status) {
+               command = std::move(command)](const absl::Status& status) {
     {
       MutexLock lock(mutex_);
       busy_units_.erase(unit);
     }
     // Report first, since the program may exit as soon as the command ends.
     if (!status.ok()) Report(Severity::kFailure, status.message());
-    finish(status.ok());
-    StartNextCommand();
+    Finish(command, status.ok());
+    StartCommands();
   };
   if (launch.ok()) {
     backend_.Start(*std::move(launch), std::move(done));
   } else {
     done(launch.status());
   }
+}
+
+void CommandScheduler::Finish(const Command& command, bool succeeded) {
+  command.finish(succeeded);
+  if (command.sequence == nullptr) return;
+  MutexLock lock(mutex_);
+  ++command.sequence->ended_;
+  if (!succeeded) command.sequence->failed_ = true;
 }
 
 }  // namespace polaris::virtual_card

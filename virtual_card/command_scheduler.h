@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <set>
 
 #include "absl/status/statusor.h"
@@ -17,10 +18,23 @@ namespace polaris::virtual_card {
 // first. Thread-safe.
 class CommandScheduler {
  public:
+  // Commands that run one at a time, in the order of their submission. Once one
+  // has failed, the rest fail without running.
+  class Sequence {
+    friend class CommandScheduler;
+
+    // Guarded by the scheduler's lock.
+    uint64_t submitted_ = 0;
+    uint64_t ended_ = 0;
+    bool failed_ = false;
+  };
+
   struct Command {
     // For each unit of the mask, what it would run, or why it would fault.
     std::map<uint32_t, absl::StatusOr<DecodedLaunch>> launches;
     std::function<void(bool succeeded)> finish;
+    // Null if the command waits for no other.
+    std::shared_ptr<Sequence> sequence = nullptr;
   };
 
   explicit CommandScheduler(CardBackend& backend) : backend_(backend) {}
@@ -33,13 +47,22 @@ class CommandScheduler {
   void Stop();
 
  private:
-  void StartNextCommand();
+  struct WaitingCommand {
+    Command command;
+    // How many commands of its sequence come before it.
+    uint64_t position = 0;
+  };
+
+  void StartCommands();
+  // Returns false if no command can start.
+  bool StartNextCommand();
   void Run(uint32_t unit, Command command);
+  void Finish(const Command& command, bool succeeded);
 
   CardBackend& backend_;
 
   mutable Mutex mutex_;
-  std::list<Command> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::list<WaitingCommand> waiting_ ABSL_GUARDED_BY(mutex_);
   std::set<uint32_t> busy_units_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -147,6 +147,19 @@ struct CloseUnit {
   uint32_t unit;
 };
 
+// The opcode of a packet that lists other packets, for an xrt::runlist.
+inline constexpr uint32_t kOpChain = 19;
+
+// What follows the header of that packet. Then come the handles of the listed
+// packets' buffers, of 64 bits each.
+struct Chain {
+  uint32_t length;
+  uint32_t unused_1;
+  // If the chain fails, the index of the packet that failed.
+  uint32_t failed;
+  uint32_t unused_2[3];
+};
+
 }  // namespace polaris::virtual_card::xocl
 
 #endif  // VIRTUAL_CARD_XOCL_H_
