@@ -204,8 +204,15 @@ void CopyWithAddresses(CopyFunction* copy, void* to, const void* from,
 
 }  // namespace
 
-extern "C" const DriverApi polaris_card_entries = {
-    Locate,  OpenFile,     IsCardFile, IoctlFile,
-    MapFile, OnFilePolled, CloseFile,  CopyWithAddresses};
+extern "C" const DriverApi polaris_card_entries = {Locate,
+                                                   OpenFile,
+                                                   IsCardFile,
+                                                   IoctlFile,
+                                                   MapFile,
+                                                   OnFilePolled,
+                                                   CloseFile,
+                                                   CopyWithAddresses,
+                                                   CardFile::AddToRunList,
+                                                   CardFile::ExecuteRunList};
 
 }  // namespace polaris::virtual_card

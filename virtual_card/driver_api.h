@@ -41,6 +41,10 @@ using CopyFunction = void(void* to, const void* from, size_t size,
                           size_t from_offset, size_t to_offset);
 #define POLARIS_XRT_COPY "_ZN3xrt2bo4copyERKS0_mmm"
 
+// xrt::runlist::add and xrt::runlist::execute, with `this` as `list`.
+using AddRunFunction = void(void* list, const void* run);
+using ExecuteRunsFunction = void(void* list);
+
 // The functions of a driver library. Those that return a result fail as the C
 // library does, with errno set.
 struct DriverApi {
@@ -59,7 +63,13 @@ struct DriverApi {
   // Calls `copy`, and lets its exceptions through.
   void (*copy)(CopyFunction* copy, void* to, const void* from, size_t size,
                size_t from_offset, size_t to_offset);
+  // These two also call their first argument, and let its exceptions through.
+  void (*add_run)(AddRunFunction* add, void* list, const void* run);
+  void (*execute_runs)(ExecuteRunsFunction* execute, void* list);
 };
+
+// For the preloaded library's own files. Null until XRT has looked for cards.
+const DriverApi* LoadedDriver();
 
 // The one symbol that a driver library exports.
 inline constexpr char kDriverApiSymbol[] = "polaris_card_entries";

@@ -118,6 +118,8 @@ mode_t ModeIn(va_list rest, int flags) {
 
 }  // namespace
 
+const DriverApi* LoadedDriver() { return loaded_driver; }
+
 void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
                 size_t to_offset) asm(POLARIS_XRT_COPY);
 

@@ -89,11 +89,11 @@ std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(uint32_t bank,
   return range;
 }
 
-void VirtualCard::Execute(LoadedXclbin::Owner owner,
-                          const std::vector<uint32_t>& units,
-                          ByteSpan registers,
-                          std::function<void(bool succeeded)> finish) {
-  CommandScheduler::Command command{{}, std::move(finish)};
+void VirtualCard::Execute(
+    LoadedXclbin::Owner owner, const std::vector<uint32_t>& units,
+    ByteSpan registers, std::function<void(bool succeeded)> finish,
+    std::shared_ptr<CommandScheduler::Sequence> sequence) {
+  CommandScheduler::Command command{{}, std::move(finish), std::move(sequence)};
   {
     MutexLock lock(mutex_);
     for (const uint32_t unit : units) {

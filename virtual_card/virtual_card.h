@@ -46,7 +46,8 @@ class VirtualCard {
 
   // Starts one of `units` with these registers, as soon as one is free.
   void Execute(LoadedXclbin::Owner owner, const std::vector<uint32_t>& units,
-               ByteSpan registers, std::function<void(bool succeeded)> finish);
+               ByteSpan registers, std::function<void(bool succeeded)> finish,
+               std::shared_ptr<CommandScheduler::Sequence> sequence);
 
   // Called when a descriptor is closed.
   void CloseContexts(LoadedXclbin::Owner owner);
