@@ -108,7 +108,8 @@ xocl::Chain& ChainIn(const BufferObject& chain) {
 std::byte* ChainEntry(const BufferObject& chain, uint64_t index) {
   const uint64_t offset =
       sizeof(PacketHeader) + sizeof(xocl::Chain) + index * sizeof(uint64_t);
-  return chain.HostBytes(offset, sizeof(uint64_t)).data();
+  if (offset + sizeof(uint64_t) > chain.size()) Refuse(EINVAL);
+  return chain.host() + offset;
 }
 
 uint64_t HandleInChain(const BufferObject& chain, uint64_t index) {
