@@ -48,6 +48,11 @@ void ChangeContext(LoadedXclbin& loaded, LoadedXclbin::Owner owner,
   }
   if (call.xclbin_uuid != loaded.metadata().uuid) Refuse(EBUSY);
   if (call.operation == kOpen) {
+    // Only through hardware contexts may a descriptor open a unit twice.
+    if (call.unit != LoadedXclbin::kNoUnit &&
+        loaded.HasContext(owner, call.unit)) {
+      Refuse(EINVAL);
+    }
     loaded.OpenContext(owner, call.unit, call.exclusive != 0);
   } else {
     loaded.CloseContext(owner, call.unit);

@@ -64,10 +64,7 @@ uint32_t LoadedXclbin::IndexOf(const std::string& name) const {
 }
 
 void LoadedXclbin::OpenContext(Owner owner, uint32_t unit, bool exclusive) {
-  if (unit == kNoUnit ? exclusive
-                      : unit >= units_.size() || HasContext(owner, unit)) {
-    Refuse(EINVAL);
-  }
+  if (unit == kNoUnit ? exclusive : unit >= units_.size()) Refuse(EINVAL);
   Contexts& contexts = contexts_[unit];
   if (!contexts.owners.empty() && (exclusive || contexts.exclusive)) {
     Refuse(EBUSY);

@@ -34,6 +34,7 @@ class LoadedXclbin {
   // Returns the driver's number for the unit with a name such as "vadd:vadd_1".
   uint32_t IndexOf(const std::string& name) const;
 
+  // An owner may open a shared context again, and must close it as often.
   void OpenContext(Owner owner, uint32_t unit, bool exclusive);
   void CloseContext(Owner owner, uint32_t unit);
   void CloseContexts(Owner owner);
