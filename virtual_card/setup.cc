@@ -118,9 +118,11 @@ void PlugRemoteCards(const fs::path& folder,
                      std::span<const RemoteDevice> devices) {
   const SysfsTree tree(folder);
   const int count = std::min<int>(devices.size(), kMaxCards);
+  // Up to 2.14, XRT counts in reverse PCI order.
+  const absl::StatusOr<InstalledXrt> xrt = server::xrt_backend::FindXrt();
+  const bool reversed = xrt.ok() && !xrt->IsAtLeast(15);
   for (int card = 0; card < count; ++card) {
-    // XRT counts in reverse PCI order.
-    const int index = count - 1 - card;
+    const int index = reversed ? count - 1 - card : card;
     const RemoteDevice& device = devices[index];
     const auto rank = std::ranges::count(devices.first(index), device.platform,
                                          &RemoteDevice::platform);
