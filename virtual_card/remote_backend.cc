@@ -224,6 +224,7 @@ class RemoteBackend final : public CardBackend {
       // Without these, XRT gives up on registers before it asks the driver.
       for (int i = 0; i < units; ++i) {
         tree_.Set(card_, absl::StrCat("CU[", i, "].u/size"), "65536\n");
+        tree_.Set(card_, absl::StrCat("CU[", i, "].u/read_range"), "0x0 0x0\n");
       }
       threads_ = StartThreads(units);
       process_ = getpid();
