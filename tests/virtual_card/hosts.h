@@ -12,6 +12,14 @@
 #include <string>
 #include <vector>
 
+// XRT 2.19 and later have both headers, and Debian's 2.13 only the second.
+#if __has_include( \
+    <xrt/xrt_hw_context.h>) && __has_include(<xrt/experimental/xrt_kernel.h>)
+#define POLARIS_XRT_HAS_RUN_LISTS 1
+#else
+#define POLARIS_XRT_HAS_RUN_LISTS 0
+#endif
+
 namespace polaris {
 
 // Not a whole number of pages.

@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.h"
@@ -51,7 +52,10 @@ extern "C" int ioctl(int descriptor, unsigned long request, ...) noexcept {
 namespace polaris {
 namespace {
 
+using testing::AllOf;
 using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
 
 uint64_t PeakMemory() {
   rusage usage{};
@@ -219,6 +223,50 @@ TEST(Native, EachDeviceIsACardAndTheProgramMayUseLibpolarisToo) {
   second.ExpectToAdd("vadd");
   EXPECT_NE(client.ListDevices()[1].loaded_xclbin, before);
   EXPECT_ANY_THROW(xrt::device(2));
+}
+
+// Adds the answer to a query, if this XRT has that query.
+template <int number>
+void Ask(const xrt::device& device, std::vector<std::string>& answers) {
+  constexpr auto kQuery = static_cast<xrt::info::device>(number);
+  using Traits = xrt::info::param_traits<xrt::info::device, kQuery>;
+  if constexpr (requires { typename Traits::return_type; }) {
+    SCOPED_TRACE(testing::Message() << "query " << number);
+    EXPECT_NO_THROW(
+        answers.push_back(testing::PrintToString(device.get_info<kQuery>())));
+  }
+}
+
+template <int... numbers>
+std::vector<std::string> AskAll(const xrt::device& device,
+                                std::integer_sequence<int, numbers...>) {
+  std::vector<std::string> answers;
+  (Ask<numbers>(device, answers), ...);
+  return answers;
+}
+
+TEST(Information, EveryQueryIsAnsweredBeforeAndAfterALoad) {
+  constexpr std::make_integer_sequence<int, 32> kQueries;
+  // XRT 2.13 has 19.
+  EXPECT_GE(AskAll(xrt::device(0), kQueries).size(), 19);
+  EXPECT_GE(AskAll(NativeCard().device, kQueries).size(), 19);
+}
+
+TEST(Information, ReportsDescribeTheCardAndItsXclbin) {
+  using enum xrt::info::device;
+  const NativeCard card;
+  EXPECT_THAT(card.device.get_info<platform>(), HasSubstr("polaris_emulated"));
+  // The last field, which XRT leaves out if it cannot read another.
+  EXPECT_THAT(card.device.get_info<pcie_info>(),
+              HasSubstr("\"shared_host_mem_size_bytes"));
+  EXPECT_THAT(card.device.get_info<dynamic_regions>(),
+              HasSubstr("tally:tally_2"));
+
+  const auto has_buffer = HasSubstr(R"("allocated_bytes": "12288")");
+  EXPECT_THAT(card.device.get_info<memory>(),
+              AllOf(HasSubstr("DDR[3]"), Not(has_buffer)));
+  const xrt::bo buffer(card.device, kBytes, 3);
+  EXPECT_THAT(card.device.get_info<memory>(), has_buffer);
 }
 
 // They share a card, and each has an xclbin of its own.

@@ -15,8 +15,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "base/bytes.h"
 #include "base/files.h"
+#include "server/device/xrt/installation.h"
 #include "subprocess/private_daemon.h"
 #include "tests/chaos/proxy.h"
 #include "tests/support/folder.h"
@@ -67,11 +69,14 @@ class VirtualCard : public testing::Test {
     fs::create_directory(*prefix_);
     unsetenv("POLARIS_SERVER");
     setenv("PREFIX", prefix_->c_str(), /*replace=*/1);
+    setenv("XRT_LIBRARIES",
+           server::xrt_backend::FindXrt().value().libraries.c_str(),
+           /*replace=*/1);
     setenv("RUNFILES", fs::current_path().c_str(), /*replace=*/1);
     ASSERT_THAT(Shell(R"(
       tar -xzf "$RUNFILES/polaris.tar.gz" -C "$PREFIX"
       cp "$PREFIX"/share/polaris/examples/vitis/* .
-      ln -s "$RUNFILES"/tests/virtual_card/{hosts,kernels.cpp,kernels.cfg,ids.cl} .
+      ln -s "$RUNFILES"/tests/virtual_card/{hosts,kernels.cpp,kernels.cfg,ids.cl,python_host.py} .
       polarisctl pack vadd.cpp --kernel=vadd -o vadd.xclbin
       polarisctl pack ids.cl --kernel=ids -o ids.xclbin
       polarisctl pack kernels.cpp --kernel=add,tally,meet,describe,widen,say \
@@ -126,11 +131,12 @@ class VirtualCard : public testing::Test {
 
   // Bazel's settings for GoogleTest are meant for this program.
   static Outcome RunHosts(const std::string& tests,
-                          const std::string& flags = "") {
+                          const std::string& flags = "",
+                          const std::string& variables = "") {
     return Shell(absl::StrCat(
         "unset ${!TEST_*} ${!TESTBRIDGE_*} ${!GTEST_*} XML_OUTPUT_FILE\n",
-        "polarisctl run --xrt ", flags, " -- ./hosts --gtest_filter='", tests,
-        "'"));
+        variables, " polarisctl run --xrt ", flags,
+        " -- ./hosts --gtest_filter='", tests, "'"));
   }
 
   static std::unique_ptr<PrivateDaemon> StartDaemon(
@@ -164,10 +170,11 @@ class VirtualCard : public testing::Test {
 };
 
 TEST_F(VirtualCard, TheExamplesRunOnBothBackEnds) {
-  // Each says at its top how it is built.
+  // Each says at its top how it is built. Recent XRT deprecates the only way
+  // that 2.13 has to load an xclbin.
   ASSERT_THAT(Shell(R"(
     for host in opencl_host xrt_host; do
-      $(sed -n 's|^//   g++|g++ -Wall -Wextra -Werror|p' $host.cc)
+      $(sed -n 's|^//   g++|g++ -Wall -Wextra -Werror -Wno-deprecated-declarations|p' $host.cc)
     done)"),
               Prints(""));
   const auto expect_sums = [](const char* xclbin, const std::string& card) {
@@ -187,6 +194,77 @@ TEST_F(VirtualCard, TheExamplesRunOnBothBackEnds) {
 
 TEST_F(VirtualCard, NativeHostsWork) {
   EXPECT_THAT(RunHosts("Native.*", "--emulated_devices=2"), Passes());
+}
+
+TEST_F(VirtualCard, EveryGetInfoQueryWorks) {
+  EXPECT_THAT(RunHosts("Information.*"), Passes());
+}
+
+TEST_F(VirtualCard, HardwareContextsAndRunListsWork) {
+  const Outcome contexts = RunHosts("Context.*");
+  if (absl::StrContains(contexts.output, "Running 0 tests")) {
+    GTEST_SKIP() << "this XRT has no xrt::runlist";
+  }
+  EXPECT_THAT(contexts, Passes());
+  EXPECT_THAT(RunHosts("RunList.*"), Passes());
+  EXPECT_THAT(RunHosts("Faulty.RunInAList"),
+              FailsAnywayWith(HasSubstr("(b) of add_1 is in DDR[2]")));
+}
+
+TEST_F(VirtualCard, APythonHostWorks) {
+  if (Shell("python3 -c 'from pyxrt import runlist'").status != 0) {
+    GTEST_SKIP() << "there is no pyxrt with run lists";
+  }
+  EXPECT_THAT(Shell("polarisctl run --xrt -- python3 python_host.py"),
+              Prints("3000 values are right on polaris_emulated"));
+}
+
+TEST_F(VirtualCard, XrtSmiExaminesTheCards) {
+  if (Shell("command -v xrt-smi").status != 0)
+    GTEST_SKIP() << "there is no xrt-smi";
+  EXPECT_THAT(
+      Shell("polarisctl run --xrt --emulated_devices=2 -- xrt-smi examine"),
+      AllOf(Prints("[0000:3b:00.1]"), Prints("[0000:3c:00.1]"),
+            Prints("polaris_emulated")));
+  const Outcome reports = Shell(
+      "polarisctl run --xrt -- xrt-smi examine --device 0000:3b:00.1 --report "
+      "all");
+  EXPECT_THAT(reports, Prints("Pcie Info"));
+  EXPECT_THAT(reports.output, Not(HasSubstr("ERROR")));
+}
+
+TEST_F(VirtualCard, XclbinutilReadsAndRewritesAPackedFile) {
+  // That of Debian's XRT 2.13 does nothing, and succeeds.
+  if (!absl::StrContains(Shell("xclbinutil --version").output,
+                         "XRT Build Version")) {
+    GTEST_SKIP() << "there is no working xclbinutil";
+  }
+  EXPECT_THAT(
+      Shell("xclbinutil --info --input kernels.xclbin | tr -s ' \\n' ' '"),
+      AllOf(Prints("Platform VBNV: polaris_emulated"),
+            Prints("Signature: add (const int* a, const int* b, int* sum, int "
+                   "count)"),
+            Prints("Argument: sum Register Offset: 0x28 Port: M_AXI_GMEM "
+                   "Memory: DDR[3]")));
+  for (const auto& [section, text] :
+       {std::pair{"EMBEDDED_METADATA:RAW", "<kernel name=\"meet\""},
+        {"USER_METADATA:RAW", "polaris_kernel_v1_meet"},
+        {"BUILD_METADATA:JSON", "meet_2"},
+        {"IP_LAYOUT:JSON", "meet:meet_2"},
+        {"MEM_TOPOLOGY:JSON", "DDR[3]"},
+        {"GROUP_TOPOLOGY:JSON", "DDR[3]"},
+        {"CONNECTIVITY:JSON", "mem_data_index"},
+        {"GROUP_CONNECTIVITY:JSON", "mem_data_index"}}) {
+    EXPECT_THAT(
+        Shell(absl::StrCat(
+            "rm -f dump; xclbinutil --input kernels.xclbin --dump-section ",
+            section, ":dump; cat dump")),
+        Prints(text));
+  }
+  EXPECT_THAT(Shell(R"(
+    xclbinutil --input vadd.xclbin --key-value USER:note:kept --output noted.xclbin
+    polarisctl inspect noted.xclbin)"),
+              Prints("from `polarisctl pack`"));
 }
 
 TEST_F(VirtualCard, OpenClHostsWork) {
@@ -297,7 +375,7 @@ TEST_F(VirtualCard, AnXrtThatIsTooOldIsNamed) {
   ASSERT_THAT(Shell(R"(
     mkdir -p other/lib
     for library in libxrt_core libxrt_coreutil; do
-      polarisctl run --xrt -- sh -c "cp \$XILINX_XRT/lib/$library.so.2 other/lib/$library.so.2.12.7"
+      cp "$XRT_LIBRARIES/$library.so.2" other/lib/$library.so.2.12.7
       ln -s $library.so.2.12.7 other/lib/$library.so.2
     done)"),
               Prints(""));
@@ -310,6 +388,38 @@ TEST_F(VirtualCard, AnXrtThatIsTooOldIsNamed) {
       RunHosts("Printing.*",
                "-- sh -c 'LD_LIBRARY_PATH=other/lib:$LD_LIBRARY_PATH \"$@\"'"),
       Ends(1, "RUN", named));
+}
+
+TEST_F(VirtualCard, XrtIsFoundInEachOfItsLibraryFolders) {
+  for (const char* folder : {"lib", "lib64", "lib/x86_64-linux-gnu"}) {
+    SCOPED_TRACE(folder);
+    setenv("FOLDER", folder, /*replace=*/1);
+    ASSERT_THAT(Shell(R"(
+      rm -rf linked && mkdir -p linked/$FOLDER
+      ln -s "$XRT_LIBRARIES"/lib{xrt,xilinxopencl}* linked/$FOLDER)"),
+                Prints(""));
+    EXPECT_THAT(Shell("XILINX_XRT=linked polarisctl run --xrt -- sh -c 'cat "
+                      "$OCL_ICD_VENDORS/*'"),
+                Prints(absl::StrCat("/linked/", folder, "/libxilinxopencl")));
+    EXPECT_THAT(RunHosts("Printing.*:OpenCl.WorkItemsKnowTheirIds", "",
+                         "XILINX_XRT=linked"),
+                Passes());
+  }
+}
+
+// The versions differ in where they look under $XILINX_XRT.
+TEST_F(VirtualCard, TheProgramGetsARootThatItsXrtUnderstands) {
+  const auto find_under_root = [](const char* version, const char* folder) {
+    return Shell(absl::Substitute(R"(
+      rm -rf named && mkdir -p named/lib64
+      touch named/lib64/libxrt_core.so.$0
+      ln -s libxrt_core.so.$0 named/lib64/libxrt_core.so.2
+      XILINX_XRT=named polarisctl run --xrt -- sh -c 'ls "$$XILINX_XRT/$1"')",
+                                  version, folder));
+  };
+  EXPECT_THAT(find_under_root("2.19.1", "lib"), Prints("libxrt_core.so.2.19"));
+  EXPECT_THAT(find_under_root("2.20.1", "lib64"),
+              Prints("libxrt_core.so.2.20"));
 }
 
 TEST_F(VirtualCard, ProgramsWithoutXrtSeeNothingAndLoadLittle) {
