@@ -10,6 +10,8 @@ test_packages=(
   bsdutils cmake g++ libboost-dev libgmock-dev libgtest-dev libopenblas-dev libxrt-dev make ocl-icd-opencl-dev openssl
   pocl-opencl-icd python3-grpcio python3-protobuf
 )
+# XRT 2.25, with xrt-smi, xclbinutil and pyxrt. Ask for Debian 13's backports: its own python3-xrt is another program.
+backported_xrt_packages=(libxrt-dev libxrt-utils python3-xrt)
 lint_packages=(clang-format git jq mypy shellcheck)
 fuzz_packages=(clang libclang-rt-dev lld llvm)
 
