@@ -368,6 +368,7 @@ void CardFile::StartChain(const std::shared_ptr<BufferObject>& chain) {
     Unsupported("xrt::runlist in a program that links XRT statically");
   }
   std::vector<std::shared_ptr<BufferObject>> runs;
+  runs.reserve(ChainIn(*chain).length);
   for (uint32_t i = 0; i < ChainIn(*chain).length; ++i) {
     runs.push_back(FindCommand(HandleInChain(*chain, i)));
   }
