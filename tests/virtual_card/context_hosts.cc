@@ -86,10 +86,12 @@ TEST(RunList, RunsGoInOrderAcrossUnitsAndChainsAndCanBeRepeated) {
   constexpr int kSteps = kRunsInChain + 1;
   const ContextCard card;
   const xrt::kernel on_1 = card.Kernel("add:{add_1}");
-  const xrt::kernel tally = card.Kernel("tally:{tally_1}");
+  xrt::kernel tally = card.Kernel("tally:{tally_1}");
   ASSERT_EQ(tally.group_id(0), 0);
   const xrt::bo number = card.Holding({0});
   const xrt::bo total = card.Holding({0});
+  tally(number).wait2();
+  const int first = Download(number)[0];
   xrt::runlist list(card.context);
   for (int i = 0; i < kSteps; ++i) {
     // Both overloads of add().
@@ -100,7 +102,7 @@ TEST(RunList, RunsGoInOrderAcrossUnitsAndChainsAndCanBeRepeated) {
   for (const int last : {kSteps, 2 * kSteps}) {
     list.execute();
     list.wait();
-    EXPECT_EQ(Download(total)[0], last * (last + 1) / 2);
+    EXPECT_EQ(Download(total)[0], last * first + last * (last + 1) / 2);
   }
 }
 
