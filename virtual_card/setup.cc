@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -27,6 +28,35 @@ constexpr char kOpenClLibrary[] = "libxilinxopencl.so";
 // Shown for a device that holds no xclbin yet, and so has no banks.
 constexpr uint64_t kAssumedMemory = 16 * kGiB;
 
+// XRT's reports fail if one of these attributes is missing. A virtual card has
+// no chip, PCIe link or host-memory bank for them to describe.
+constexpr std::pair<const char*, const char*> kReportedAttributes[] = {
+    {"revision", "0x00\n"},
+    {"subsystem_vendor", "0x10ee\n"},
+    {"subsystem_device", "0x0000\n"},
+    {"link_speed", "0\n"},
+    {"link_speed_max", "0\n"},
+    {"link_width", "0\n"},
+    {"link_width_max", "0\n"},
+    {"local_cpulist", ""},
+    {"host_mem_size", "0\n"},
+    {"interface_uuids", ""},
+    {"mig_calibration", "1\n"},
+    {"mig_cache_update", ""},
+    {"xocl_errors", ""},
+    {"dma.u.0/channel_stat_raw", ""},
+    {"icap.u.0/clock_freq_topology", ""},
+    {"icap.u.0/idcode", "0x0\n"},
+    {"icap.u.0/max_host_mem_aperture", "0\n"},
+    {"icap.u.0/ps_kernel", ""},
+    {"rom.u.0/FPGA", "virtual\n"},
+    {"rom.u.0/timestamp", "0\n"},
+    // A process that has opened the card sees its own.
+    {"icap.u.0/mem_topology", ""},
+    {"icap.u.0/group_topology", ""},
+    {"memstat_raw", ""},
+};
+
 std::string Variable(const char* name) {
   return std::string(absl::NullSafeStringView(std::getenv(name)));
 }
@@ -41,10 +71,10 @@ bool Present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// A value for XILINX_XRT, under whose lib/ XRT looks for its own parts.
+// A value for XILINX_XRT, under which XRT looks for its own parts.
 fs::path RootOf(const InstalledXrt& xrt, const fs::path& folder) {
   if (!xrt.root.empty()) return xrt.root;
-  // Debian has no such folder.
+  // This XRT looks only in lib/, and was installed elsewhere.
   fs::create_directory(folder / "xrt");
   fs::create_directory_symlink(xrt.libraries, folder / "xrt/lib");
   return folder / "xrt";
@@ -67,7 +97,7 @@ std::vector<fs::path> OtherPlatforms() {
 
 // XRT's platform comes first, since some hosts just take the first. The loader
 // goes by the order of the folder, which only reading it can tell.
-fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
+fs::path ListPlatforms(const fs::path& folder, const InstalledXrt& xrt) {
   fs::path vendors = folder / "vendors";
   fs::create_directory(vendors);
   const std::vector<fs::path> others = OtherPlatforms();
@@ -75,7 +105,7 @@ fs::path ListPlatforms(const fs::path& folder, const fs::path& xrt) {
     WriteFile(vendors / absl::StrCat(i, ".icd"), "");
   }
   const std::vector<fs::path> files(fs::directory_iterator(vendors), {});
-  WriteFile(files.at(0), (xrt / "lib" / kOpenClLibrary).string() + ".2\n");
+  WriteFile(files.at(0), (xrt.libraries / kOpenClLibrary).string() + ".2\n");
   for (size_t i = 0; i < others.size(); ++i) {
     WriteFile(files.at(i + 1), ReadWholeFile(others[i], PATH_MAX).value_or(""));
   }
@@ -88,16 +118,20 @@ void PlugRemoteCards(const fs::path& folder,
                      std::span<const RemoteDevice> devices) {
   const SysfsTree tree(folder);
   const int count = std::min<int>(devices.size(), kMaxCards);
+  // Up to 2.14, XRT counts in reverse PCI order.
+  const absl::StatusOr<InstalledXrt> xrt = server::xrt_backend::FindXrt();
+  const bool reversed = xrt.ok() && !xrt->IsAtLeast(15);
   for (int card = 0; card < count; ++card) {
-    // XRT counts in reverse PCI order.
-    const int index = count - 1 - card;
+    const int index = reversed ? count - 1 - card : card;
     const RemoteDevice& device = devices[index];
     const auto rank = std::ranges::count(devices.first(index), device.platform,
                                          &RemoteDevice::platform);
     tree.AddToBus(card);
     tree.Set(card, kRemoteDeviceAttribute,
              absl::StrCat(rank, " ", device.platform));
-    tree.Set(card, "interface_uuids", "");
+    for (const auto& [name, text] : kReportedAttributes) {
+      tree.Set(card, name, text);
+    }
     // XRT takes this folder to mean that the card has a copy engine.
     fs::create_directory(tree.DeviceFolder(card) / "m2m.u.0");
     // OpenCL reports the product of these two as the card's memory.
@@ -120,7 +154,6 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
   ASSIGN_OR_RETURN(const InstalledXrt installed,
                    server::xrt_backend::FindXrt());
   RETURN_IF_ERROR(xocl::GenerationOf(installed).status());
-  const fs::path xrt = RootOf(installed, folder);
   fs::create_symlink(libraries / kDriverLibrary, folder / kDriverLink);
   std::string preload = libraries / kPreloadLibrary;
   // LD_PRELOAD has no quoting. A link would not do for every path, because a
@@ -131,8 +164,8 @@ absl::StatusOr<std::map<std::string, std::string>> PrepareEnvironment(
   }
   return std::map<std::string, std::string>{
       {kFolderVariable, folder},
-      {"XILINX_XRT", xrt},
-      {"OCL_ICD_VENDORS", ListPlatforms(folder, xrt)},
+      {"XILINX_XRT", RootOf(installed, folder)},
+      {"OCL_ICD_VENDORS", ListPlatforms(folder, installed)},
       {"OCL_ICD_PLATFORM_SORT", "none"},
       {"LD_PRELOAD", Appended("LD_PRELOAD", preload)},
       // Or a sanitized program would refuse to start after a preloaded library.
