@@ -169,6 +169,21 @@ absl::Status ReadKernel(pugi::xml_node node, Kernel& kernel) {
   return absl::OkStatus();
 }
 
+// Joins the parts as the file's header does, to give a name such as
+// xilinx_u55c_gen3x16_xdma_3_202210_1.
+std::string PlatformName(pugi::xml_node platform) {
+  if (Text(platform, "boardid").empty()) return "";
+  const pugi::xml_node version = platform.child("version");
+  std::string name;
+  for (const absl::string_view part :
+       {Text(platform, "vendor"), Text(platform, "boardid"),
+        Text(platform, "name"), Text(version, "major"),
+        Text(version, "minor")}) {
+    if (!part.empty()) absl::StrAppend(&name, name.empty() ? "" : "_", part);
+  }
+  return Ascii(name);
+}
+
 std::string Hex(uint64_t value) { return absl::StrCat("0x", absl::Hex(value)); }
 
 using Attributes = std::initializer_list<std::pair<const char*, std::string>>;
@@ -292,8 +307,9 @@ absl::StatusOr<KernelXml> ReadKernelXml(absl::string_view section) {
     return Invalid("the kernel XML is damaged at byte ", parsed.offset, ": ",
                    parsed.description());
   }
-  const pugi::xml_node core =
-      document.child("project").child("platform").child("device").child("core");
+  const pugi::xml_node platform = document.child("project").child("platform");
+  xml.platform = PlatformName(platform);
+  const pugi::xml_node core = platform.child("device").child("core");
   if (!core) {
     return Invalid("the kernel XML has no project/platform/device/core");
   }

@@ -15,6 +15,8 @@ namespace polaris::xclbin {
 struct KernelXml {
   Target target = Target::kHardware;
   std::vector<Kernel> kernels;
+  // Empty if the XML does not name one. It is read, but not written.
+  std::string platform = {};
 };
 
 // An empty section has no kernels.

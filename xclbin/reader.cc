@@ -233,7 +233,8 @@ absl::StatusOr<Metadata> Read(absl::string_view bytes) {
   ASSIGN_OR_RETURN(const Container file, Unpack(bytes));
   ASSIGN_OR_RETURN(KernelXml xml, ReadKernelXml(file.Find(kKernelXmlSection)));
   Metadata metadata;
-  metadata.platform = Ascii(file.platform);
+  metadata.platform =
+      file.platform.empty() ? xml.platform : Ascii(file.platform);
   metadata.target = TargetOf(file, xml.target);
   metadata.uuid = file.uuid;
   metadata.interface_uuid = InterfaceUuidOf(file);

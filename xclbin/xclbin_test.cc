@@ -157,6 +157,26 @@ TEST(Writer, GivesANumberWithNoTypeOneOfItsKind) {
   EXPECT_EQ(Read(Write(sample))->kernels[0].parameters[3].kind, Kind::kInt);
 }
 
+TEST(Reader, TakesThePlatformFromTheXmlIfTheHeaderHasNone) {
+  const auto platform = [](absl::string_view start, const std::string& file) {
+    return Read(With(kKernelXmlSection,
+                     absl::StrCat(
+                         "<project>", start,
+                         "<device><core/></device></platform></project>"),
+                     file))
+        .value()
+        .platform;
+  };
+  constexpr char kU55c[] =
+      "<platform vendor='xilinx' boardid='u55c' name='gen3x16_xdma_3'>"
+      "<version major='202210' minor='1'/>";
+  EXPECT_EQ(platform(kU55c, Pack({})), "xilinx_u55c_gen3x16_xdma_3_202210_1");
+  EXPECT_EQ(platform(kU55c, Write(Sample())), Sample().platform);
+  EXPECT_EQ(platform("<platform vendor='v' boardid='b\xff'>", Pack({})),
+            "v_b\\xff");
+  EXPECT_EQ(platform("<platform vendor='v'>", Pack({})), "");
+}
+
 TEST(Reader, NamesWhatIsWrongWithTheWholeFile) {
   const std::string file = Write(Sample());
   EXPECT_THAT(Read(""), IsInvalid("empty"));
