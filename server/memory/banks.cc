@@ -68,6 +68,14 @@ BankLedger::BankLedger(std::shared_ptr<const xclbin::Image> xclbin)
   for (size_t i = 0; i < banks().size(); ++i) {
     usable_[i] = banks()[i].usable();
     extents_.push_back(WithoutGroups(xclbin_->metadata, BankSet().set(i)));
+    outermost_.push_back(i);
+  }
+  for (uint32_t group = 0; group < banks().size(); ++group) {
+    if (!usable_[group]) continue;
+    for (const uint32_t member : banks()[group].members) {
+      uint32_t& outermost = outermost_[member];
+      if (banks()[group].size > banks()[outermost].size) outermost = group;
+    }
   }
   for (const xclbin::Kernel& kernel : xclbin_->metadata.kernels) {
     for (const xclbin::ComputeUnit& unit : kernel.units) {
@@ -80,6 +88,15 @@ BankLedger::BankLedger(std::shared_ptr<const xclbin::Image> xclbin)
 
 bool BankLedger::Spans(uint32_t group, uint32_t bank) const {
   return group == bank || absl::c_linear_search(banks()[group].members, bank);
+}
+
+bool BankLedger::IsUsedAsAWhole(uint32_t bank) const {
+  const std::vector<uint32_t>& members = banks()[bank].members;
+  const size_t arguments = arguments_reaching_[bank];
+  return !members.empty() && arguments > 0 &&
+         absl::c_all_of(members, [&](uint32_t member) {
+           return arguments_reaching_[member] <= arguments;
+         });
 }
 
 uint64_t BankLedger::Room(uint32_t bank) const {
@@ -112,14 +129,20 @@ bool BankLedger::HasOthersIn(const BankSet& banks, TenantId tenant) const {
 std::optional<uint32_t> BankLedger::Choose(uint64_t size,
                                            const BankSet& among) const {
   std::optional<uint32_t> chosen;
-  std::tuple<bool, bool, size_t, uint64_t> best;
+  std::tuple<bool, bool, size_t, bool, uint64_t, uint64_t> best;
   for (uint32_t i = 0; i < banks().size(); ++i) {
     if (!among[i] || !usable_[i]) continue;
     const uint64_t room = Room(i);
-    const std::tuple merit(banks()[i].kind != xclbin::Bank::Kind::kPlram,
-                           banks()[i].members.empty(), arguments_reaching_[i],
-                           room);
-    if (room >= size && (!chosen || merit > best)) {
+    if (room < size) continue;
+    const xclbin::Bank& bank = banks()[i];
+    const bool whole = IsUsedAsAWhole(i);
+    // The members of a group count as equally empty, so their address decides.
+    const bool member = outermost_[i] != i;
+    const std::tuple merit(
+        bank.kind != xclbin::Bank::Kind::kPlram, bank.members.empty() || whole,
+        arguments_reaching_[i], whole, member ? Room(outermost_[i]) : room,
+        UINT64_MAX - (member ? bank.address : 0));
+    if (!chosen || merit > best) {
       chosen = i;
       best = merit;
     }

@@ -53,8 +53,13 @@ class BankLedger {
   // The free bytes, at most: the driver decides where in a group memory lies.
   uint64_t Room(uint32_t bank) const;
 
-  // Picks a bank with room: ordinary memory before groups and on-chip memory,
-  // then the bank that most arguments reach, then the emptiest.
+  // Picks a bank with room: the one that most arguments reach, and then the
+  // emptiest. On-chip memory comes last.
+  //
+  // A buffer in a group needs one contiguous range, so buffers must not be
+  // scattered over its members. If no argument is wired to only a part of the
+  // group, the group itself is picked, and the driver packs it. Otherwise its
+  // members are picked before it, and fill from the lowest address.
   std::optional<uint32_t> Choose(uint64_t size, const BankSet& among) const;
   absl::Status ExplainNoRoom(uint64_t size, const BankSet& among) const;
 
@@ -74,10 +79,14 @@ class BankLedger {
     return xclbin_->metadata.banks;
   }
   bool Spans(uint32_t group, uint32_t bank) const;
+  // Whether this is a group that as many arguments reach as any of its members.
+  bool IsUsedAsAWhole(uint32_t bank) const;
 
   std::shared_ptr<const xclbin::Image> xclbin_;
   BankSet usable_;
   std::vector<size_t> arguments_reaching_;
+  // For each bank: the largest usable group that it is a member of, or itself.
+  std::vector<uint32_t> outermost_;
   // Bytes by bank. A group's count includes those of its members.
   std::vector<uint64_t> used_;
   // For each bank: its members if it is a group, and otherwise itself.
