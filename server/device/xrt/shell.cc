@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 #include "base/text.h"
 
 namespace polaris::server::xrt_backend {
@@ -32,6 +33,35 @@ bool NamesMatch(const std::string& shell, const std::string& platform) {
   return !words.empty() && words == wanted;
 }
 
+// The driver keeps each name in 64 bytes. XRT refuses a longer one, with only
+// EINVAL, and cuts the last byte off one that fills them. That is harmless for
+// an argument, but the driver finds a kernel by its name.
+constexpr size_t kLongestArgumentName = 64;
+constexpr size_t kLongestKernelName = 63;
+
+absl::Status CheckNameLengths(const xclbin::Kernel& kernel) {
+  absl::Status status;
+  const auto check = [&](absl::string_view what, const std::string& name,
+                         size_t limit) {
+    if (name.size() <= limit) return;
+    status.Update(absl::FailedPreconditionError(absl::StrCat(
+        "the name of ", what, " ", Quoted(name), " has ", name.size(),
+        " bytes, but the card's driver takes at most ", limit,
+        "; shorten it and build the xclbin again")));
+  };
+  check("kernel", kernel.name, kLongestKernelName);
+  const std::string argument = absl::StrCat(kernel.name, "'s argument");
+  const auto check_arguments = [&](const auto& arguments) {
+    for (const auto& each : arguments) {
+      check(argument, each.name, kLongestArgumentName);
+    }
+  };
+  check_arguments(kernel.parameters);
+  check_arguments(kernel.streams);
+  check_arguments(kernel.hidden);
+  return status;
+}
+
 }  // namespace
 
 absl::Status Shell::Accepts(const xclbin::Metadata& xclbin) const {
@@ -46,6 +76,9 @@ absl::Status Shell::Accepts(const xclbin::Metadata& xclbin) const {
         "it was made by `polarisctl pack`, and holds code for a CPU and no "
         "bitstream, so only an emulated device runs it; build the kernel with "
         "Vitis for this card");
+  }
+  for (const xclbin::Kernel& kernel : xclbin.kernels) {
+    RETURN_IF_ERROR(CheckNameLengths(kernel));
   }
   std::string interfaces;
   if (xclbin.interface_uuid.empty() || interface_uuids.empty()) {
