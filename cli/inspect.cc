@@ -1,6 +1,9 @@
 // polarisctl inspect
 #include <algorithm>
+#include <cstdio>
+#include <memory>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -8,11 +11,15 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/layout.h"
+#include "server/catalogue/folder.h"
 #include "xclbin/reader.h"
 
 namespace polaris::cli {
 namespace {
 
+using server::ApprovedXclbin;
+using server::ArgumentType;
+using server::Signature;
 using xclbin::Bank;
 using xclbin::ComputeUnit;
 using xclbin::Kernel;
@@ -34,6 +41,11 @@ const char* Name(Bank::Kind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+const char* Name(ArgumentType::Source source) {
+  constexpr const char* kNames[] = {"xclbin", "ambiguous", "rule"};
+  return kNames[static_cast<int>(source)];
+}
+
 // Empty if the file has none.
 std::string UuidOf(const Metadata& file) {
   if (file.uuid == decltype(file.uuid){}) return "";
@@ -52,13 +64,20 @@ Json ToJson(const Parameter& parameter) {
           {"type", parameter.type}};
 }
 
-Json ToJson(const Kernel& kernel) {
+Json ToJson(const Kernel& kernel, const Signature& signature) {
   Json result = {
       {"name", kernel.name},         {"free_running", kernel.free_running},
       {"parameters", Json::array()}, {"streams", Json::array()},
       {"hidden", Json::array()},     {"compute_units", Json::array()}};
-  for (const Parameter& each : kernel.parameters) {
-    result["parameters"].emplace_back(ToJson(each))["id"] = each.id;
+  for (size_t i = 0; i < signature.size(); ++i) {
+    const Parameter& each = kernel.parameters[i];
+    result["parameters"].push_back({{"name", each.name},
+                                    {"kind", KindName(signature[i].kind)},
+                                    {"size", each.size},
+                                    {"type", signature[i].name},
+                                    {"id", each.id},
+                                    {"type_source", Name(signature[i].source)},
+                                    {"xclbin_type", each.type}});
   }
   for (const xclbin::Stream& each : kernel.streams) {
     result["streams"].push_back(
@@ -74,9 +93,12 @@ Json ToJson(const Kernel& kernel) {
   return result;
 }
 
-Json ToJson(const Metadata& file) {
+Json ToJson(const ApprovedXclbin& approved) {
+  const Metadata& file = approved.metadata();
   Json kernels = Json::array();
-  for (const Kernel& kernel : file.kernels) kernels.push_back(ToJson(kernel));
+  for (size_t i = 0; i < file.kernels.size(); ++i) {
+    kernels.push_back(ToJson(file.kernels[i], approved.signatures[i]));
+  }
   Json banks = Json::array();
   for (const Bank& bank : file.banks) {
     banks.push_back({{"index", banks.size()},
@@ -119,10 +141,23 @@ Cells ArgumentRow(std::string id, const Parameter& parameter) {
           buffer ? "" : std::to_string(parameter.size), parameter.type};
 }
 
-void PrintArguments(const Kernel& kernel) {
+// The parameter with the type that applies to it, and where that comes from.
+Parameter WithType(Parameter parameter, const ArgumentType& type) {
+  parameter.kind = type.kind;
+  if (type.is_ambiguous()) {
+    absl::StrAppend(&parameter.type, " (ambiguous)");
+  } else if (type.name != parameter.type) {
+    parameter.type = absl::StrCat(type.name, " (by its rule; the file says ",
+                                  parameter.type, ")");
+  }
+  return parameter;
+}
+
+void PrintArguments(const Kernel& kernel, const Signature& signature) {
   std::vector<Cells> rows(1 + kernel.parameters.size() + kernel.streams.size());
   rows[0] = {"ID", "ARGUMENT", "KIND", "BYTES", "TYPE"};
-  for (const Parameter& each : kernel.parameters) {
+  for (size_t i = 0; i < signature.size(); ++i) {
+    const Parameter each = WithType(kernel.parameters[i], signature[i]);
     rows[1 + each.id] = ArgumentRow(std::to_string(each.id), each);
   }
   for (const xclbin::Stream& each : kernel.streams) {
@@ -177,7 +212,8 @@ std::string DescribeTarget(const Metadata& file) {
                       file.packed_version, ")");
 }
 
-void Print(const Metadata& file) {
+void Print(const ApprovedXclbin& approved) {
+  const Metadata& file = approved.metadata();
   const auto stated = [](const std::string& text) {
     return text.empty() ? "not stated" : text;
   };
@@ -186,11 +222,12 @@ void Print(const Metadata& file) {
                     {"UUID", stated(UuidOf(file))},
                     {"Interface UUID", stated(file.interface_uuid)}});
   if (file.kernels.empty()) absl::PrintF("\nNo kernels\n");
-  for (const Kernel& kernel : file.kernels) {
+  for (size_t i = 0; i < file.kernels.size(); ++i) {
+    const Kernel& kernel = file.kernels[i];
     absl::PrintF(
         "\nKernel %s%s\n", kernel.name,
         kernel.free_running ? " (free-running; cannot be launched)" : "");
-    PrintArguments(kernel);
+    PrintArguments(kernel, approved.signatures[i]);
     PrintUnits(kernel, file.banks);
   }
   PrintBanks(file.banks);
@@ -203,12 +240,20 @@ absl::StatusOr<int> Inspect(const CommandLine& line) {
                    "; inspect takes one file");
   }
   const std::string& path = line.operands[0];
-  const absl::StatusOr<xclbin::Image> image = xclbin::ReadFile(path);
-  if (!image.ok()) return Prefixed(image.status(), Quoted(path), ": ");
+  absl::StatusOr<xclbin::Image> read = xclbin::ReadFile(path);
+  if (!read.ok()) return Prefixed(read.status(), Quoted(path), ": ");
+  const auto image = std::make_shared<const xclbin::Image>(*std::move(read));
+  auto approved = server::XclbinFolder::WithRulesBeside(path, image);
+  // Whoever must mend the rules needs to see the kernels.
+  if (!approved.ok()) {
+    absl::FPrintF(stderr, "polarisctl: %s is shown without size rules: %s\n",
+                  Quoted(path), Printable(approved.status().message()));
+    ASSIGN_OR_RETURN(approved, ApprovedXclbin::Create(path, image, {}));
+  }
   if (line.Has("json")) {
-    absl::PrintF("%s\n", ToJson(image->metadata).dump(2));
+    absl::PrintF("%s\n", ToJson(**approved).dump(2));
   } else {
-    Print(image->metadata);
+    Print(**approved);
   }
   return 0;
 }
@@ -220,7 +265,8 @@ const Command kInspect = {
     R"(FILE [OPTIONS]
 
 Shows an xclbin's target, platform, kernels, arguments, compute units and banks.
-It needs no daemon and no card.
+The types of arguments are those that its size rules state, if these lie beside
+it. It needs no daemon and no card.
 )", kInspectOptions,
     Operands::kSome,   Inspect};
 

@@ -26,6 +26,9 @@ absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> ApprovedXclbin::Create(
     std::optional<SizeRule>& rule = approved->rules.emplace_back();
     if (auto found = rules.extract(kernel.name))
       rule = std::move(found.mapped());
+    approved->signatures.push_back(rule ? rule->signature()
+                                        : SignatureInXclbin(metadata, kernel));
+    if (rule && rule->only_states_types()) rule.reset();
   }
   return approved;
 }

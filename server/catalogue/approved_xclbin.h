@@ -33,6 +33,8 @@ struct ApprovedXclbin {
   std::shared_ptr<const xclbin::Image> image;
   // By kernel index. None for a kernel that has no rule.
   std::vector<std::optional<SizeRule>> rules;
+  // By kernel index. Launches go by these, not by the types in the metadata.
+  std::vector<Signature> signatures;
   // Whether its kernels keep state, so that sessions cannot share it.
   bool stateful = false;
   // Of the file as it arrived. None if the xclbin is built in.

@@ -22,6 +22,7 @@ class Catalogue {
       return xclbin->metadata().kernels[index];
     }
     const std::optional<SizeRule>& rule() const { return xclbin->rules[index]; }
+    const Signature& signature() const { return xclbin->signatures[index]; }
 
     std::shared_ptr<const ApprovedXclbin> xclbin;
     // In the xclbin's list of kernels.

@@ -7,6 +7,7 @@
 #include "server/catalogue/folder.h"
 #include "tests/support/folder.h"
 #include "tests/support/testing.h"
+#include "xclbin/reader.h"
 #include "xclbin/writer.h"
 
 namespace polaris::server {
@@ -66,6 +67,17 @@ TEST_F(CatalogueTest, EachBadFileIsNamedAndTheRestAreServed) {
                           HasSubstr("the same as xclbin c"), HasSubstr("UUID"),
                           HasSubstr("regular file"),
                           HasSubstr("misnamed.txtpb is not used")));
+}
+
+TEST_F(CatalogueTest, RulesThatLeaveATypeInDoubtAreServedWithAWarning) {
+  xclbin::Metadata metadata = xclbin::Read(Xclbin(1, {"add"})).value();
+  metadata.kernels[0].parameters.push_back(
+      {"n", xclbin::Parameter::Kind::kUint, 4, "unsigned int"});
+  xclbin::AssignAddresses(metadata);
+  folder_.Write("a.xclbin", xclbin::Write(metadata));
+  folder_.Write("a.txtpb", kAddRules);
+  EXPECT_THAT(Served(), ElementsAre("a"));
+  EXPECT_THAT(read_.complaints, ElementsAre(HasSubstr("the type of add's n")));
 }
 
 TEST_F(CatalogueTest, RulesAreFoundAsPeopleNameAndSaveThem) {

@@ -47,8 +47,8 @@ std::string IntegerToString(Integer value) {
 // Each function parses one construct and returns the index of its node.
 class Expression::Parser {
  public:
-  Parser(Expression& result, std::span<const std::string> names)
-      : result_(result), names_(names), rest_(result.text_) {}
+  Parser(Expression& result, FindVariable find)
+      : result_(result), find_(find), rest_(result.text_) {}
 
   absl::Status ParseAll() {
     RETURN_IF_ERROR(Conditional(0).status());
@@ -127,11 +127,11 @@ class Expression::Parser {
   }
 
   absl::StatusOr<int> Variable(absl::string_view word) {
-    const size_t index =
-        std::find(names_.begin(), names_.end(), word) - names_.begin();
-    if (index == names_.size()) {
+    const std::optional<size_t> found = find_(word);
+    if (!found) {
       return Invalid(Quoted(word), " is not an integer argument of the kernel");
     }
+    const size_t index = *found;
     std::vector<size_t>& seen = result_.variables_;
     const auto place = std::lower_bound(seen.begin(), seen.end(), index);
     if (place == seen.end() || *place != index) seen.insert(place, index);
@@ -161,20 +161,29 @@ class Expression::Parser {
   }
 
   Expression& result_;
-  const std::span<const std::string> names_;
+  const FindVariable find_;
   absl::string_view rest_;
 };
 
-absl::StatusOr<Expression> Expression::Parse(
-    absl::string_view text, std::span<const std::string> names) {
+absl::StatusOr<Expression> Expression::Parse(absl::string_view text,
+                                             FindVariable find) {
   Expression result;
   result.text_ = std::string(text);
   const absl::Status status =
       text.size() > kMaxLength
           ? Invalid("it is longer than ", kMaxLength, " characters")
-          : Parser(result, names).ParseAll();
+          : Parser(result, find).ParseAll();
   if (!status.ok()) return Prefixed(status, "in ", Quoted(text), ": ");
   return result;
+}
+
+absl::StatusOr<Expression> Expression::Parse(
+    absl::string_view text, std::span<const std::string> names) {
+  return Parse(text, [&](absl::string_view name) -> std::optional<size_t> {
+    const auto found = std::find(names.begin(), names.end(), name);
+    if (found == names.end()) return std::nullopt;
+    return found - names.begin();
+  });
 }
 
 absl::StatusOr<Integer> Expression::Evaluate(

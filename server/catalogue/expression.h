@@ -1,10 +1,12 @@
 #ifndef SERVER_CATALOGUE_EXPRESSION_H_
 #define SERVER_CATALOGUE_EXPRESSION_H_
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
@@ -19,6 +21,12 @@ std::string IntegerToString(Integer value);
 // Immutable.
 class Expression {
  public:
+  // Returns the index of the variable with a name, if there is one.
+  using FindVariable =
+      absl::FunctionRef<std::optional<size_t>(absl::string_view)>;
+
+  static absl::StatusOr<Expression> Parse(absl::string_view text,
+                                          FindVariable find);
   // A variable is known by its index in `names`.
   static absl::StatusOr<Expression> Parse(absl::string_view text,
                                           std::span<const std::string> names);

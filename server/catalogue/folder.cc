@@ -94,6 +94,40 @@ std::vector<std::string> KernelsWithoutRule(const ApprovedXclbin& xclbin) {
   return names;
 }
 
+// Such as "vadd's size", for the kernels that have a rule.
+std::vector<std::string> AmbiguousArguments(const ApprovedXclbin& xclbin) {
+  std::vector<std::string> names;
+  const std::vector<xclbin::Kernel>& kernels = xclbin.metadata().kernels;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (!xclbin.rules[i]) continue;
+    for (size_t j = 0; j < kernels[i].parameters.size(); ++j) {
+      if (!xclbin.signatures[i][j].is_ambiguous()) continue;
+      names.push_back(
+          absl::StrCat(kernels[i].name, "'s ", kernels[i].parameters[j].name));
+    }
+  }
+  return names;
+}
+
+absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> Approve(
+    const std::string& name, std::shared_ptr<const xclbin::Image> image,
+    const std::set<fs::path>& rules, std::optional<Digest> sha256) {
+  if (rules.empty()) {
+    return ApprovedXclbin::Create(name, std::move(image), {}, sha256);
+  }
+  const std::string file = rules.begin()->filename().string();
+  if (rules.size() > 1) {
+    return Invalid("it has size rules in both ", file, " and ",
+                   rules.rbegin()->filename().string(), "; keep one");
+  }
+  const absl::StatusOr<std::string> text =
+      ReadWholeFile(*rules.begin(), XclbinFolder::kMostRuleBytes);
+  if (!text.ok()) return Prefixed(text.status(), file, ": ");
+  auto approved = ApprovedXclbin::Create(name, std::move(image), *text, sha256);
+  if (!approved.ok()) return Prefixed(approved.status(), file, ": ");
+  return approved;
+}
+
 }  // namespace
 
 XclbinFolder::XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in)
@@ -101,6 +135,15 @@ XclbinFolder::XclbinFolder(std::filesystem::path path, ApprovedXclbins built_in)
 
 bool XclbinFolder::Concerns(const std::filesystem::path& file) {
   return !IsHidden(file) && (IsXclbin(file) || LooksLikeRules(file));
+}
+
+absl::StatusOr<std::shared_ptr<const ApprovedXclbin>>
+XclbinFolder::WithRulesBeside(const std::filesystem::path& file,
+                              std::shared_ptr<const xclbin::Image> image) {
+  ASSIGN_OR_RETURN(Listing listing,
+                   List(file.has_parent_path() ? file.parent_path() : "."));
+  return Approve(file.stem().string(), std::move(image),
+                 listing.rules[KeyOf(file)], std::nullopt);
 }
 
 absl::StatusOr<XclbinFolder::Contents> XclbinFolder::Read() {
@@ -115,12 +158,19 @@ absl::StatusOr<XclbinFolder::Contents> XclbinFolder::Read() {
     if (!status.ok()) {
       contents.complaints.push_back(
           absl::StrCat(name, " is not served: ", status.message()));
-    } else if (const auto unchecked =
-                   KernelsWithoutRule(*contents.xclbins.back());
-               !unchecked.empty()) {
+      continue;
+    }
+    const ApprovedXclbin& served = *contents.xclbins.back();
+    if (const auto unchecked = KernelsWithoutRule(served); !unchecked.empty()) {
       contents.complaints.push_back(absl::StrCat(
           name, " has no size rule for ", absl::StrJoin(unchecked, ", "),
           ", so launches are not checked against their buffers"));
+    }
+    if (const auto untyped = AmbiguousArguments(served); !untyped.empty()) {
+      contents.complaints.push_back(absl::StrCat(
+          name, " has size rules that do not state the type of ",
+          absl::StrJoin(untyped, ", "),
+          "; add `scalar` entries, since Vitis does not keep types"));
     }
   }
   for (const auto& [key, files] : orphans) {
@@ -141,11 +191,6 @@ absl::Status XclbinFolder::Add(const Path& file, const std::set<Path>& rules,
   if (!absl::c_all_of(name, absl::ascii_isprint)) {
     return Invalid("its name must be printable ASCII");
   }
-  if (rules.size() > 1) {
-    return Invalid("it has size rules in both ",
-                   rules.begin()->filename().string(), " and ",
-                   rules.rbegin()->filename().string(), "; keep one");
-  }
   if (to.size() == built_in_.size() + kMostXclbins) {
     return Exhausted("past the limit of ", kMostXclbins, " xclbins");
   }
@@ -164,19 +209,8 @@ absl::Status XclbinFolder::Add(const Path& file, const std::set<Path>& rules,
   }
   const Digest& sha256 = by_uuid_.at(image->metadata.uuid).sha256;
   // With bad rules the xclbin is not served at all, or it would run unchecked.
-  const auto approve =
-      [&]() -> absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> {
-    if (rules.empty()) return ApprovedXclbin::Create(name, image, {}, sha256);
-    ASSIGN_OR_RETURN(const std::string text,
-                     ReadWholeFile(*rules.begin(), kMostRuleBytes));
-    return ApprovedXclbin::Create(name, image, text, sha256);
-  };
-  auto approved = approve();
-  if (!approved.ok()) {
-    return Prefixed(approved.status(), rules.begin()->filename().string(),
-                    ": ");
-  }
-  to.push_back(*std::move(approved));
+  ASSIGN_OR_RETURN(auto approved, Approve(name, image, rules, sha256));
+  to.push_back(std::move(approved));
   return absl::OkStatus();
 }
 

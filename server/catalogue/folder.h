@@ -38,6 +38,12 @@ class XclbinFolder {
   // Whether Read() would serve a file of this name, or complain of it.
   static bool Concerns(const std::filesystem::path& file);
 
+  // The xclbin with the size rules that lie beside its file, if any, as Read()
+  // would serve it.
+  static absl::StatusOr<std::shared_ptr<const ApprovedXclbin>> WithRulesBeside(
+      const std::filesystem::path& file,
+      std::shared_ptr<const xclbin::Image> image);
+
   // Fails only if the folder itself cannot be listed.
   absl::StatusOr<Contents> Read();
 

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/catalogue/expression.h"
+#include "server/catalogue/signature.h"
 #include "xclbin/metadata.h"
 
 namespace polaris::server {
@@ -30,8 +32,9 @@ class SizeRule {
   };
 
   // Reads a SizeRules message in text format. The result is keyed by kernel
-  // name. A rule must name a kernel of `xclbin` and cover all its buffers.
-  // `stateful`, if given, gets the field of that name.
+  // name. A rule must name a kernel of `xclbin`, and either cover all its
+  // buffers or only state types. `stateful`, if given, gets the field of that
+  // name.
   static absl::StatusOr<std::map<std::string, SizeRule>> ParseAll(
       absl::string_view text, const xclbin::Metadata& xclbin,
       bool* stateful = nullptr);
@@ -48,6 +51,11 @@ class SizeRule {
 
   bool IsReadOnly(size_t parameter) const;
 
+  // The types that the rule states, and the xclbin's for the other arguments.
+  const Signature& signature() const { return signature_; }
+  // If so, the rule bounds no buffer, and only signature() is of use.
+  bool only_states_types() const { return only_states_types_; }
+
  private:
   class Builder;
   struct BufferRule {
@@ -57,6 +65,7 @@ class SizeRule {
     bool read_only = false;
   };
 
+  absl::Status CheckSignsAreKnown(std::span<const Integer> integers) const;
   absl::StatusOr<uint64_t> CheckBuffer(const BufferRule& rule,
                                        std::span<const Integer> integers,
                                        const Pointer& pointer) const;
@@ -67,6 +76,10 @@ class SizeRule {
                         std::span<const Integer> integers) const;
 
   const xclbin::Kernel* kernel_ = nullptr;
+  Signature signature_;
+  bool only_states_types_ = false;
+  // The parameters of ambiguous type that an expression mentions.
+  std::set<size_t> ambiguous_;
   std::vector<Expression> preconditions_;
   // By parameter index.
   std::map<size_t, BufferRule> buffers_;

@@ -142,22 +142,26 @@ absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
   return CheckedLaunch{*std::move(entry), *std::move(units), {}, std::nullopt};
 }
 
-std::string Signature(const xclbin::Kernel& kernel) {
-  return absl::StrJoin(kernel.parameters, ", ",
-                       [](std::string* out, const xclbin::Parameter& each) {
-                         absl::StrAppend(out, each.type, " ", each.name);
-                       });
+// Such as "const int* a, int n".
+std::string ListParameters(const Catalogue::KernelRef& entry) {
+  std::string list;
+  for (size_t i = 0; i < entry.signature().size(); ++i) {
+    absl::StrAppend(&list, i == 0 ? "" : ", ", entry.signature()[i].name, " ",
+                    entry.kernel().parameters[i].name);
+  }
+  return list;
 }
 
 absl::StatusOr<CheckedLaunch::Argument> CheckArgument(
     const v1::Argument& argument, const xclbin::Parameter& parameter,
-    Card& card, const Scope& scope) {
+    const ArgumentType& type, Card& card, const Scope& scope) {
   if (argument.value_case() == v1::Argument::VALUE_NOT_SET) {
     return Invalid("has no value");
   }
   CheckedLaunch::Argument result;
   if (parameter.kind != xclbin::Parameter::Kind::kBuffer) {
-    ASSIGN_OR_RETURN(result.value, EncodeScalar(argument, parameter));
+    ASSIGN_OR_RETURN(result.value,
+                     EncodeScalar(argument, type, parameter.size));
   } else if (argument.has_buffer()) {
     ASSIGN_OR_RETURN(result.buffer, Locate(scope, "is bad", argument.buffer(),
                                            Rect::Flat(0, 0)));
@@ -182,20 +186,22 @@ absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
   const xclbin::Kernel& kernel = launch.entry.kernel();
   const size_t count = kernel.parameters.size();
   if (static_cast<size_t>(request.arguments_size()) != count) {
-    return Invalid("takes ", count, " arguments (", Signature(kernel),
-                   "), not ", request.arguments_size(),
+    return Invalid("takes ", count, " arguments (",
+                   ListParameters(launch.entry), "), not ",
+                   request.arguments_size(),
                    kernel.streams.empty() ? "" : "; streams are left out");
   }
   launch.arguments.reserve(count);
   absl::FixedArray<Integer, 16> integers(count);
   absl::FixedArray<SizeRule::Pointer, 16> pointers(count);
   for (size_t i = 0; i < count; ++i) {
-    auto argument =
-        CheckArgument(request.arguments(i), kernel.parameters[i], card, scope);
+    const ArgumentType& type = launch.entry.signature()[i];
+    auto argument = CheckArgument(request.arguments(i), kernel.parameters[i],
+                                  type, card, scope);
     if (!argument.ok()) {
       return Prefixed(argument.status(), NameArgument(kernel, i), " ");
     }
-    integers[i] = DecodeInteger(argument->value, kernel.parameters[i]);
+    integers[i] = DecodeInteger(argument->value, type);
     if (const std::optional<Region>& region = argument->buffer) {
       const uint64_t offset = region->rect().offset;
       pointers[i] = {false, offset, region->buffer().size() - offset};
@@ -329,7 +335,7 @@ absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,
   const size_t index = argument.index();
   if (index >= kernel.parameters.size() ||
       kernel.parameters[index].kind != xclbin::Parameter::Kind::kBuffer) {
-    return Invalid(kernel.name, "(", Signature(kernel),
+    return Invalid(kernel.name, "(", ListParameters(launch.entry),
                    ") has no buffer as argument ", index);
   }
   const xclbin::Metadata& xclbin = launch.entry.xclbin->metadata();

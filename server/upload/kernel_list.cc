@@ -21,7 +21,7 @@ v1::Parameter::Kind KindOnWire(xclbin::Parameter::Kind kind) {
   return v1::Parameter::KIND_RAW;
 }
 
-void DescribeKernel(const xclbin::Kernel& kernel,
+void DescribeKernel(const xclbin::Kernel& kernel, const Signature& signature,
                     const std::optional<SizeRule>& rule, v1::Kernel& out) {
   out.set_name(kernel.name);
   out.set_free_running(kernel.free_running);
@@ -30,9 +30,9 @@ void DescribeKernel(const xclbin::Kernel& kernel,
     const size_t index = out.parameters_size();
     v1::Parameter& described = *out.add_parameters();
     described.set_name(parameter.name);
-    described.set_kind(KindOnWire(parameter.kind));
+    described.set_kind(KindOnWire(signature[index].kind));
     described.set_size(parameter.size);
-    described.set_type(parameter.type);
+    described.set_type(signature[index].name);
     described.set_read_only(rule && rule->IsReadOnly(index));
   }
   for (const xclbin::ComputeUnit& unit : kernel.units) {
@@ -48,7 +48,8 @@ void ListKernels(const ApprovedXclbin& xclbin, const std::string& name,
     v1::Kernel& kernel = *out.Add();
     kernel.set_xclbin(name);
     kernel.set_stateful(xclbin.stateful);
-    DescribeKernel(xclbin.metadata().kernels[i], xclbin.rules[i], kernel);
+    DescribeKernel(xclbin.metadata().kernels[i], xclbin.signatures[i],
+                   xclbin.rules[i], kernel);
   }
 }
 

@@ -18,7 +18,7 @@ Kernel feed
   0       in             buffer         float const*
   1       out            stream         stream<float, 0>&
   2       log            buffer         void*
-  3       count          uint    4      unsigned int
+  3       count          uint    4      unsigned int (ambiguous)
   4       shift          int     1      char
   hidden  printf_buffer  uint    8      uint
   COMPUTE UNIT  WIRING
@@ -48,7 +48,8 @@ import json
 file = json.load(open("out.json"))
 assert list(file) == ["target", "platform", "uuid", "interface_uuid", "packed", "kernels", "banks"], file
 feed, filter = file["kernels"]
-assert feed["parameters"][2] == {"name": "count", "kind": "uint", "size": 4, "type": "unsigned int", "id": 3}, feed
+assert feed["parameters"][2] == {"name": "count", "kind": "uint", "size": 4, "type": "unsigned int", "id": 3,
+                                 "type_source": "ambiguous", "xclbin_type": "unsigned int"}, feed
 assert feed["streams"] == [{"name": "out", "type": "stream<float, 0>&", "id": 1}], feed
 assert feed["hidden"] == [{"name": "printf_buffer", "kind": "uint", "size": 8, "type": "uint"}], feed
 assert feed["compute_units"][0] == {"name": "feed_1", "banks": [[1, 2, 6], [3], [], []]}, feed
@@ -56,6 +57,13 @@ assert filter["free_running"] and filter["compute_units"] == [{"name": "filter_1
 group = {"index": 6, "tag": "MBG[1:2]", "kind": "hbm", "size": 512 << 20, "enabled": True, "members": [1, 2]}
 assert file["banks"][6] == group and not file["banks"][0]["enabled"], file["banks"]
 END
+
+echo 'version: 1 kernel { name: "feed" scalar { name: "count" type: INT32 } }' >"my kernels.txtpb"
+expect 0 'int     4      int (by its rule; the file says unsigned int)' polarisctl inspect "my kernels.xclbin"
+expect 0 '"type_source": "rule"' polarisctl inspect --json "$PWD/my kernels.xclbin"
+echo 'version: 1 kernel { name: "food" }' >"my kernels.txtpb"
+expect 0 'without size rules: my kernels.txtpb: kernel "food" is not' polarisctl inspect "my kernels.xclbin"
+expect 0 'unsigned int (ambiguous)' polarisctl inspect "my kernels.xclbin"
 
 "$sample" $'\e[2J\xff' >escapes.xclbin
 expect 0 'Platform        \x1b[2J\xff' polarisctl inspect escapes.xclbin

@@ -19,8 +19,10 @@ using Kind = xclbin::Parameter::Kind;
 // Returns the kernel with the name and signature of `wanted`, or null.
 const Kernel* Find(const std::vector<Kernel>& kernels,
                    const xclbin::Kernel& wanted) {
+  // The kinds of two numbers may differ, since Vitis does not keep their types.
   const auto same = [](const xclbin::Parameter& a, const xclbin::Parameter& b) {
-    return a.kind == b.kind && a.size == b.size;
+    return (a.kind == Kind::kBuffer) == (b.kind == Kind::kBuffer) &&
+           a.size == b.size;
   };
   for (const Kernel& kernel : kernels) {
     if (kernel.name == wanted.name &&
