@@ -1,5 +1,6 @@
 // polaris.h: the functions that launch a kernel. kernels/kernels.h has the
-// kernels' contracts; their size rules check again what is checked here.
+// kernels' contracts. All of those are checked here, since the daemon may serve
+// the kernels without their size rules.
 #include <algorithm>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@ namespace {
 
 using polaris::Argument;
 using polaris::Location;
+using polaris::compat::BytesOf;
 using polaris::compat::Guard;
 using polaris::compat::Operation;
 using polaris::compat::Refuse;
@@ -20,22 +22,29 @@ Operation::Bytes Floats(Operation::Bytes count) {
   return count * sizeof(float);
 }
 
-// If `known` is false, or a pointer is misaligned, the daemon will say why not.
-void Launch(Operation& operation, const char* kernel, bool known,
+Argument Int(int number) { return BytesOf<int32_t>(number); }
+Argument Float(float number) { return BytesOf<float>(number); }
+Argument Length(size_t number) { return BytesOf<uint64_t>(number); }
+
+void Launch(Operation& operation, const char* kernel,
             const std::vector<Argument>& arguments) {
-  operation.Launch(kernel, arguments,
-                   known && operation.IsAligned(sizeof(float)));
+  operation.Launch(kernel, arguments, /*checked=*/true);
 }
 
-bool IsKnown(PolarisActivationType type) {
-  return type == POLARIS_NO_ACTIVATION || type == POLARIS_SOFTSIGN ||
-         type == POLARIS_TANH || type == POLARIS_SIGMOID ||
-         type == POLARIS_RELU;
+Argument Activation(PolarisActivationType type) {
+  if (type != POLARIS_NO_ACTIVATION && type != POLARIS_SOFTSIGN &&
+      type != POLARIS_TANH && type != POLARIS_SIGMOID && type != POLARIS_RELU) {
+    Refuse(static_cast<int>(type), " is not a PolarisActivationType");
+  }
+  return Int(type);
 }
 
-bool IsKnown(PolarisElementWiseType type) {
-  return type == POLARIS_ADD || type == POLARIS_MUL || type == POLARIS_MIN ||
-         type == POLARIS_MAX;
+Argument Operator(PolarisElementWiseType type) {
+  if (type != POLARIS_ADD && type != POLARIS_MUL && type != POLARIS_MIN &&
+      type != POLARIS_MAX) {
+    Refuse(static_cast<int>(type), " is not a PolarisElementWiseType");
+  }
+  return Int(type);
 }
 
 void CheckPositive(const char* name, int value) {
@@ -48,7 +57,12 @@ void CheckAligned(const char* name, const void* pointer) {
   }
 }
 
-// A copy of the input would hide that it was misaligned.
+Location FloatOutput(Operation& operation, const char* name,
+                     const void* pointer, Operation::Bytes size) {
+  CheckAligned(name, pointer);
+  return operation.Output(name, pointer, size);
+}
+
 Location FloatInput(Operation& operation, const char* name, const void* pointer,
                     Operation::Bytes size) {
   CheckAligned(name, pointer);
@@ -62,7 +76,7 @@ class Elements {
       : operation_(operation),
         size_(Floats(length)),
         pointer_(output),
-        output_(operation.Output(name, output, size_)) {}
+        output_(FloatOutput(operation, name, output, size_)) {}
 
   Location output() const { return output_; }
   Location Input(const char* name, const float* pointer) {
@@ -111,9 +125,10 @@ PolarisStatus Eltwise(const char* function, PolarisContext* ctxt,
     Operation operation(ctxt);
     if (length == 0) return;
     Elements elements(operation, length, "c", c);
-    Launch(operation, "krnl_eltwise", IsKnown(type),
+    Launch(operation, "krnl_eltwise",
            {elements.Input("a", a), elements.Input("b", b), elements.output(),
-            length, static_cast<int>(type), alpha0, alpha1, beta});
+            Length(length), Operator(type), Float(alpha0), Float(alpha1),
+            Float(beta)});
   });
 }
 
@@ -187,8 +202,8 @@ PolarisStatus polaris_gemm(PolarisContext* ctxt, PolarisTransType trans_a,
     const bool ta = IsTransposed(trans_a);
     const bool tb = IsTransposed(trans_b);
     const Location output =
-        operation.Output("c", c, MatrixBytes("ldc", ldc, m, n));
-    Launch(operation, "krnl_gemm", IsKnown(activation),
+        FloatOutput(operation, "c", c, MatrixBytes("ldc", ldc, m, n));
+    Launch(operation, "krnl_gemm",
            {FloatInput(operation, "a", a,
                        MatrixBytes("lda", lda, ta ? k : m, ta ? m : k)),
             FloatInput(operation, "b", b,
@@ -196,8 +211,9 @@ PolarisStatus polaris_gemm(PolarisContext* ctxt, PolarisTransType trans_a,
             output,
             bias ? Argument(FloatInput(operation, "bias", bias, Floats(n)))
                  : Argument(nullptr),
-            m, n, k, ta, tb, lda, ldb, ldc, alpha, beta, bias != nullptr,
-            static_cast<int>(activation)});
+            Int(m), Int(n), Int(k), Int(ta), Int(tb), Int(lda), Int(ldb),
+            Int(ldc), Float(alpha), Float(beta), Int(bias != nullptr),
+            Activation(activation)});
   });
 }
 
@@ -209,9 +225,9 @@ PolarisStatus polaris_activation(PolarisContext* ctxt,
     Operation operation(ctxt);
     if (length == 0) return;
     Elements elements(operation, length, "dest", dest);
-    Launch(operation, "krnl_activation", IsKnown(type),
-           {elements.Input("src", src), elements.output(), length,
-            static_cast<int>(type), alpha, beta});
+    Launch(operation, "krnl_activation",
+           {elements.Input("src", src), elements.output(), Length(length),
+            Activation(type), Float(alpha), Float(beta)});
   });
 }
 
@@ -224,11 +240,14 @@ PolarisStatus polaris_deactivation(PolarisContext* ctxt,
     Operation operation(ctxt);
     if (length == 0) return;
     Elements elements(operation, length, "dest_diff", dest_diff);
+    if (type == POLARIS_SOFTSIGN && dest == nullptr) {
+      Refuse("dest is null, but POLARIS_SOFTSIGN needs the forward input");
+    }
     Launch(operation, "krnl_deactivation",
-           IsKnown(type) && (dest || type != POLARIS_SOFTSIGN),
            {elements.Input("src", src), elements.Input("src_diff", src_diff),
             dest ? Argument(elements.Input("dest", dest)) : Argument(nullptr),
-            elements.output(), length, static_cast<int>(type), alpha, beta});
+            elements.output(), Length(length), Activation(type), Float(alpha),
+            Float(beta)});
   });
 }
 
@@ -253,10 +272,11 @@ PolarisStatus polaris_transpose(PolarisContext* ctxt, int m, int n,
     CheckPositive("m", m);
     CheckPositive("n", n);
     const Operation::Bytes size = Floats(m) * n;
-    const Location to = operation.Output("dest", dest, size);
+    const Location to = FloatOutput(operation, "dest", dest, size);
+    CheckAligned("src", src);
     const Location from = operation.Input("src", src, size);
     if (operation.MeetsOutput(src, size)) Refuse("src and dest overlap");
-    Launch(operation, "krnl_transpose", /*known=*/true, {from, to, m, n});
+    Launch(operation, "krnl_transpose", {from, to, Int(m), Int(n)});
   });
 }
 

@@ -24,8 +24,10 @@ bool TakesInteger(const ParameterInfo& parameter, absl::int128 value) {
 }
 
 bool TakesFloat(const ParameterInfo& parameter, double value) {
+  // The daemon refuses even a whole number if an unsigned type is ambiguous.
   if (parameter.kind != Kind::kFloat) {
-    return std::abs(value) <= 0x1p53 && std::trunc(value) == value &&
+    return parameter.kind == Kind::kInt && std::abs(value) <= 0x1p53 &&
+           std::trunc(value) == value &&
            TakesInteger(parameter, static_cast<int64_t>(value));
   }
   return parameter.size == sizeof(double) || !std::isfinite(value) ||

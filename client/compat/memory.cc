@@ -120,10 +120,11 @@ PolarisStatus polaris_batch_memcpy(PolarisContext* ctxt, int count,
         "dest", static_cast<char*>(dest) - dest_skew, /*size=*/0);
     const Location src_word = operation.StableInput(
         "src", static_cast<const char*>(src) - src_skew, src_skew + src_size);
-    operation.Launch(
-        "krnl_copy2d",
-        {src_word, dest_word, src_skew + src_padding, dest_skew + dest_padding,
-         src_step, dest_step, length, count},
-        /*checked=*/true);
+    const auto bytes = polaris::compat::BytesOf<uint64_t>;
+    operation.Launch("krnl_copy2d",
+                     {src_word, dest_word, bytes(src_skew + src_padding),
+                      bytes(dest_skew + dest_padding), bytes(src_step),
+                      bytes(dest_step), bytes(length), bytes(count)},
+                     /*checked=*/true);
   });
 }

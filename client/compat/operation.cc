@@ -58,12 +58,6 @@ void Operation::TreatInputsAsOutputs() {
   for (Range& range : ranges_) range.written = true;
 }
 
-bool Operation::IsAligned(uintptr_t alignment) const {
-  return std::all_of(ranges_.begin(), ranges_.end(), [&](const Range& range) {
-    return reinterpret_cast<uintptr_t>(range.pointer) % alignment == 0;
-  });
-}
-
 void Operation::Run(absl::FunctionRef<void(Queue&)> work) {
   Do([&](Queue& queue, int, polaris_event_t**) { work(queue); },
      /*defer=*/false);

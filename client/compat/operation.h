@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -11,6 +12,14 @@
 #include "client/compat/runtime.h"
 
 namespace polaris::compat {
+
+// A number for one of the shipped kernels, as the bytes of the type that
+// kernels/kernels.h gives it. The daemon would convert a plain number to the
+// type in the xclbin, which Vitis may have changed.
+template <typename T>
+Argument BytesOf(std::type_identity_t<T> number) {
+  return Argument::Bytes(&number, sizeof(number));
+}
 
 // One call of polaris.h that takes device pointers. It turns them into
 // locations, and keeps mapped memory coherent around the work. Failures throw
@@ -44,9 +53,6 @@ class Operation {
   bool HasMappedInput() const;
   // For the work to call, if it may have written the inputs after all.
   void TreatInputsAsOutputs();
-
-  // Whether all pointers that were named are multiples of this.
-  bool IsAligned(uintptr_t alignment) const;
 
   // Call one of these once, after all pointers have been named.
   void Run(absl::FunctionRef<void(Queue&)> work);

@@ -222,7 +222,7 @@ TEST_F(ComputeTest, BadSizesAndPointersAreRefusedWithNothingWritten) {
       IsRefused("ldb is 1"));
   EXPECT_THAT(
       Gemm(context_, {2, 2, 2, false, false, 2, 2, 2, 1, 0, 7}, a, a, c, a),
-      IsRefused("activation=7"));
+      IsRefused("7 is not a PolarisActivationType"));
   for (const auto type :
        {POLARIS_FP16, POLARIS_INT32, POLARIS_INT16, POLARIS_INT8}) {
     EXPECT_THAT(Gemm(context_, {2, 2, 2, false, false, 2, 2, 2, 1, 0, 0}, a, a,
@@ -242,10 +242,10 @@ TEST_F(ComputeTest, BadSizesAndPointersAreRefusedWithNothingWritten) {
   }
   EXPECT_THAT(
       polaris_eltwise(context_, PolarisElementWiseType{0}, 4, 1, a, 1, a, 0, c),
-      IsRefused("op=0"));
+      IsRefused("0 is not a PolarisElementWiseType"));
   EXPECT_THAT(polaris_deactivation(context_, POLARIS_SOFTSIGN, 4, 1, a, a,
                                    nullptr, 0, c),
-              IsRefused("(dest) must be a buffer"));
+              IsRefused("dest is null"));
   EXPECT_THAT(polaris_transpose(context_, 2, 2, c, c), IsRefused("overlap"));
   EXPECT_THAT(polaris_transpose(context_, 1, 2, c + 1, c),
               IsRefused("overlap"));
