@@ -151,7 +151,9 @@ TEST_F(VitisFileTest, TheShippedRulesGiveEveryNumberTheTypeOfItsSource) {
   const xclbin::Metadata source = ShippedKernels();
   rig_.Add("shipped", AsVitisSpellsIt(source), /*with_rules=*/true);
   Start();
-  const std::vector<KernelInfo> listed = Info().kernels;
+  std::vector<KernelInfo> listed = Info().kernels;
+  std::erase_if(
+      listed, [](const KernelInfo& each) { return each.xclbin != "shipped"; });
   ASSERT_EQ(listed.size(), source.kernels.size());
   for (size_t k = 0; k < listed.size(); ++k) {
     EXPECT_TRUE(listed[k].has_size_rule);
