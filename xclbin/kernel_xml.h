@@ -19,6 +19,8 @@ inline constexpr char kMemoryPort[] = "M_AXI_GMEM";
 struct KernelXml {
   Target target = Target::kHardware;
   std::vector<Kernel> kernels;
+  // Empty if the XML does not name one. It is read, but not written.
+  std::string platform = {};
 };
 
 // An empty section has no kernels.
