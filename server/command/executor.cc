@@ -27,6 +27,7 @@ Executor::Executor(const Cards& cards, WorkerThreads& workers,
                    std::shared_ptr<const Tenant> tenant,
                    std::shared_ptr<Budget> buffers, uint64_t first_handle)
     : cards_(cards),
+      workers_(workers),
       evictor_(evictor),
       tenant_(std::move(tenant)),
       id_(++sessions_made),
@@ -44,8 +45,7 @@ void Executor::Start(const Command& command, Caller& caller, Done done) {
   const auto run = [&]<typename Operation>(Operation& each) {
     if constexpr (std::is_same_v<Operation, checked::StreamedCopy>) {
       const auto transfer = std::make_shared<Transfer>(
-          each.direction, Region(std::move(each.region)),
-          std::move(done));
+          each.direction, Region(std::move(each.region)), std::move(done));
       caller.BeginTransfer(transfer);
     } else {
       Run(std::move(each), std::move(done));
@@ -100,7 +100,7 @@ void Executor::Run(const checked::Malloc& operation, Done done) {
                               self->Run(operation, std::move(done));
                             });
   };
-  HeapOn(*operation.card)->RunIndivisible(operation.size, std::move(allocate));
+  HeapOn(*operation.card)->RunAllocation(operation.size, std::move(allocate));
 }
 
 std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
@@ -132,16 +132,18 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
 void Executor::Run(const checked::Free& operation, Done done) {
   auto buffer = handles_.Remove(operation.handle);
   if (!buffer.ok()) return done(ResultOf(buffer.status()));
-  (*buffer)->heap().AfterDropping([&] { buffer->reset(); },
-                                  [done = std::move(done)]() mutable { done({}); });
+  (*buffer)->heap().AfterDropping(
+      [&] { buffer->reset(); },
+      [done = std::move(done)]() mutable { done({}); });
 }
 
 void Executor::Run(checked::MemoryWork work, Done done) {
   // Only the first step can be brief.
   const bool brief = std::exchange(work.brief, false);
   Heap& heap = *work.heap;
-  heap.Run(brief, [self = shared_from_this(), work = std::move(work),
-                   done = std::move(done)]() mutable {
+  const bool between_cards = work.between_cards;
+  auto step = [self = shared_from_this(), work = std::move(work),
+               done = std::move(done)]() mutable {
     const absl::StatusOr<bool> last =
         self->closed_ ? absl::CancelledError() : work.steps();
     // To the back of the line, so that one huge command cannot keep a worker.
@@ -151,7 +153,10 @@ void Executor::Run(checked::MemoryWork work, Done done) {
         [result = last.ok() && work.result ? std::move(*work.result)
                                            : ResultOf(last.status()),
          done = std::move(done)]() mutable { done(std::move(result)); });
-  });
+  };
+  // On either card's own threads, it would make that card wait for the other.
+  if (between_cards) return workers_.PostLong(std::move(step), tenant_->id());
+  heap.Run(brief, std::move(step));
 }
 
 void Executor::Run(checked::Run operation, Done done) {

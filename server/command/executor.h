@@ -10,9 +10,9 @@
 #include "server/command/handle_table.h"
 #include "server/command/session_evictor.h"
 #include "server/command/validator.h"
-#include "server/memory/worker_threads.h"
 #include "server/memory/heap.h"
 #include "server/memory/steps.h"
+#include "server/memory/worker_threads.h"
 #include "server/tenant/meter.h"
 #include "server/tenant/tenant.h"
 
@@ -43,8 +43,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   bool HasBuffersOn(const Card& card) const;
 
   // Gives up what has not finished, where that can be done, and releases all
-  // buffers that are not in use. That may take long. Calls `done`, on any thread,
-  // once their memory has been wiped.
+  // buffers that are not in use. That may take long. Calls `done`, on any
+  // thread, once their memory has been wiped.
   void Close(absl::AnyInvocable<void()> done);
 
  private:
@@ -58,6 +58,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
 
   const Cards& cards_;
+  WorkerThreads& workers_;
   SessionEvictor& evictor_;
   const std::shared_ptr<const Tenant> tenant_;
   const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();

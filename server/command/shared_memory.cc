@@ -139,7 +139,7 @@ absl::Status SharedRegions::Map(uint64_t region, int file) {
           munmap(mapped, size);
         };
         if (size <= WorkerThreads::kBriefBytes) return unmap();
-        workers.PostIndivisible(size, std::move(unmap));
+        workers.PostRelease(size, std::move(unmap));
       });
   return absl::OkStatus();
 }

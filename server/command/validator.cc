@@ -55,7 +55,8 @@ struct Validator {
     ASSIGN_OR_RETURN(const Region to,
                      Locate(scope, "destination", request->destination(),
                             Rect::Flat(0, request->size())));
-    return checked::MemoryWork{IsBrief(to), HeapOf(to), FillSteps(to, request->value())};
+    return checked::MemoryWork{IsBrief(to), HeapOf(to),
+                               FillSteps(to, request->value())};
   }
 
   Checked operator()(const CopyRequest& copy) const {
@@ -118,8 +119,8 @@ struct Validator {
       return Invalid("a copy of ", to.size(), " bytes came with ",
                      copy.data.size(), " bytes of data");
     }
-    return checked::MemoryWork{IsBrief(to), HeapOf(to), WriteSteps(to, copy.data),
-                               command.message};
+    return checked::MemoryWork{IsBrief(to), HeapOf(to),
+                               WriteSteps(to, copy.data), command.message};
   }
 
   Checked Download(const CopyRequest& copy) const {
@@ -144,7 +145,8 @@ struct Validator {
                             ? *result->mutable_memcpy()->mutable_data()
                             : *result->mutable_memcpy_2d()->mutable_data();
     data.reserve(from.size());
-    return checked::MemoryWork{IsBrief(from), HeapOf(from), ReadSteps(from, data), nullptr,
+    return checked::MemoryWork{IsBrief(from), HeapOf(from),
+                               ReadSteps(from, data), nullptr,
                                std::move(result)};
   }
 
@@ -154,8 +156,11 @@ struct Validator {
     }
     ASSIGN_OR_RETURN(const Region to, Destination(copy));
     ASSIGN_OR_RETURN(const Region from, Source(copy));
-    return checked::MemoryWork{IsBrief(to) && IsBrief(from), HeapOf(to),
-                               CopySteps(to, from)};
+    checked::MemoryWork work{IsBrief(to) && IsBrief(from), HeapOf(to),
+                             CopySteps(to, from)};
+    work.between_cards =
+        HeapOf(to) != HeapOf(from) && (to.may_block() || from.may_block());
+    return work;
   }
 
   // A location that is left out has handle 0, which names no buffer.

@@ -37,6 +37,8 @@ struct MemoryWork {
   std::shared_ptr<const v1::Command> message = nullptr;
   // For a download inside its result: owns the bytes that the steps write.
   std::unique_ptr<v1::Result> result = nullptr;
+  // Whether it copies from one device to another, and either may block.
+  bool between_cards = false;
 };
 
 // A copy to or from the host whose bytes travel on its own call.

@@ -103,11 +103,11 @@ void Heap::Release(std::unique_ptr<Slot> slot) {
       slot->size_in_slab > 0 ? slot->size_in_slab : block->size();
   if (IsBrief(bytes)) return;
   ++releases_posted_;
-  RunIndivisible(
-      bytes, [self = shared_from_this(), block = std::move(block)]() mutable {
-        block.reset();
-        self->OnReleased();
-      });
+  auto wipe = [self = shared_from_this(), block = std::move(block)]() mutable {
+    block.reset();
+    self->OnReleased();
+  };
+  memory_.workers()->PostRelease(bytes, std::move(wipe), tenant_);
 }
 
 void Heap::OnReleased() {

@@ -64,11 +64,11 @@ class Heap : public std::enable_shared_from_this<Heap> {
     memory_.workers()->Post(std::move(task), tenant_);
   }
 
-  // As Run(), for a task that allocates or releases so many bytes.
+  // As Run(), for a task that allocates so many bytes.
   template <typename Task>
-  void RunIndivisible(uint64_t bytes, Task task) {
+  void RunAllocation(uint64_t bytes, Task task) {
     if (IsBrief(bytes)) return task();
-    memory_.workers()->PostIndivisible(bytes, std::move(task), tenant_);
+    memory_.workers()->PostAllocation(bytes, std::move(task), tenant_);
   }
 
   // Calls `drop`, which lets go of buffers of this heap. Calls `then`, on any

@@ -23,13 +23,21 @@ class WorkerThreads {
     pool_.Post(std::move(task), static_cast<uint64_t>(tenant));
   }
 
-  // For a task that allocates or releases so many bytes. That cannot be cut
-  // into steps, so long tasks have threads of their own, where they hold up
-  // only each other.
-  void PostIndivisible(uint64_t bytes, ThreadPool::Task task,
-                       TenantId tenant = {}) {
-    (bytes > kLongBytes ? long_pool_ : pool_)
-        .Post(std::move(task), static_cast<uint64_t>(tenant));
+  // Tasks that may take long have threads of their own, where they hold up only
+  // each other.
+  void PostLong(ThreadPool::Task task, TenantId tenant = {}) {
+    long_pool_.Post(std::move(task), static_cast<uint64_t>(tenant));
+  }
+
+  // For a task that allocates so many bytes, which cannot be cut into steps.
+  void PostAllocation(uint64_t bytes, ThreadPool::Task task, TenantId tenant) {
+    PoolFor(bytes).Post(std::move(task), static_cast<uint64_t>(tenant));
+  }
+  // A tenant's releases take turns with its other work, since a session that
+  // ends may post thousands.
+  void PostRelease(uint64_t bytes, ThreadPool::Task task,
+                   TenantId tenant = {}) {
+    PoolFor(bytes).Post(std::move(task), ~static_cast<uint64_t>(tenant));
   }
 
   // Returns once the tasks have ended, and any release that they have posted.
@@ -41,6 +49,10 @@ class WorkerThreads {
 
  private:
   static constexpr uint64_t kLongBytes = 16 * kMiB;
+
+  ThreadPool& PoolFor(uint64_t bytes) {
+    return bytes > kLongBytes ? long_pool_ : pool_;
+  }
 
   // As many as a card has DMA channels.
   ThreadPool pool_{4};

@@ -240,21 +240,24 @@ TEST_F(XrtFaultsTest, ACardAddedLaterIsServedAndHoldsUpNoOtherCard) {
   ASSERT_TRUE(Eventually([] { return Client().ListDevices().size() == 2; }));
 
   // More sessions than the daemon has threads. Each has a written buffer on
-  // the second card, and then copies to it, frees it or exits.
-  constexpr int kSessions = 24;
+  // the second card, and then reads it, copies it, frees it or exits.
+  constexpr int kSessions = 28;
   std::latch ready(kSessions + 1);
   std::latch frozen(1);
   std::atomic<int> copied = 0;
   const auto use_second_card = [&](int number) {
-    const Device device = Client().OpenDevice(1);
+    const Client client;
+    const Device device = client.OpenDevice(1);
     Queue queue = device.CreateQueue();
     std::vector<Buffer> buffers;
     const Buffer& buffer = buffers.emplace_back(device.Malloc(kMiB));
     queue.Run("krnl_arrayAdd", {buffer, buffer, buffer, 1}, {"whole", {}});
+    const Buffer on_first = client.OpenDevice(0).Malloc(kMiB);
     ready.count_down();
     frozen.wait();
-    if (number % 3 == 0) copied += ReadAll(queue, buffer).size() == kMiB;
-    if (number % 3 == 1) queue.Free(std::move(buffers));
+    if (number % 4 == 0) copied += ReadAll(queue, buffer).size() == kMiB;
+    if (number % 4 == 1) queue.Copy(on_first, buffer, kMiB);
+    if (number % 4 == 2) queue.Free(std::move(buffers));
   };
   {
     std::vector<std::jthread> sessions(kSessions);
@@ -268,7 +271,7 @@ TEST_F(XrtFaultsTest, ACardAddedLaterIsServedAndHoldsUpNoOtherCard) {
     EXPECT_EQ(Client().ListDevices().at(1).problem, "");
     cards_.SetFrozen(false, 1);
   }
-  EXPECT_EQ(copied, kSessions / 3);
+  EXPECT_EQ(copied, kSessions / 4);
 }
 
 }  // namespace

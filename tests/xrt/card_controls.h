@@ -48,6 +48,8 @@ struct CardControls {
   std::atomic<bool> frozen;
   // A kernel has tripped the firewall. Calls fail until the card is reset.
   std::atomic<bool> tripped;
+  // Each DMA to the card fails.
+  std::atomic<bool> fails_writes;
   // Each DMA from the card flips a bit.
   std::atomic<bool> corrupts_reads;
   // The card cannot be opened.

@@ -51,6 +51,7 @@ struct EmulatedMemory final : BackendMemory {
   }
 
   void Write(uint64_t offset, ByteSpan bytes) override {
+    if (controls.fails_writes) Refuse(EIO);
     AwaitDma(bytes.size());
     ByteReader reader(bytes);
     Require(allocation->Write(Rect::Flat(offset, bytes.size()), reader));
@@ -59,6 +60,7 @@ struct EmulatedMemory final : BackendMemory {
   }
 
   void Zero(uint64_t offset, uint64_t count) override {
+    if (controls.fails_writes) Refuse(EIO);
     AwaitDma(count);
     Require(allocation->Fill(offset, count, 0));
     counts.bytes_to_device += count;

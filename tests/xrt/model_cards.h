@@ -79,6 +79,7 @@ class ModelCards {
   pid_t UserOf(int card = 0) const { return users_.AnyOther(card); }
   // While a card is frozen, calls of its driver do not return.
   void SetFrozen(bool frozen, int card = 0);
+  void FailWrites(bool fail) { controls_->at(0).fails_writes = fail; }
   void CorruptReads(int card = 0) { controls_->at(card).corrupts_reads = true; }
   // The driver takes the calls of XRT 2.`minor`. With 0 it suits any XRT.
   // Unless `in_sysfs`, it does not say so.

@@ -1,7 +1,9 @@
 // Whatever happens to a card or to XRT ends only that card's process.
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
+#include "absl/strings/match.h"
 #include "tests/xrt/card_test.h"
 
 namespace polaris::server::xrt_backend {
@@ -105,12 +107,44 @@ TEST_F(Processes, WhatLostBuffersLeftIsWipedBeforeTheBankIsUsed) {
   memory.reset();
   device_.reset();
 
+  // An upload may only claim not to use a bank.
   device_ = opener_().value();
   xclbin::Metadata without_bank = NoHelpers();
   without_bank.banks[1].used = false;
-  EXPECT_LT(written_by_load(without_bank), usual + kSize);
-  EXPECT_GE(written_by_load(NoHelpers()), usual + kSize);
+  EXPECT_GE(written_by_load(without_bank), usual + kSize);
   EXPECT_EQ(written_by_load(NoHelpers()), usual);
+}
+
+TEST_F(Processes, MemoryThatCannotBeWipedGoesToNobody) {
+  auto memory = Allocate(kMiB, 1);
+  Cards().FailWrites(true);
+  EXPECT_THAT(memory->Wipe(), Fails(absl::StatusCode::kInternal, "write"));
+  memory.reset();
+  Cards().FailWrites(false);
+  EXPECT_THAT(device_->Allocate(1, kMiB), IsUnavailable("could not be wiped"));
+}
+
+TEST_F(Processes, BuffersShareMappingsAndNoBytes) {
+  const auto mappings = [] {
+    std::ifstream maps("/proc/self/maps");
+    int count = 0;
+    for (std::string line; std::getline(maps, line);) {
+      count += absl::StrContains(line, "memfd:polaris-card");
+    }
+    return count;
+  };
+  std::vector<std::shared_ptr<Allocation>> buffers(500);
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    buffers[i] = Allocate();
+    Write(*buffers[i], Rect::Flat(0, 4), BytesOf({i}));
+  }
+  EXPECT_EQ(mappings(), 1);
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    EXPECT_EQ(Read(*buffers[i], Rect::Flat(0, 4)), BytesOf({i}));
+  }
+  buffers.clear();
+  device_.reset();
+  EXPECT_EQ(mappings(), 0);
 }
 
 }  // namespace

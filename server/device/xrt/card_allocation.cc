@@ -114,13 +114,18 @@ CardAllocation::CardAllocation(const Owner& owner, uint32_t bank, uint64_t size,
       bank_(bank),
       size_(size),
       engine_reaches_(owner.copy_engine &&
-                      EngineReaches(owner.xclbin.banks[bank])),
+                      EngineReaches(owner.xclbin->metadata.banks[bank])),
       memory_(std::move(memory)) {}
 
 CardAllocation::~CardAllocation() {
-  if (wiped_ || owner_.process.status().ok()) return;
-  const xclbin::Bank& bank = owner_.xclbin.banks[bank_];
-  owner_.residue.Add(bank, address() + size_ - bank.address);
+  // A helper that was in the way has ended by now. Memory that still cannot be
+  // wiped must not go to another owner.
+  if (wiping_ == Wiping::kFailed && !Wipe().ok()) {
+    owner_.process.EndBecause("was given up, since memory could not be wiped")
+        .IgnoreError();
+  }
+  if (wiping_ == Wiping::kDone || owner_.process.status().ok()) return;
+  owner_.residue.Add(owner_.xclbin, bank_, address() + size_);
 }
 
 absl::Status CardAllocation::CheckUsable() const {
@@ -160,9 +165,9 @@ absl::Status CardAllocation::Fill(uint64_t offset, uint64_t size,
 }
 
 absl::Status CardAllocation::Wipe() {
-  RETURN_IF_ERROR(Fill(0, size_, 0));
-  wiped_ = true;
-  return absl::OkStatus();
+  absl::Status status = Fill(0, size_, 0);
+  wiping_ = status.ok() ? Wiping::kDone : Wiping::kFailed;
+  return status;
 }
 
 absl::Status CardAllocation::FillPiece(uint64_t offset, uint64_t size,
@@ -258,9 +263,9 @@ absl::Status CardAllocation::CopyByHost(const Rect& to, CardAllocation& source,
 std::optional<absl::Status> CardAllocation::CopyByKernel(const Rect& to,
                                                          CardAllocation& source,
                                                          const Rect& from) {
-  const std::optional<uint32_t> kernel = FindHelper(owner_.xclbin);
+  const std::optional<uint32_t> kernel = FindHelper(owner_.xclbin->metadata);
   if (!kernel) return std::nullopt;
-  const xclbin::Kernel& described = owner_.xclbin.kernels[*kernel];
+  const xclbin::Kernel& described = owner_.xclbin->metadata.kernels[*kernel];
 
   struct Completion {
     Mutex mutex;

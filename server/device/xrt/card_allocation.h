@@ -33,7 +33,7 @@ class CardAllocation final
     CardProcess& process;
     Launcher& launcher;
     Residue& residue;
-    const xclbin::Metadata& xclbin;
+    const std::shared_ptr<const xclbin::Image>& xclbin;
     bool copy_engine;
     std::chrono::milliseconds helper_limit;
   };
@@ -78,7 +78,8 @@ class CardAllocation final
   const uint64_t size_;
   const bool engine_reaches_;
   const std::unique_ptr<MirroredMemory> memory_;
-  std::atomic<bool> wiped_ = false;
+  enum class Wiping { kNotAsked, kFailed, kDone };
+  Wiping wiping_ = Wiping::kNotAsked;
   // Counts the helpers that are past their limit, and still run.
   const std::shared_ptr<std::atomic<int>> overdue_ =
       std::make_shared<std::atomic<int>>(0);

@@ -1,36 +1,26 @@
 #include "server/device/xrt/card_buffer.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-
 #include "base/status.h"
 
 namespace polaris::server::xrt_backend {
 
-absl::StatusOr<Descriptor> NewMemoryFile(uint64_t size) {
-  Descriptor file(memfd_create("polaris-card", MFD_CLOEXEC));
-  if (file && ftruncate(file.get(), static_cast<off_t>(size)) == 0) return file;
-  return Exhausted("the host cannot share ", size,
-                   " bytes with the card's process: ", std::strerror(errno));
-}
-
 absl::StatusOr<std::unique_ptr<CardBuffer>> CardBuffer::Create(
-    CardProcess& process, uint32_t bank, uint64_t size, int host_side) {
+    CardProcess& process, uint32_t bank, HostSide host_side) {
   const uint64_t number = process.NewBufferNumber();
-  ASSIGN_OR_RETURN(const wire::Reply reply,
-                   process.Call({wire::Request::Kind::kAllocate, number,
-                                 Rect::Flat(0, size), bank},
-                                host_side));
+  ASSIGN_OR_RETURN(
+      const wire::Reply reply,
+      process.Call({.kind = wire::Request::Kind::kAllocate,
+                    .buffer = number,
+                    .rows = Rect::Flat(host_side.offset, host_side.size),
+                    .bank = bank,
+                    .source = host_side.file}));
   return std::unique_ptr<CardBuffer>(
-      new CardBuffer(process, number, size, reply.number));
+      new CardBuffer(process, number, std::move(host_side), reply.number));
 }
 
 CardBuffer::~CardBuffer() {
-  process_.Call({wire::Request::Kind::kFree, number_, Rect::Flat(0, size_)})
-      .IgnoreError();
+  const Rect all = Rect::Flat(0, host_side_.size);
+  process_.Call({wire::Request::Kind::kFree, number_, all}).IgnoreError();
 }
 
 absl::Status CardBuffer::SyncToCard(const Rect& rows) const {

@@ -3,28 +3,26 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
-#include "base/descriptors.h"
 #include "base/rect.h"
 #include "server/device/xrt/card_process.h"
+#include "server/device/xrt/host_sides.h"
 
 namespace polaris::server::xrt_backend {
-
-// Returns a file of `size` zeros that lies in memory, to share with a card's
-// process.
-absl::StatusOr<Descriptor> NewMemoryFile(uint64_t size);
 
 // Memory on a card, which the card's process holds for this object.
 class CardBuffer {
  public:
-  // `host_side` is a file of `size` bytes or more, for DMA to start or end in.
+  // It is as large as its host side.
   static absl::StatusOr<std::unique_ptr<CardBuffer>> Create(
-      CardProcess& process, uint32_t bank, uint64_t size, int host_side);
+      CardProcess& process, uint32_t bank, HostSide host_side);
   ~CardBuffer();
 
   // The address at which kernels see the memory.
   uint64_t address() const { return address_; }
+  std::byte* host() const { return host_side_.bytes.get(); }
 
   // Each row takes a DMA.
   absl::Status SyncToCard(const Rect& rows) const;
@@ -33,13 +31,16 @@ class CardBuffer {
                             uint64_t from) const;
 
  private:
-  CardBuffer(CardProcess& process, uint64_t number, uint64_t size,
+  CardBuffer(CardProcess& process, uint64_t number, HostSide host_side,
              uint64_t address)
-      : process_(process), number_(number), size_(size), address_(address) {}
+      : process_(process),
+        number_(number),
+        host_side_(std::move(host_side)),
+        address_(address) {}
 
   CardProcess& process_;
   const uint64_t number_;
-  const uint64_t size_;
+  const HostSide host_side_;
   const uint64_t address_;
 };
 

@@ -8,10 +8,12 @@
 
 #include <csignal>
 #include <cstring>
+#include <span>
 #include <thread>
 #include <utility>
 
 #include "absl/time/time.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/version.h"
 #include "server/device/child_program.h"
@@ -22,6 +24,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
+constexpr size_t kLongestLine = 1000;
 // Programming a card takes several seconds.
 constexpr int kCallsPerProgramming = 4;
 // A process that has closed its sockets is about to end.
@@ -63,29 +66,55 @@ absl::StatusOr<std::unique_ptr<CardProcess>> CardProcess::Start(
   std::unique_ptr<CardProcess> process(
       new CardProcess(bdf, options.call_limit));
   MutexLock lock(process->mutex_);
-  // What XRT prints goes to the log, and none of it to the daemon's output.
-  std::vector<int> files = {STDERR_FILENO, STDERR_FILENO};
   std::vector<Descriptor> far_ends;
-  for (int i = 0; i <= wire::kLines; ++i) {
+  std::vector<int> files;
+  const auto connect = [&](Descriptor& near_end, int type) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) != 0) {
       return CouldNot("make a socket for polaris-card");
     }
-    (i == 0 ? process->launches_ : process->lines_[i - 1]) =
-        Descriptor(ends[0]);
-    if (i > 0) process->idle_lines_.push_back(ends[0]);
+    near_end = Descriptor(ends[0]);
     files.push_back(far_ends.emplace_back(ends[1]).get());
+    return absl::OkStatus();
+  };
+  // Both stdout and stderr.
+  RETURN_IF_ERROR(connect(process->output_, SOCK_STREAM));
+  files.push_back(files.front());
+  RETURN_IF_ERROR(connect(process->launches_, SOCK_SEQPACKET));
+  for (Descriptor& line : process->lines_) {
+    RETURN_IF_ERROR(connect(line, SOCK_SEQPACKET));
+    process->idle_lines_.push_back(line.get());
   }
   ASSIGN_OR_RETURN(process->pid_,
                    StartChildProgram({program, kVersion, bdf,
                                       absl::StrCat(prctl(PR_GET_DUMPABLE))},
                                      OwnEnvironment(), files));
+  process->output_logger_ = std::thread(&CardProcess::LogOutput, process.get());
   return process;
+}
+
+// The log never blocks, whereas the daemon's stderr could.
+void CardProcess::LogOutput() const {
+  std::string line;
+  char bytes[kLongestLine];
+  ssize_t size = 0;
+  while ((size = TEMP_FAILURE_RETRY(
+              read(output_.get(), bytes, sizeof(bytes)))) > 0) {
+    for (const char byte : std::span(bytes, size)) {
+      if (byte != '\n') line += byte;
+      if (line.empty() || (byte != '\n' && line.size() < kLongestLine))
+        continue;
+      Log(LogLevel::kWarning,
+          absl::StrCat("polaris-card ", bdf_, ": ", std::exchange(line, "")));
+    }
+  }
 }
 
 CardProcess::~CardProcess() {
   EndBecause("was closed").IgnoreError();
   Reap(kTimeToRelease);
+  shutdown(output_.get(), SHUT_RDWR);
+  if (output_logger_.joinable()) output_logger_.join();
   MutexLock lock(mutex_);
   // A process that is stuck in the driver ends only when the card is reset.
   if (pid_ != 0) std::thread(waitpid, pid_, nullptr, 0).detach();

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -56,6 +57,7 @@ class CardProcess {
   CardProcess(std::string bdf, Span call_limit)
       : bdf_(std::move(bdf)), call_limit_(call_limit) {}
 
+  void LogOutput() const;
   Span LimitFor(const wire::Request& request) const;
   absl::StatusOr<wire::Reply> Exchange(int line, const wire::Request& request,
                                        int file);
@@ -64,6 +66,8 @@ class CardProcess {
 
   const std::string bdf_;
   const Span call_limit_;
+  Descriptor output_;
+  std::thread output_logger_;
   Descriptor launches_;
   std::array<Descriptor, wire::kLines> lines_;
   std::atomic<uint64_t> buffers_made_ = 0;

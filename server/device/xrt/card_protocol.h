@@ -35,9 +35,12 @@ struct Request {
     kProgram,
     // Fails if the card is lost. Does not return if launches are stuck in XRT.
     kCheck,
-    // Makes `buffer` in `bank`. The attached file is its host side, and has
-    // `rows.width` bytes. The reply's number is its address on the card.
+    // Maps `rows.width` bytes of the attached file, as `buffer`.
+    kShare,
+    // Makes `buffer` in `bank`. Its host side is `rows`, which are flat, of the
+    // shared file `source`. The reply's number is its address on the card.
     kAllocate,
+    // For a buffer, or a shared file that no buffer uses.
     kFree,
     // One DMA for each of the rows.
     kSyncToCard,
@@ -47,7 +50,7 @@ struct Request {
   };
 
   Kind kind = Kind::kCheck;
-  // Buffers have numbers that the daemon chooses.
+  // Buffers and shared files have numbers that the daemon chooses.
   uint64_t buffer = 0;
   Rect rows = {};
   uint64_t bank = 0;

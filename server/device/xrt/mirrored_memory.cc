@@ -8,7 +8,6 @@
 
 #include "base/host_rows.h"
 #include "base/status.h"
-#include "server/device/xrt/shared_pages.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
@@ -30,21 +29,10 @@ class ABSL_SCOPED_LOCKABLE PairLock {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<MirroredMemory>> MirroredMemory::Create(
-    CardProcess& process, uint32_t bank, uint64_t size) {
-  ASSIGN_OR_RETURN(const Descriptor file, NewMemoryFile(size));
-  std::shared_ptr<std::byte> host = MapSharedPages(file.get(), size);
-  if (host == nullptr) return Exhausted("the host cannot map ", size, " bytes");
-  ASSIGN_OR_RETURN(auto buffer,
-                   CardBuffer::Create(process, bank, size, file.get()));
-  return std::unique_ptr<MirroredMemory>(
-      new MirroredMemory(std::move(host), std::move(buffer)));
-}
-
 // Row by row, however narrow: a kernel may be writing the bytes between.
 absl::Status MirroredMemory::Write(const Rect& to, ByteReader& bytes) {
   MutexLock lock(mutex_);
-  WriteRows(host_.get(), to, bytes);
+  WriteRows(buffer_->host(), to, bytes);
   return buffer_->SyncToCard(to.Flattened());
 }
 
@@ -60,7 +48,7 @@ absl::Status MirroredMemory::Read(const Rect& from, std::byte* packed) {
 absl::Status MirroredMemory::Fill(uint64_t offset, uint64_t size,
                                   uint8_t value) {
   MutexLock lock(mutex_);
-  std::memset(host_.get() + offset, value, size);
+  std::memset(buffer_->host() + offset, value, size);
   return buffer_->SyncToCard(Rect::Flat(offset, size));
 }
 

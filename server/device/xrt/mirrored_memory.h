@@ -13,13 +13,13 @@
 
 namespace polaris::server::xrt_backend {
 
-// A CardBuffer whose host side is mapped into this process. The host side is
+// Moves bytes between the daemon and a CardBuffer. The host side is
 // never taken to be up to date, and only bytes just put there go to the card.
 // Thread-safe; a call holds up the others on this memory until it returns.
 class MirroredMemory {
  public:
-  static absl::StatusOr<std::unique_ptr<MirroredMemory>> Create(
-      CardProcess& process, uint32_t bank, uint64_t size);
+  explicit MirroredMemory(std::unique_ptr<CardBuffer> buffer)
+      : buffer_(std::move(buffer)) {}
 
   // The rows that are fetched to read `rect`. Reading a small gap harms
   // nothing, and is quicker than another DMA.
@@ -42,18 +42,13 @@ class MirroredMemory {
                             uint64_t size);
 
  private:
-  MirroredMemory(std::shared_ptr<std::byte> host,
-                 std::unique_ptr<CardBuffer> buffer)
-      : host_(std::move(host)), buffer_(std::move(buffer)) {}
-
   std::byte* Row(const Rect& rect, uint64_t row) const {
-    return host_.get() + rect.RowOffset(row);
+    return buffer_->host() + rect.RowOffset(row);
   }
 
   // Keeps a sync from the card from landing between a write to the host side
   // and its sync to the card.
   Mutex mutex_;
-  const std::shared_ptr<std::byte> host_;
   const std::unique_ptr<CardBuffer> buffer_;
 };
 

@@ -12,19 +12,20 @@ namespace polaris::server::xrt_backend {
 namespace {
 
 constexpr uint64_t kLargestPiece = 16 * kMiB;
+constexpr int kAttempts = 3;
 
 // The driver takes no address, but fills an empty bank from its start. So this
 // allocates piece after piece. All share one host side, which is all zeros.
 absl::Status WipeStartOfBank(CardProcess& process, uint32_t index,
                              const xclbin::Bank& bank, uint64_t extent) {
-  ASSIGN_OR_RETURN(const Descriptor zeros, NewMemoryFile(kLargestPiece));
+  ASSIGN_OR_RETURN(HostSide zeros, HostSides(process).Take(kLargestPiece));
   std::vector<std::unique_ptr<CardBuffer>> pieces;
   const uint64_t whole_bank = bank.size / kPageSize * kPageSize;
   bool in_order = true;
   for (uint64_t done = 0; done < (in_order ? extent : whole_bank);) {
-    const uint64_t size = std::min(kLargestPiece, whole_bank - done);
-    ASSIGN_OR_RETURN(auto piece,
-                     CardBuffer::Create(process, index, size, zeros.get()));
+    const uint64_t size = zeros.size =
+        std::min(kLargestPiece, whole_bank - done);
+    ASSIGN_OR_RETURN(auto piece, CardBuffer::Create(process, index, zeros));
     RETURN_IF_ERROR(piece->SyncToCard(Rect::Flat(0, size)));
     in_order &= piece->address() == bank.address + done;
     pieces.push_back(std::move(piece));
@@ -35,10 +36,23 @@ absl::Status WipeStartOfBank(CardProcess& process, uint32_t index,
 
 }  // namespace
 
-void Residue::Add(const xclbin::Bank& bank, uint64_t extent) {
+void Residue::Add(std::shared_ptr<const xclbin::Image> xclbin, uint32_t bank,
+                  uint64_t end) {
   MutexLock lock(mutex_);
-  uint64_t& end = ranges_[bank.address];
-  end = std::max(end, bank.address + extent);
+  uint64_t& known_end = ranges_[xclbin->metadata.banks[bank].address];
+  known_end = std::max(known_end, end);
+  xclbin_ = std::move(xclbin);
+  attempts_left_ = kAttempts;
+}
+
+std::shared_ptr<const xclbin::Image> Residue::xclbin_for_wiping() {
+  MutexLock lock(mutex_);
+  return xclbin_;
+}
+
+void Residue::CountAttempt() {
+  MutexLock lock(mutex_);
+  if (--attempts_left_ <= 0) xclbin_.reset();
 }
 
 absl::Status Residue::Wipe(CardProcess& process,
@@ -68,6 +82,7 @@ absl::Status Residue::Wipe(CardProcess& process,
     }
     ranges_ = std::move(rest);
   }
+  if (ranges_.empty()) xclbin_.reset();
   return absl::OkStatus();
 }
 

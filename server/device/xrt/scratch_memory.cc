@@ -60,6 +60,11 @@ absl::StatusOr<ScratchMemory::Memory> ScratchMemory::Allocate(uint32_t bank,
   if (!lowest_bank_ || xclbin_.banks[bank].address != 0) {
     return allocate_(bank, size);
   }
+  // With no lock, since others must not wait while a large buffer is pinned.
+  if (guard() != nullptr) {
+    absl::StatusOr<Memory> beside_guard = allocate_(bank, size);
+    if (!absl::IsResourceExhausted(beside_guard.status())) return beside_guard;
+  }
   MutexLock lock(allocation_mutex_);
   RestoreGuard();
   absl::StatusOr<Memory> memory = allocate_(bank, size);

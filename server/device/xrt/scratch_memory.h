@@ -61,7 +61,7 @@ class ScratchMemory {
   // The bank that holds address 0.
   std::optional<uint32_t> lowest_bank_;
 
-  // Held while allocating at address 0, which waits for the driver.
+  // Held while the guard gives way or returns, which waits for the driver.
   Mutex allocation_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   // The buffer that has taken the guard's place.
   std::weak_ptr<CardAllocation> guard_displacer_

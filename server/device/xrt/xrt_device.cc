@@ -63,7 +63,7 @@ absl::StatusOr<OpenedCard> OpenInNewProcess(const std::string& bdf,
                      ReadAttribute(bdf, "interface_uuids"), reply.number != 0}};
 }
 
-absl::Status Program(CardProcess& process, const std::string& xclbin) {
+absl::Status SendXclbin(CardProcess& process, const std::string& xclbin) {
   ASSIGN_OR_RETURN(const Descriptor file, NewMemoryFile(xclbin.size()));
   if (write(file.get(), xclbin.data(), xclbin.size()) != std::ssize(xclbin)) {
     return CouldNot("pass the xclbin to the card's process");
@@ -99,10 +99,19 @@ class XrtDevice final : public Device {
           "a kernel has hung, so the card needs `xbutil reset` before it can "
           "be programmed");
     }
-    if (xclbin_ != nullptr) RETURN_IF_ERROR(ReplaceProcess());
-    xclbin_ = std::move(xclbin);
-    RETURN_IF_ERROR(Program(*process_, xclbin_->bytes));
+    if (auto earlier = residue_->xclbin_for_wiping();
+        earlier != nullptr && earlier != xclbin) {
+      const absl::Status programmed = Program(std::move(earlier));
+      // If the driver refuses it, as until a reset, that is no attempt.
+      if (programmed.ok() || absl::IsUnavailable(programmed)) {
+        residue_->CountAttempt();
+        RETURN_IF_ERROR(programmed);
+        RETURN_IF_ERROR(residue_->Wipe(*process_, xclbin_->metadata));
+      }
+    }
+    RETURN_IF_ERROR(Program(std::move(xclbin)));
     RETURN_IF_ERROR(residue_->Wipe(*process_, xclbin_->metadata));
+    host_sides_.emplace(*process_);
     launcher_.emplace(*process_);
     ASSIGN_OR_RETURN(
         scratch_, ScratchMemory::Create(
@@ -150,6 +159,13 @@ class XrtDevice final : public Device {
     return process_->status();
   }
 
+  absl::Status Program(std::shared_ptr<const xclbin::Image> xclbin)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(load_mutex_) {
+    if (xclbin_ != nullptr) RETURN_IF_ERROR(ReplaceProcess());
+    xclbin_ = std::move(xclbin);
+    return SendXclbin(*process_, xclbin_->bytes);
+  }
+
   absl::Status ReplaceProcess() ABSL_EXCLUSIVE_LOCKS_REQUIRED(load_mutex_) {
     absl::StatusOr<OpenedCard> card = OpenInNewProcess(bdf_, options_);
     if (!card.ok()) {
@@ -170,13 +186,13 @@ class XrtDevice final : public Device {
 
   absl::StatusOr<ScratchMemory::Memory> AllocateFromDriver(uint32_t bank,
                                                            uint64_t size) {
-    ASSIGN_OR_RETURN(auto memory,
-                     MirroredMemory::Create(*process_, bank, size));
+    ASSIGN_OR_RETURN(HostSide host_side, host_sides_->Take(size));
+    ASSIGN_OR_RETURN(auto buffer,
+                     CardBuffer::Create(*process_, bank, std::move(host_side)));
     return std::make_shared<CardAllocation>(
-        CardAllocation::Owner{*process_, *launcher_, *residue_,
-                              xclbin_->metadata, shell_.copy_engine,
-                              options_.helper_limit},
-        bank, size, std::move(memory));
+        CardAllocation::Owner{*process_, *launcher_, *residue_, xclbin_,
+                              shell_.copy_engine, options_.helper_limit},
+        bank, size, std::make_unique<MirroredMemory>(std::move(buffer)));
   }
 
   // Returns 0 if the kernel does not print.
@@ -240,6 +256,7 @@ class XrtDevice final : public Device {
   // The xclbin that the process was asked to load, if any.
   std::shared_ptr<const xclbin::Image> xclbin_;
   std::unique_ptr<CardProcess> process_;
+  std::optional<HostSides> host_sides_;
   // Null unless an xclbin is loaded. It outlives the launcher's requests.
   std::unique_ptr<ScratchMemory> scratch_;
   std::optional<Launcher> launcher_;

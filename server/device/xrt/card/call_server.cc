@@ -27,8 +27,10 @@ absl::Status CallServer::Perform(const wire::Request& request, int file,
     case kCheck:
       if (launches_) launches_->AwaitXrt();
       return health_.Check();
+    case kShare:
+      return Share(request, file);
     case kAllocate:
-      return Allocate(request, file, reply);
+      return Allocate(request, reply);
     case kFree:
       Free(request.buffer);
       return absl::OkStatus();
@@ -38,9 +40,9 @@ absl::Status CallServer::Perform(const wire::Request& request, int file,
       return Sync(request, XrtLibrary::kFromDevice);
     case kCopy:
       return CallXrt("copy within the card", [&] {
-        Xrt().copy_buffer(Find(request.buffer), Find(request.source),
-                          request.rows.width, request.source_offset,
-                          request.rows.offset);
+        Xrt().copy_buffer(Find(request.buffer).handle,
+                          Find(request.source).handle, request.rows.width,
+                          request.source_offset, request.rows.offset);
       });
   }
   return absl::InternalError("polaris-card got a request of an unknown kind");
@@ -62,16 +64,24 @@ absl::Status CallServer::Program(int file) {
   return absl::OkStatus();
 }
 
-absl::Status CallServer::Allocate(const wire::Request& request, int file,
+absl::Status CallServer::Share(const wire::Request& request, int file) {
+  std::shared_ptr<std::byte> pages = MapSharedPages(file, request.rows.width);
+  if (pages == nullptr) {
+    return Exhausted("the card's process cannot map ", request.rows.width,
+                     " bytes");
+  }
+  MutexLock lock(mutex_);
+  buffers_[request.buffer].host_side = std::move(pages);
+  return absl::OkStatus();
+}
+
+absl::Status CallServer::Allocate(const wire::Request& request,
                                   wire::Reply& reply) {
   const uint64_t size = request.rows.width;
-  Buffer buffer{MapSharedPages(file, size), nullptr};
-  if (buffer.host_side == nullptr) {
-    return Exhausted("the card's process cannot map ", size, " bytes");
-  }
+  Buffer buffer = Find(request.source);
   absl::Status status = CallXrt("allocate", [&] {
-    buffer.handle = design_->context().MakeBuffer(buffer.host_side.get(), size,
-                                                  request.bank);
+    buffer.handle = design_->context().MakeBuffer(
+        buffer.host_side.get() + request.rows.offset, size, request.bank);
     reply.number = Xrt().buffer_address(buffer.handle);
   });
   if (absl::IsUnavailable(status)) return status;
@@ -95,7 +105,7 @@ absl::Status CallServer::Sync(const wire::Request& request,
                               XrtLibrary::Direction direction) {
   const bool writes = direction == XrtLibrary::kToDevice;
   return CallXrt(writes ? "write to the card" : "read from the card", [&] {
-    const XrtBufferHandle buffer = Find(request.buffer);
+    const XrtBufferHandle buffer = Find(request.buffer).handle;
     const Rect& rows = request.rows;
     for (uint64_t row = 0; row < rows.height; ++row) {
       Xrt().sync_buffer(buffer, direction, rows.width, rows.RowOffset(row));
@@ -103,9 +113,9 @@ absl::Status CallServer::Sync(const wire::Request& request,
   });
 }
 
-XrtBufferHandle CallServer::Find(uint64_t number) {
+CallServer::Buffer CallServer::Find(uint64_t number) {
   MutexLock lock(mutex_);
-  return buffers_.at(number).handle;
+  return buffers_.at(number);
 }
 
 }  // namespace polaris::server::xrt_backend

@@ -29,6 +29,7 @@ class CallServer {
   // XRT would drop the offsets of sub-buffers in a copy, so there are none.
   struct Buffer {
     std::shared_ptr<std::byte> host_side;
+    // Null for a shared file.
     XrtBufferHandle handle;
   };
 
@@ -36,12 +37,12 @@ class CallServer {
                        wire::Reply& reply);
   absl::Status Open(wire::Reply& reply);
   absl::Status Program(int file);
-  absl::Status Allocate(const wire::Request& request, int file,
-                        wire::Reply& reply);
+  absl::Status Share(const wire::Request& request, int file);
+  absl::Status Allocate(const wire::Request& request, wire::Reply& reply);
   void Free(uint64_t number);
   absl::Status Sync(const wire::Request& request,
                     XrtLibrary::Direction direction);
-  XrtBufferHandle Find(uint64_t number);
+  Buffer Find(uint64_t number);
 
   const std::string bdf_;
   CardHealth health_;
