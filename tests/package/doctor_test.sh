@@ -12,7 +12,7 @@ on_bus=$no_card'
   mkdir -p $card/drm/renderD128 /sys/bus/pci/drivers/xocl /sys/module/xocl
   echo 0x10ee >$card/vendor'
 driven=$on_bus'; ln -s $card /sys/bus/pci/drivers/xocl'
-with_node=$driven'; mount -t tmpfs none /dev; mkdir /dev/dri; touch /dev/dri/renderD128'
+with_node=$driven'; mount -t tmpfs none /dev; mkdir /dev/dri; touch /dev/null /dev/dri/renderD128'
 driver() { echo "$with_node; echo $1,1a2b3c >/sys/module/xocl/version"; }
 no_xrt=$no_card'
   unset XILINX_XRT

@@ -422,9 +422,9 @@ TEST_F(VirtualCard, TheProgramGetsARootThatItsXrtUnderstands) {
               Prints("libxrt_core.so.2.20"));
 }
 
-TEST_F(VirtualCard, ProgramsWithoutXrtSeeNothingAndLoadLittle) {
+TEST_F(VirtualCard, ProgramsWithoutXrtKeepTheMachinesDevicesAndLoadLittle) {
   EXPECT_THAT(Shell(R"(
-    look='ls -R /sys/bus/pci/ /dev/dri/ /dev/dri/renderD900 2>&1; exit 3'
+    look='ls -R /sys/bus/pci/devices/ /dev/dri/ 2>&1; exit 3'
     sh -c "$look" >plain || true
     polarisctl run --xrt -- sh -c "$look" >preloaded || echo "status $?"
     cmp plain preloaded)"),
