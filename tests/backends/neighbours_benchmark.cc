@@ -3,6 +3,8 @@
 // time.
 //
 //   bazel run //tests/backends:neighbours_benchmark
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -59,6 +61,9 @@ void Sample(int card, const std::function<void(int)>& work,
   std::vector<std::jthread> sessions(work ? kSessions : 0);
   for (int i = 0; i < std::ssize(sessions); ++i) {
     sessions[i] = std::jthread([&work, i](const std::stop_token& stop) {
+      // These stand for clients on other machines, which take none of our CPU.
+      const sched_param none{};
+      sched_setscheduler(0, SCHED_IDLE, &none);
       while (!stop.stop_requested()) work(i);
     });
   }

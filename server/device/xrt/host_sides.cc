@@ -19,6 +19,8 @@ namespace {
 constexpr uint64_t kLargestToShare = 16 * kMiB;
 // Only the pages in use take memory.
 constexpr uint64_t kSharedFileSize = kGiB;
+// The start of a shared file keeps its pages, since new ones are slow to get.
+constexpr uint64_t kBytesKept = 16 * kMiB;
 
 }  // namespace
 
@@ -58,7 +60,11 @@ class HostSides::File : public std::enable_shared_from_this<File> {
     if (!offset) return std::nullopt;
     const auto give_back = [self = shared_from_this(), offset = *offset,
                             size](std::byte* bytes) {
-      madvise(bytes, size, MADV_REMOVE);
+      if (offset + size <= kBytesKept) {
+        std::memset(bytes, 0, size);
+      } else {
+        madvise(bytes, size, MADV_REMOVE);
+      }
       MutexLock lock(self->mutex_);
       self->free_.Give(offset, size);
     };
@@ -88,6 +94,7 @@ absl::StatusOr<HostSide> HostSides::Take(uint64_t size) {
   }
   ASSIGN_OR_RETURN(const auto file, File::Create(process_, kSharedFileSize));
   shared_files_.push_back(file);
+  if (first_file_ == nullptr) first_file_ = file;
   return *file->Take(size);
 }
 

@@ -23,7 +23,7 @@ struct HostSide {
   uint64_t file = 0;
   uint64_t offset = 0;
   uint64_t size = 0;
-  // The pages return to the host when the last copy of this goes.
+  // The range is cleared and free again when the last copy of this goes.
   std::shared_ptr<std::byte> bytes;
 };
 
@@ -42,6 +42,8 @@ class HostSides {
   CardProcess& process_;
   Mutex mutex_;
   std::vector<std::weak_ptr<File>> shared_files_ ABSL_GUARDED_BY(mutex_);
+  // This one stays while it is empty.
+  std::shared_ptr<File> first_file_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server::xrt_backend

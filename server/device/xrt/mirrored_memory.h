@@ -1,6 +1,7 @@
 #ifndef SERVER_DEVICE_XRT_MIRRORED_MEMORY_H_
 #define SERVER_DEVICE_XRT_MIRRORED_MEMORY_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -42,6 +43,9 @@ class MirroredMemory {
                             uint64_t size);
 
  private:
+  void Touch(const Rect& rect) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    touched_end_ = std::max(touched_end_, rect.end());
+  }
   std::byte* Row(const Rect& rect, uint64_t row) const {
     return buffer_->host() + rect.RowOffset(row);
   }
@@ -50,6 +54,9 @@ class MirroredMemory {
   // and its sync to the card.
   Mutex mutex_;
   const std::unique_ptr<CardBuffer> buffer_;
+  // The host side is all zeros from here on, so a fill with zeros need not
+  // touch those pages.
+  uint64_t touched_end_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace polaris::server::xrt_backend

@@ -173,6 +173,7 @@ class XrtDevice final : public Device {
     }
     scratch_.reset();
     launcher_.reset();
+    host_sides_.reset();
     process_ = std::move(card->process);
     return absl::OkStatus();
   }
