@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <thread>
 #include <vector>
 
@@ -25,6 +24,8 @@ constexpr int kRounds = 5;
 constexpr auto kTimeOfRound = std::chrono::seconds(2);
 // Launches are paced, so that a stall counts for as long as it lasts.
 constexpr auto kPace = std::chrono::milliseconds(2);
+
+using Work = void (*)(int number);
 
 void Add(Queue& queue, const Buffer& buffer, const std::string& xclbin) {
   queue.Run("krnl_arrayAdd", {buffer, buffer, buffer, 16}, {xclbin, {}});
@@ -51,19 +52,29 @@ void Reprogram(int number) {
   Add(queue, device.Malloc(4 * kKiB), number % 2 == 0 ? "first" : "second");
 }
 
+// Sends the daemon nothing. It shows what the machine's scheduler adds when all
+// cores are busy.
+void KeepCoreBusy(int number) {
+  if (number >= static_cast<int>(std::thread::hardware_concurrency())) {
+    return std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  const Instant end = SteadyNow() + std::chrono::milliseconds(10);
+  while (SteadyNow() < end) {
+  }
+}
+
 // Adds the time of each launch, in microseconds from when it was due.
-void Sample(int card, const std::function<void(int)>& work,
-            std::vector<double>& times) {
+void Sample(int card, Work work, std::vector<double>& times) {
   const Device device = Client().OpenDevice(card);
   const Buffer buffer = device.Malloc(4 * kKiB);
   Queue queue = device.CreateQueue();
   Add(queue, buffer, "first");
   std::vector<std::jthread> sessions(work ? kSessions : 0);
   for (int i = 0; i < std::ssize(sessions); ++i) {
-    sessions[i] = std::jthread([&work, i](const std::stop_token& stop) {
-      // These stand for clients on other machines, which take none of our CPU.
+    sessions[i] = std::jthread([work, i](const std::stop_token& stop) {
+      // Sessions stand for clients on other machines, which take no CPU here.
       const sched_param none{};
-      sched_setscheduler(0, SCHED_IDLE, &none);
+      if (work != KeepCoreBusy) sched_setscheduler(0, SCHED_IDLE, &none);
       while (!stop.stop_requested()) work(i);
     });
   }
@@ -85,10 +96,11 @@ void Measure() {
   struct Row {
     const char* name;
     int card;
-    std::function<void(int)> work;
+    Work work;
     std::vector<double> times = {};
   };
   Row rows[] = {{"Nothing", 0, nullptr},
+                {"Nothing, with all cores busy", 0, KeepCoreBusy},
                 {"Wiping, on the same card", kBusyCard, ExitWithLargeBuffer},
                 {"Narrow rows, on the same card", kBusyCard, WriteNarrowRows},
                 {"Wiping, on another card", 0, ExitWithLargeBuffer},
