@@ -97,17 +97,24 @@ std::string FormatByteSize(uint64_t bytes) {
   return absl::StrFormat("%.4g %s", value, kUnits[unit]);
 }
 
-absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
+absl::StatusOr<absl::Duration> ParseDurationOrZero(absl::string_view text) {
   absl::Duration duration;
   if (!absl::ParseDuration(absl::StrReplaceAll(Normalized(text), {{" ", ""}}),
                            &duration) ||
-      duration <= absl::ZeroDuration() ||
-      duration == absl::InfiniteDuration()) {
+      duration < absl::ZeroDuration() || duration == absl::InfiniteDuration()) {
     return Invalid(Quoted(text),
-                   " is not a positive duration with a unit; write it like "
-                   "500ms, 10s or 1h");
+                   " is not a duration with a unit; write it like 0, 500ms, "
+                   "10s or 1h");
   }
   return duration;
+}
+
+absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
+  absl::StatusOr<absl::Duration> duration = ParseDurationOrZero(text);
+  if (duration.ok() && *duration > absl::ZeroDuration()) return duration;
+  return Invalid(Quoted(text),
+                 " is not a positive duration with a unit; write it like "
+                 "500ms, 10s or 1h");
 }
 
 }  // namespace polaris

@@ -35,6 +35,8 @@ std::string FormatByteSize(uint64_t bytes);
 
 // Reads a positive duration with its unit, such as "10s", "500 ms" or "1H".
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
+// Also reads "0" or "0s", for a wait that can be turned off.
+absl::StatusOr<absl::Duration> ParseDurationOrZero(absl::string_view text);
 
 }  // namespace polaris
 

@@ -25,7 +25,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
 #include "base/descriptors.h"
 #include "base/log.h"
@@ -38,6 +37,7 @@
 #include "server/metrics/metrics_port.h"
 #include "server/reloader.h"
 #include "server/rpc/server.h"
+#include "server/systemd.h"
 
 ABSL_FLAG(std::string, listen, polaris::kDefaultAddress,
           "HOST:PORT or unix:PATH. Port 0 picks a free port.");
@@ -101,13 +101,7 @@ absl::StatusOr<std::chrono::milliseconds> ParseGrace(absl::string_view text) {
 }
 
 absl::StatusOr<absl::Duration> ParseDrainTimeout(absl::string_view text) {
-  if (absl::Duration none;
-      absl::ParseDuration(absl::StrReplaceAll(Normalized(text), {{" ", ""}}),
-                          &none) &&
-      none == absl::ZeroDuration()) {
-    return none;
-  }
-  ASSIGN_OR_RETURN(const absl::Duration timeout, ParseDuration(text));
+  ASSIGN_OR_RETURN(const absl::Duration timeout, ParseDurationOrZero(text));
   if (timeout <= kMaxGrace) return timeout;
   return Invalid(Quoted(text), " is more than a year");
 }
@@ -259,6 +253,7 @@ void Announce(const Server& server, const MetricsPort* metrics) {
   FlushLog();
   std::fputs(lines.c_str(), stdout);
   std::fflush(stdout);
+  TellSystemdReady();
 }
 
 // Returns the signal that ends the daemon.

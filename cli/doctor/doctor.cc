@@ -78,8 +78,7 @@ absl::StatusOr<int> ExamineCard(const CommandLine& line) {
   if (!(std::ofstream(path) << AsText(topics) << std::flush)) {
     return CouldNot("write " + path);
   }
-  absl::FPrintF(stderr, "The report is in %s.\n",
-                Printable(path));
+  absl::FPrintF(stderr, "The report is in %s.\n", Printable(path));
   return passed ? 0 : 1;
 }
 

@@ -90,6 +90,14 @@ absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
   return lease;
 }
 
+absl::StatusOr<absl::Duration> DnsWait() {
+  const absl::string_view setting = Setting("POLARIS_DNS_WAIT");
+  if (setting.empty()) return kDefaultDnsWait;
+  absl::StatusOr<absl::Duration> wait = ParseDurationOrZero(setting);
+  if (!wait.ok()) return Prefixed(wait.status(), "POLARIS_DNS_WAIT: ");
+  return wait;
+}
+
 // The path is made absolute, since the file is read again at each reconnection.
 NamedFile File(const std::string& option, const char* field,
                const char* variable) {
@@ -115,13 +123,15 @@ bool IsRefusal(const absl::Status& status) {
 absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options) {
   ASSIGN_OR_RETURN(std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
+  ASSIGN_OR_RETURN(const absl::Duration dns_wait, DnsWait());
   return PoolOptions{
       std::move(servers),
       {lease, std::string(Setting("POLARIS_XCLBIN")),
        File(options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
        File(options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
        File(options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
-       File(options.tls_key, "tls_key", "POLARIS_TLS_KEY")}};
+       File(options.tls_key, "tls_key", "POLARIS_TLS_KEY")},
+      dns_wait};
 }
 
 bool IsLone(const Address& server) {

@@ -18,10 +18,16 @@ inline constexpr size_t kMostServers = 64;
 // For finding a daemon that answers.
 inline constexpr absl::Duration kDialTimeout = absl::Seconds(4);
 
+// A cluster's DNS keeps an address for 30 s, and takes a moment to learn of a
+// change.
+inline constexpr absl::Duration kDefaultDnsWait = absl::Seconds(35);
+
 struct PoolOptions {
   // From one to kMostServers, each only once.
   std::vector<Address> servers;
   Settings settings;
+  // How long a name may go on leading to daemons that have left.
+  absl::Duration dns_wait;
 };
 
 absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options);

@@ -18,6 +18,7 @@ constexpr std::chrono::seconds kRecent(1);
 constexpr std::chrono::seconds kTimeBetweenWaits(10);
 // For a daemon that has just answered, when another could take its place.
 constexpr absl::Duration kShortAttempt = absl::Milliseconds(1500);
+constexpr std::chrono::milliseconds kTimeBetweenLookUps(500);
 constexpr int kMostLooks = 6;
 constexpr std::chrono::milliseconds kLongestPause(2000);
 
@@ -31,10 +32,28 @@ absl::StatusOr<std::shared_ptr<Pool>> Pool::Open(const ClientOptions& options) {
   RETURN_IF_ERROR(RefuseIfUnusable());
   ASSIGN_OR_RETURN(PoolOptions where, ReadPoolOptions(options));
   auto pool = std::make_shared<Pool>(std::move(where));
-  MutexLock lock(pool->changing_);
-  RETURN_IF_ERROR(pool->Refresh());
-  pool->Publish();
+  RETURN_IF_ERROR(pool->RetryWhileNamesMayBeStale([&self = *pool] {
+    MutexLock lock(self.changing_);
+    absl::Status status = self.Refresh();
+    self.Publish();
+    return status;
+  }));
   return pool;
+}
+
+absl::Status Pool::RetryWhileNamesMayBeStale(
+    absl::FunctionRef<absl::Status()> attempt) {
+  const Instant start = SteadyNow();
+  while (true) {
+    // The last attempt begins after the wait, when no cache has the old answer.
+    const bool last = absl::FromChrono(SteadyNow() - start) >= where_.dns_wait;
+    absl::Status status = attempt();
+    if (last || !absl::IsUnavailable(status) || !names_may_be_stale_ ||
+        Exiting()) {
+      return status;
+    }
+    std::this_thread::sleep_for(kTimeBetweenLookUps);
+  }
 }
 
 Pool::Devices Pool::devices() ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -90,6 +109,15 @@ absl::StatusOr<Pool::Devices> Pool::Relist() {
 }
 
 absl::StatusOr<PoolDevice> Pool::OpenDevice(int id) {
+  absl::StatusOr<PoolDevice> device;
+  RETURN_IF_ERROR(RetryWhileNamesMayBeStale([&] {
+    device = OpenDeviceOnce(id);
+    return device.status();
+  }));
+  return device;
+}
+
+absl::StatusOr<PoolDevice> Pool::OpenDeviceOnce(int id) {
   RETURN_IF_ERROR(RefuseIfUnusable());
   Devices known = devices();
   if (!pooled_ && id >= std::ssize(*known) && !Lost()) {
@@ -181,7 +209,11 @@ absl::Status Pool::Discover(SilentDaemons silent) {
     absence_ = absl::FailedPreconditionError(
         absl::StrCat("the pool has no device; ", answer.server,
                      " says: ", answer.listing.problem()));
+    names_may_be_stale_ = false;
     return absl::OkStatus();
+  }
+  if (std::ranges::any_of(answers, &SurveyReply::WasLookedUp)) {
+    names_may_be_stale_ = true;
   }
   return NobodyAnswers(answers);
 }

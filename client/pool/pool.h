@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/mutex.h"
 #include "client/pool/device_id_map.h"
 #include "client/pool/options.h"
@@ -21,7 +22,8 @@ class Pool {
   // By ID.
   using Devices = std::shared_ptr<const std::vector<PoolDevice>>;
 
-  // Fails if no daemon would give a session.
+  // Fails if no daemon would give a session. This and OpenDevice() first wait
+  // for a name that leads only to absent daemons to get new addresses.
   static absl::StatusOr<std::shared_ptr<Pool>> Open(
       const ClientOptions& options);
 
@@ -49,6 +51,11 @@ class Pool {
   // Whether a survey gives daemons that were silent as much time as the rest.
   enum class SilentDaemons { kWaitFor, kSkip };
 
+  // Repeats `attempt`, for up to the options' `dns_wait`, while it fails
+  // because of addresses that may be out of date.
+  absl::Status RetryWhileNamesMayBeStale(
+      absl::FunctionRef<absl::Status()> attempt) ABSL_LOCKS_EXCLUDED(changing_);
+  absl::StatusOr<PoolDevice> OpenDeviceOnce(int id);
   // List() for a lone daemon, through its session.
   absl::StatusOr<Devices> Relist();
 
@@ -81,6 +88,10 @@ class Pool {
   const PoolOptions where_;
   const bool pooled_;
   std::atomic<Instant> listed_at_;
+  // Set by a survey in which a name had addresses, but no daemon would give a
+  // session. Only a survey that finds such a daemon clears it, since a name may
+  // have no address between an old daemon and its successor.
+  std::atomic<bool> names_may_be_stale_ = false;
 
   // Held across round trips. The use of an open session does not need it.
   Mutex changing_ ABSL_ACQUIRED_BEFORE(mutex_);

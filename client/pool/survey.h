@@ -24,6 +24,10 @@ struct SurveyReply {
   absl::Status CheckAccepting() const;
   // Whether time ran out, for the daemon or for the look-up.
   bool IsSilence() const { return absl::IsDeadlineExceeded(status); }
+  // Whether the address came from a name, and so perhaps from a DNS cache.
+  bool WasLookedUp() const {
+    return endpoint.name.size > 0 && !IsLone(endpoint.address);
+  }
   // What was asked, in a form that the next survey shares.
   std::string Key() const {
     return endpoint.name.size > 0 ? endpoint.Uri() : server;

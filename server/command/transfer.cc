@@ -41,11 +41,11 @@ void Transfer::Write(const ByteReader& bytes, absl::AnyInvocable<void()> next) {
   }
   if (size == 0) return next();
   heap_->Run(!may_block_,
-               [self = shared_from_this(), bytes = bytes,
-                position = std::exchange(position_, position_ + size),
-                next = std::move(next)]() mutable {
-                 self->Store(position, std::move(bytes), std::move(next));
-               });
+             [self = shared_from_this(), bytes = bytes,
+              position = std::exchange(position_, position_ + size),
+              next = std::move(next)]() mutable {
+               self->Store(position, std::move(bytes), std::move(next));
+             });
 }
 
 // Only narrow rows that lie far apart need more than one step.
@@ -63,10 +63,11 @@ void Transfer::Store(uint64_t position, ByteReader bytes,
   });
   if (!goes_on) return;
   if (bytes.remaining() == 0) return next();
-  heap_->Run(/*brief=*/false, [self = shared_from_this(), end, bytes = std::move(bytes),
-                 next = std::move(next)]() mutable {
-    self->Store(end, std::move(bytes), std::move(next));
-  });
+  heap_->Run(/*brief=*/false,
+             [self = shared_from_this(), end, bytes = std::move(bytes),
+              next = std::move(next)]() mutable {
+               self->Store(end, std::move(bytes), std::move(next));
+             });
 }
 
 absl::Status Transfer::CloseUpload() {
@@ -85,13 +86,14 @@ void Transfer::Read(
     loans_.reset(this, [weak = weak_from_this()](void*) {
       // gRPC gives bytes back deep inside its own code, so leave that first.
       if (const std::shared_ptr<Transfer> self = weak.lock()) {
-        self->heap_->Run(/*brief=*/false, [self] { self->End(absl::OkStatus()); });
+        self->heap_->Run(/*brief=*/false,
+                         [self] { self->End(absl::OkStatus()); });
       }
     });
   }
   if (position_ == rect_.size()) return next(SharedBytes());
   heap_->Run(!may_block_, [self = shared_from_this(), limit,
-                             next = std::move(next)]() mutable {
+                           next = std::move(next)]() mutable {
     self->Fetch(limit, std::move(next));
   });
 }

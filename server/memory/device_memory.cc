@@ -28,10 +28,12 @@ DeviceMemory::Pages::~Pages() {
 }
 
 DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
-                           std::function<void()> on_loss, WorkerThreads* workers)
+                           std::function<void()> on_loss,
+                           WorkerThreads* workers)
     : name_(std::move(name)),
       host_(std::move(host)),
-      on_loss_(std::move(on_loss)), workers_(workers) {
+      on_loss_(std::move(on_loss)),
+      workers_(workers) {
   SetCapacity({});
 }
 

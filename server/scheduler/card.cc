@@ -9,8 +9,9 @@ namespace polaris::server {
 Card::Card(Options options)
     : faults_(options.allow_faults ? std::make_shared<Faults>() : nullptr),
       alarm_([this] { scheduler_->Tick(); }),
-      memory_(std::move(options.name), std::move(options.host),
-              [this] { alarm_.RingBy(Instant::min()); }, &workers_),
+      memory_(
+          std::move(options.name), std::move(options.host),
+          [this] { alarm_.RingBy(Instant::min()); }, &workers_),
       programmer_(faults_ ? faults_->Wrap(options.open) : options.open, memory_,
                   std::move(options.xclbins), std::move(options.preload)),
       mover_(1) {

@@ -96,7 +96,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // Ends all calls with `why`, and releases what is not in use. May take long.
   // Calls `done`, on any thread, once that memory has been wiped.
-  void Close(const absl::Status& why, absl::AnyInvocable<void()> done = [] {});
+  void Close(
+      const absl::Status& why, absl::AnyInvocable<void()> done = [] {});
 
  private:
   struct Attachment {

@@ -53,7 +53,9 @@ class ChartTest(unittest.TestCase):
         return pod
 
     def helm_test(self, release: str, service: str) -> str:
-        test = self.cluster.admit(self.cluster.helm("get", "hooks", release))["Pod"]
+        # There is no DNS cache here to wait for.
+        hooks = self.cluster.helm("get", "hooks", release).replace("sleep $pause", "true")
+        test = self.cluster.admit(hooks)["Pod"]
         return self.start(test["spec"], service).finish()
 
     def secrets(self) -> dict[str, Json]:

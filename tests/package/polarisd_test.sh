@@ -35,6 +35,24 @@ for listen in localhost:0 unix:socket; do
   wait "$daemon" || fail "SIGTERM gave status $?"
 done
 
+# It tells systemd that it is ready once it listens, and never if it refuses its flags.
+python3 -c '
+import os, socket, subprocess
+for name in "notify", f"@polarisd-test-{os.getpid()}":
+    systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    systemd.bind(name.replace("@", "\0"))
+    systemd.settimeout(60)
+    os.environ["NOTIFY_SOCKET"] = name
+    command = ["polarisd", "--device=emulated", "--listen=unix:notified"]
+    assert subprocess.run([*command, "--config=absent"]).returncode == 1
+    daemon = subprocess.Popen(command)
+    try:
+        assert systemd.recv(100) == b"READY=1"
+        socket.socket(socket.AF_UNIX).connect("notified")
+    finally:
+        daemon.terminate()
+        daemon.wait()'
+
 start_daemon --listen=unix:socket --host_memory=1m
 expect 1 "1048576 bytes of host memory for all buffers (--host_memory)" \
   env POLARIS_SERVER=unix:socket polarisctl launch krnl_fill out:filled:2MiB 0 4 1

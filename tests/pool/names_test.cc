@@ -1,7 +1,11 @@
 // Lists of servers, and names with several addresses.
 #include <csignal>
+#include <cstdlib>
+#include <optional>
 #include <string>
+#include <thread>
 #include <tuple>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "client/pool/options.h"
@@ -61,7 +65,72 @@ TEST(Pool, OnlyABlankListMeansTheDefault) {
             kDefaultAddress);
 }
 
+// Sets POLARIS_DNS_WAIT while it lives.
+class DnsWait {
+ public:
+  explicit DnsWait(const char* text) { setenv("POLARIS_DNS_WAIT", text, 1); }
+  ~DnsWait() { unsetenv("POLARIS_DNS_WAIT"); }
+};
+
+// The name has these addresses in turn, each for one look-up.
+std::jthread ChangeAddresses(const std::string& name,
+                             const std::vector<Strings>& answers) {
+  SetAddresses(name, answers[0]);
+  return std::jthread([name, answers] {
+    for (size_t i = 1; i < answers.size(); ++i) {
+      EXPECT_TRUE(Eventually([&] { return LookUpsSinceChange(name) > 0; }));
+      SetAddresses(name, answers[i]);
+    }
+  });
+}
+
+TEST(Pool, ANewClientWaitsUntilTheOldAddressHasExpired) {
+  Daemon draining({"--listen=127.0.0.2:0", kSlowDrain});
+  const Client holder = Drain(draining);
+  const Daemon next({"--listen=127.0.0.4" + PortOf(draining)});
+  const std::jthread cache = ChangeAddresses(
+      "update.test", {{"127.0.0.2"}, {"127.0.0.3"}, {}, {"127.0.0.4"}});
+  const Client client({"update.test" + PortOf(next)});
+  EXPECT_EQ(SessionsAt(next), 0);
+  const Device device = client.OpenDevice();
+  EXPECT_EQ(SessionsAt(next), 1);
+}
+
+TEST(Pool, AClientWhoseDaemonHasLeftWaitsForTheNewAddress) {
+  std::optional<Daemon> old(Strings{"--listen=127.0.0.2:0"});
+  const Daemon next({"--listen=127.0.0.3" + PortOf(*old)});
+  SetAddresses("later.test", {"127.0.0.2"});
+  const Client client({"later.test" + PortOf(next)});
+  old.reset();
+  // One attempt looks the name up at most twice.
+  const Strings stale = {"127.0.0.2"};
+  const std::jthread cache =
+      ChangeAddresses("later.test", {stale, stale, stale, {"127.0.0.3"}});
+  const Device device = client.OpenDevice();
+  EXPECT_EQ(SessionsAt(next), 1);
+}
+
+TEST(Pool, OnlyANameThatHasAnAddressIsWaitedFor) {
+  const DeadEnd port(DeadEnd::kRefuses);
+  const std::string number = port.address().substr(port.address().find(':'));
+  const auto look_ups = [&](const Strings& addresses, const char* wait) {
+    const DnsWait setting(wait);
+    SetAddresses("gone.test", addresses);
+    EXPECT_THAT(
+        [&] { Client({"gone.test" + number + "," + port.address()}).lost(); },
+        ThrowsError(ErrorCode::kUnavailable, "no daemon answers at"));
+    return LookUpsSinceChange("gone.test");
+  };
+  EXPECT_GE(look_ups({"127.0.0.1"}, " 1 S"), 2);
+  EXPECT_EQ(look_ups({"127.0.0.1"}, "0"), 1);
+  EXPECT_EQ(look_ups({}, "1h"), 1);
+  const DnsWait setting("30");
+  EXPECT_THAT([&] { Client({port.address()}).lost(); },
+              ThrowsError(ErrorCode::kInvalidArgument, "POLARIS_DNS_WAIT"));
+}
+
 TEST(Pool, OfANameWithTooManyAddressesASampleIsAsked) {
+  const DnsWait none("0");
   const DeadEnd port(DeadEnd::kRefuses);
   Strings addresses(200);
   for (size_t i = 0; i < addresses.size(); ++i) {

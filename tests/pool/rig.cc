@@ -27,6 +27,7 @@ struct Hosts {
   }
   std::mutex mutex;
   std::map<std::string, std::vector<std::string>> addresses;
+  std::map<std::string, int> look_ups;
 };
 
 void Require(bool done) {
@@ -44,6 +45,12 @@ void ReportAndAwaitEnd(const char* pipe) {
 void SetAddresses(const std::string& name, std::vector<std::string> addresses) {
   std::lock_guard lock(Hosts::Get().mutex);
   Hosts::Get().addresses[name] = std::move(addresses);
+  Hosts::Get().look_ups[name] = 0;
+}
+
+int LookUpsSinceChange(const std::string& name) {
+  std::lock_guard lock(Hosts::Get().mutex);
+  return Hosts::Get().look_ups[name];
 }
 
 DeadEnd::DeadEnd(Kind kind)
@@ -107,6 +114,7 @@ int getaddrinfo(const char* host, const char* service, const addrinfo* hints,
   }
   polaris::Hosts& hosts = polaris::Hosts::Get();
   std::lock_guard lock(hosts.mutex);
+  ++hosts.look_ups[host];
   *found = nullptr;
   addrinfo** end = found;
   for (const std::string& address : hosts.addresses[host]) {

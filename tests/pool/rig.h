@@ -10,6 +10,8 @@ namespace polaris {
 // Makes `name`, which must end in ".test", lead to these numeric addresses in
 // this process. No such name is ever looked up in DNS.
 void SetAddresses(const std::string& name, std::vector<std::string> addresses);
+// How often `name` has been looked up since SetAddresses().
+int LookUpsSinceChange(const std::string& name);
 
 // A port on loopback at which no daemon answers.
 class DeadEnd {

@@ -16,14 +16,22 @@ spec:
         - sh
         - -ec
         - |
+          # Just after an update, a DNS cache may still give the old pod's address.
+          patiently() {
+            for pause in 1 2 4 8 8 12; do "$@" && return; sleep $pause; done
+            "$@"
+          }
+          is_refused() {
+            if answer=`polarisctl devices 2>&1`; then echo "but was let in"; exit 1; fi
+            echo "$answer"
+            echo "$answer" | grep -q POLARIS_TOKEN_FILE
+          }
           echo "A stranger must be refused:"
-          if answer=`polarisctl devices 2>&1`; then echo "but was let in"; exit 1; fi
-          echo "$answer"
-          echo "$answer" | grep -q POLARIS_TOKEN_FILE
+          patiently is_refused
           {{- if not .Values.tenants.secret }}
           echo "A client must be served:"
           export POLARIS_TOKEN_FILE=/run/polaris/token
-          polarisctl devices
+          patiently polarisctl devices
           {{- if .Values.emulated.enabled }}
           array_add
           {{- end }}
