@@ -163,7 +163,7 @@ void PackedKernels::Close() {
 void PackedKernels::Start(Launch launch, Device::Done done) {
   MutexLock lock(mutex_);
   Unit& unit = loaded_.units[launch.kernel][launch.unit];
-  const std::shared_ptr<const xclbin::Image>& xclbin = loaded_.xclbin;
+  const std::shared_ptr<const xclbin::Image> xclbin = loaded_.xclbin;
   const xclbin::Kernel& kernel = xclbin->metadata.kernels[launch.kernel];
   absl::Status status = unit.options.opencl
                             ? CheckWorkGroup(kernel, launch.work_group)

@@ -161,7 +161,7 @@ absl::StatusOr<wire::Reply> CardProcess::Exchange(int line,
   if (recv(line, &reply, sizeof(reply), MSG_DONTWAIT) != sizeof(reply)) {
     return OnHangUp();
   }
-  const absl::Status status = reply.outcome.status();
+  absl::Status status = reply.outcome.status();
   if (status.ok()) return reply;
   if (!absl::IsUnavailable(status)) return status;
   // A reset waits for the process to let go of the card.
