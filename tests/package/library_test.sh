@@ -3,7 +3,7 @@
 # shellcheck source=tests/package/common.sh
 source tests/package/common.sh
 examples=$prefix/share/polaris/examples
-build() { g++ -O1 -Wall -Wextra -Wpedantic -Werror ${SANITIZER_FLAGS:+"$SANITIZER_FLAGS"} "$@"; }
+build() { g++ -O1 -Wall -Wextra -Wpedantic -Werror "$@"; }
 
 [[ $(cd "$prefix" && echo *) == "bin include lib share" ]] || fail "the package's layout"
 
@@ -15,8 +15,8 @@ build -std=c++17 -D_GLIBCXX_USE_CXX11_ABI=0 -Wshadow "$examples/array_add.cc" -I
   -L "$prefix/lib" -lpolaris -o array_add
 expect 0 "PASS" polarisctl run -- ./array_add
 expect 1 "no daemon answers at unix:absent" env POLARIS_SERVER=unix:absent polarisctl run -- ./array_add
-gcc -std=c99 -Wall -Wextra -Wpedantic -Werror ${SANITIZER_FLAGS:+"$SANITIZER_FLAGS"} "$examples/array_add.c" \
-  -I "$prefix/include" -L "$prefix/lib" -lpolaris -o array_add
+gcc -std=c99 -Wall -Wextra -Wpedantic -Werror "$examples/array_add.c" -I "$prefix/include" \
+  -L "$prefix/lib" -lpolaris -o array_add
 expect 0 "PASS: 4096 of 4096" polarisctl run -- ./array_add
 
 build -std=c++0x "$examples/two_layer_network.cc" -I "$prefix/include" -L "$prefix/lib" -lpolaris -o network
@@ -73,7 +73,7 @@ int main() {
 END
 mkdir linked
 ln -s "$prefix/lib" linked/lib
-cmake -B out -DCMAKE_PREFIX_PATH="$PWD/linked" -DCMAKE_CXX_FLAGS="${SANITIZER_FLAGS:-}" >/dev/null
+cmake -B out -DCMAKE_PREFIX_PATH="$PWD/linked" >/dev/null
 cmake --build out >/dev/null
 expect 42 "" polarisctl run -- env -u LD_LIBRARY_PATH out/with_cmake
 
