@@ -16,10 +16,17 @@ namespace {
 
 namespace xocl = virtual_card::xocl;
 
-auto Refuses(int error) {
-  return testing::Throws<std::system_error>(testing::ResultOf(
-      [](const std::system_error& thrown) { return thrown.code().value(); },
-      error));
+// From 2.16 on, XRT drops the driver's refusal of a sync or a copy.
+bool XrtHidesRefusals() { return FindXrt()->IsAtLeast(16); }
+
+// Returns the errno that XRT throws, or 0.
+int ErrorOfSync(xrt::bo& buffer, size_t size, size_t offset) {
+  try {
+    buffer.sync(XCL_BO_SYNC_BO_TO_DEVICE, size, offset);
+    return 0;
+  } catch (const std::system_error& thrown) {
+    return thrown.code().value();
+  }
 }
 
 int Fetch(xrt::bo& buffer, size_t index = 0) {
@@ -106,8 +113,10 @@ TEST_F(Model, MemoryIsDirtyAndFinite) {
   all = {};
   all = card_->Buffer(kBankSize, 0);
   EXPECT_EQ(Fetch(all, 5000), 77);
-  EXPECT_THAT([&] { all.sync(XCL_BO_SYNC_BO_TO_DEVICE, 2, kBankSize - 1); },
-              Refuses(EINVAL));
+  const uint64_t syncs = Cards().counts().syncs;
+  EXPECT_EQ(ErrorOfSync(all, 2, kBankSize - 1),
+            XrtHidesRefusals() ? 0 : EINVAL);
+  EXPECT_EQ(Cards().counts().syncs, syncs);
 }
 
 TEST_F(Model, AUnitCannotReachABankThatItIsNotWiredTo) {
@@ -142,7 +151,8 @@ TEST_F(Model, TheEngineRefusesWhatIsNotAligned) {
   to.copy(Holding(3), 64, 0, 132);
   EXPECT_EQ(Cards().counts().engine_copies, copies + 1);
   EXPECT_EQ(Fetch(to, 16), 2);
-  EXPECT_EQ(Fetch(to, 33), 3) << "XRT goes through the host instead";
+  // An XRT that sees the refusal goes through the host instead.
+  EXPECT_EQ(Fetch(to, 33), XrtHidesRefusals() ? 1 : 3);
 }
 
 TEST_F(Model, XrtLosesTheOutputOfABufferInTheWrongBank) {

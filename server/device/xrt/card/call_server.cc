@@ -1,6 +1,7 @@
 #include "server/device/xrt/card/call_server.h"
 
 #include "base/status.h"
+#include "server/device/xrt/card/driver_errors.h"
 #include "server/device/xrt/shared_pages.h"
 #include "xclbin/reader.h"
 
@@ -43,6 +44,7 @@ absl::Status CallServer::Perform(const wire::Request& request, int file,
         Xrt().copy_buffer(Find(request.buffer).handle,
                           Find(request.source).handle, request.rows.width,
                           request.source_offset, request.rows.offset);
+        ThrowIfDriverRefused();
       });
   }
   return absl::InternalError("polaris-card got a request of an unknown kind");
@@ -83,6 +85,7 @@ absl::Status CallServer::Allocate(const wire::Request& request,
     buffer.handle = design_->context().MakeBuffer(
         buffer.host_side.get() + request.rows.offset, size, request.bank);
     reply.number = Xrt().buffer_address(buffer.handle);
+    ThrowIfDriverRefused();
   });
   if (absl::IsUnavailable(status)) return status;
   if (!status.ok()) {
@@ -109,6 +112,7 @@ absl::Status CallServer::Sync(const wire::Request& request,
     const Rect& rows = request.rows;
     for (uint64_t row = 0; row < rows.height; ++row) {
       Xrt().sync_buffer(buffer, direction, rows.width, rows.RowOffset(row));
+      ThrowIfDriverRefused();
     }
   });
 }

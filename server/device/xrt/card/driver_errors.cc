@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdarg>
+#include <system_error>
 #include <utility>
 
 namespace polaris::server::xrt_backend {
@@ -18,6 +19,12 @@ thread_local int driver_error = 0;
 }  // namespace
 
 int TakeDriverError() { return std::exchange(driver_error, 0); }
+
+void ThrowIfDriverRefused() {
+  if (driver_error == 0) return;
+  throw std::system_error(driver_error, std::generic_category(),
+                          "the driver refused");
+}
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int ioctl(int descriptor, unsigned long request, ...) noexcept {
