@@ -1,4 +1,6 @@
 // Whatever happens to a card or to XRT ends only that card's process.
+#include <unistd.h>
+
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -8,6 +10,22 @@
 
 namespace polaris::server::xrt_backend {
 namespace {
+
+// Counts both mappings and descriptors, since either keeps a file's pages.
+int HostSideFilesOf(pid_t process) {
+  constexpr char kName[] = "memfd:polaris-card";
+  const std::filesystem::path folder = absl::StrCat("/proc/", process);
+  int count = 0;
+  std::ifstream maps(folder / "maps");
+  for (std::string line; std::getline(maps, line);) {
+    count += absl::StrContains(line, kName);
+  }
+  for (const auto& each : std::filesystem::directory_iterator(folder / "fd")) {
+    std::error_code closed;
+    count += absl::StrContains(read_symlink(each, closed).string(), kName);
+  }
+  return count;
+}
 
 class Processes : public CardTest {
  protected:
@@ -125,26 +143,33 @@ TEST_F(Processes, MemoryThatCannotBeWipedGoesToNobody) {
 }
 
 TEST_F(Processes, BuffersShareMappingsAndNoBytes) {
-  const auto mappings = [] {
-    std::ifstream maps("/proc/self/maps");
-    int count = 0;
-    for (std::string line; std::getline(maps, line);) {
-      count += absl::StrContains(line, "memfd:polaris-card");
-    }
-    return count;
-  };
   std::vector<std::shared_ptr<Allocation>> buffers(500);
   for (int i = 0; i < std::ssize(buffers); ++i) {
     buffers[i] = Allocate();
     Write(*buffers[i], Rect::Flat(0, 4), BytesOf({i}));
   }
-  EXPECT_EQ(mappings(), 1);
+  EXPECT_EQ(HostSideFilesOf(getpid()), 1);
   for (int i = 0; i < std::ssize(buffers); ++i) {
     EXPECT_EQ(Read(*buffers[i], Rect::Flat(0, 4)), BytesOf({i}));
   }
   buffers.clear();
   device_.reset();
-  EXPECT_EQ(mappings(), 0);
+  EXPECT_EQ(HostSideFilesOf(getpid()), 0);
+}
+
+TEST_F(Processes, NeitherProcessKeepsTheHostSideOfALargeBuffer) {
+  const pid_t card = Cards().UserOf();
+  const int here = HostSideFilesOf(getpid());
+  const int there = HostSideFilesOf(card);
+  for (int i = 0; i < 3; ++i) {
+    auto memory = Allocate(20 * kMiB, 1);
+    EXPECT_GT(HostSideFilesOf(getpid()), here);
+    EXPECT_GT(HostSideFilesOf(card), there);
+    EXPECT_THAT(memory->Wipe(), IsOk());
+    memory.reset();
+    EXPECT_EQ(HostSideFilesOf(getpid()), here);
+    EXPECT_TRUE(Eventually([&] { return HostSideFilesOf(card) <= there; }));
+  }
 }
 
 }  // namespace
