@@ -12,6 +12,13 @@ expect 0 "" under -f $((1 << 20)) polarisctl run -- "${launch[@]}"
 # shellcheck disable=SC2016
 expect 1 'within `ulimit -f`' under -f 1024 polarisctl run -- "${launch[@]}"
 
+# Kernels run where /proc hides other processes. Under systemd's ProtectProc, it hides a worker that has just started.
+expect 0 "" unshare --user --map-root-user --mount bash -ec '
+  mount --rbind /proc /mnt
+  mount -t tmpfs none /proc
+  ln -s /mnt/{self,meminfo} /proc
+  exec "$@"' - polarisctl run -- "${launch[@]}"
+
 ulimit -S -c "$(ulimit -H -c)"
 core_limit() { awk '/core file/ { print $5 }' "/proc/$1/limits"; }
 start_daemon --listen=127.0.0.1:0

@@ -83,6 +83,7 @@ absl::StatusOr<std::unique_ptr<KernelProcess>> KernelProcess::Spawn(
     const Options& options, const Supervision& supervision) {
   std::unique_ptr<KernelProcess> worker(new KernelProcess);
   RETURN_IF_ERROR(worker->Execute(options));
+  RETURN_IF_ERROR(worker->ReceiveStatm(supervision));
   RETURN_IF_ERROR(worker->Await(supervision));
   return worker;
 }
@@ -118,9 +119,20 @@ absl::Status KernelProcess::Execute(const Options& options) {
       options.pocl_folder};
   ASSIGN_OR_RETURN(
       pid_, StartChildProgram(std::move(words), WorkerEnvironment(), files));
-  statm_ = Descriptor(open(absl::StrCat("/proc/", pid_, "/statm").c_str(),
-                           O_RDONLY | O_CLOEXEC));
-  return statm_ ? absl::OkStatus() : CouldNot("watch its worker's memory");
+  return absl::OkStatus();
+}
+
+absl::Status KernelProcess::ReceiveStatm(const Supervision& supervision) {
+  RETURN_IF_ERROR(Watch(supervision));
+  char byte = 0;
+  ReceivedMessage message = ReceiveWithDescriptors<1>(socket_.get(), &byte, 1);
+  // If the worker has died, waiting for its reply tells how.
+  if (message.size != 1) return absl::OkStatus();
+  if (message.files.empty()) {
+    return CouldNot("watch its worker's memory", EMFILE);
+  }
+  statm_ = std::move(message.files.front());
+  return absl::OkStatus();
 }
 
 absl::Status KernelProcess::Run(const xclbin::Kernel& kernel,

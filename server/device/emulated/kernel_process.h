@@ -59,6 +59,7 @@ class KernelProcess {
   KernelProcess() = default;
 
   absl::Status Execute(const Options& options);
+  absl::Status ReceiveStatm(const Supervision& supervision);
   absl::Status Await(const Supervision& supervision);
   // Returns once the process has answered or died, or must stop.
   absl::Status Watch(const Supervision& supervision);
@@ -73,7 +74,7 @@ class KernelProcess {
   pid_t pid_ = 0;
   Descriptor socket_;
   Descriptor pipe_;
-  // The process's /proc/PID/statm.
+  // The process's /proc/PID/statm, once it has sent that.
   Descriptor statm_;
   bool has_state_ = false;
   StagingArea staging_;

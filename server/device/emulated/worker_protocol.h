@@ -3,7 +3,9 @@
 //
 // The worker's command line is: the release, the daemon's process id, the
 // compute unit (for `ps`), a language, the entry's name, and a folder for PoCL.
-// It sends a Reply when it has loaded its code, and one for each launch.
+// It first sends one byte with a descriptor of its /proc/PID/statm. The daemon
+// cannot open that itself, since `hidepid` hides a child until exec has ended.
+// Then it sends a Reply when it has loaded its code, and one for each launch.
 //
 // A launch is a message of one byte with descriptors: the staging area, then
 // banks' files. The staging area is a file that both sides map. It holds a

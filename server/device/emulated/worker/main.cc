@@ -1,4 +1,5 @@
 // polaris-worker: runs one packed kernel for polarisd, which starts it.
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -176,6 +177,12 @@ void CloseInheritedDescriptors() {
   }
 }
 
+bool SendStatm() {
+  const Descriptor statm(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  const int files[] = {statm.get()};
+  return statm && SendWithDescriptors(wire::kSocket, {"\0", 1}, files);
+}
+
 int Main(int count, char** words) {
   if (count != kWords || std::strcmp(words[kRelease], kVersion) != 0) {
     std::fprintf(stderr,
@@ -187,6 +194,10 @@ int Main(int count, char** words) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (absl::StrCat(getppid()) != words[kDaemon] || chdir("/") != 0) return 1;
   CloseInheritedDescriptors();
+  if (!SendStatm()) {
+    std::perror("cannot let the daemon watch this worker's memory");
+    return 1;
+  }
   // A core dump would hold users' data, and take long.
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
