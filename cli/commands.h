@@ -24,8 +24,8 @@ struct Command {
   absl::StatusOr<int> (*run)(const CommandLine&);
 };
 
-extern const Command kBench, kDevices, kDoctor, kEndSession, kFault, kInspect,
-    kLaunch, kPack, kRun, kTop;
+extern const Command kBench, kDevices, kDoctor, kEndSession, kFault,
+    kHlsHeaders, kInspect, kLaunch, kPack, kRun, kTop;
 
 }  // namespace polaris::cli
 

@@ -176,7 +176,9 @@ absl::StatusOr<Stage> StageFile(const CommandLine& line,
   if (!image.ok()) return Prefixed(image.status(), Quoted(path), ": ");
   ASSIGN_OR_RETURN(const Device device,
                    ChooseDevice(line, [&](const DeviceInfo& each) {
-                     return each.platform == image->metadata.platform;
+                     return image->metadata.packed_version > 0
+                                ? each.name.starts_with("emulated")
+                                : each.platform == image->metadata.platform;
                    }));
   return Stage{device,
                device.AddXclbin(image->bytes.data(), image->bytes.size())};

@@ -1,6 +1,7 @@
 // polarisctl: finds the command, and reports how it ended.
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -9,15 +10,17 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/files.h"
+#include "pack/vitis/tools.h"
 
 namespace polaris::cli {
 namespace {
 
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
-const Command* const kCommands[] = {&kRun,        &kPack,    &kDevices, &kTop,
-                                    &kEndSession, &kInspect, &kLaunch,  &kFault,
-                                    &kDoctor,     &kBench};
+const Command* const kCommands[] = {
+    &kRun,     &kPack,   &kHlsHeaders, &kDevices, &kTop,  &kEndSession,
+    &kInspect, &kLaunch, &kFault,      &kDoctor,  &kBench};
 
 int Complain(absl::string_view message, int status) {
   absl::FPrintF(stderr, "polarisctl: %s\n", Printable(message));
@@ -71,7 +74,21 @@ int Execute(const Command& command, std::span<const std::string> words) {
   }
 }
 
-int Main(std::span<const std::string> words) {
+int ActAs(const pack::vitis::Tool& tool, std::span<const std::string> words) {
+  absl::Status status;
+  try {
+    status = tool.run({tool.name, words, SaveFile});
+  } catch (const std::exception& error) {
+    status = absl::UnknownError(error.what());
+  }
+  if (status.ok()) return 0;
+  return Complain(absl::StrCat(tool.name, ": ", status.message()), kFailed);
+}
+
+int Main(const std::string& name, std::span<const std::string> words) {
+  for (const pack::vitis::Tool& tool : pack::vitis::Tools()) {
+    if (tool.name == name) return ActAs(tool, words);
+  }
   if (words.empty()) {
     PrintOverview(stderr);
     return kMisused;
@@ -97,7 +114,8 @@ int Main(std::span<const std::string> words) {
 
 int main(int argc, char** argv) {
   const int status =
-      polaris::cli::Main(std::vector<std::string>(argv + 1, argv + argc));
+      polaris::cli::Main(std::filesystem::path(argv[0]).filename(),
+                         std::vector<std::string>(argv + 1, argv + argc));
   if (std::fflush(stdout) == 0 && !std::ferror(stdout)) return status;
   return polaris::cli::Complain("cannot write to standard output",
                                 polaris::cli::kFailed);

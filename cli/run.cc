@@ -14,11 +14,16 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "base/kernel_build.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/debugger.h"
+#include "pack/vitis/install.h"
+#include "pack/vitis/tools.h"
 #include "polaris/client.h"
 #include "subprocess/private_daemon.h"
+#include "virtual_card/driver_api.h"
 #include "virtual_card/report.h"
 #include "virtual_card/setup.h"
 
@@ -27,14 +32,22 @@ namespace {
 
 using virtual_card::ReportReader;
 
-// All but the first are flags of polarisd.
+static_assert(std::string_view(pack::vitis::kNotesVariable) ==
+              virtual_card::kFolderVariable);
+
+// From "emulated_memory" on, they are flags of polarisd.
 constexpr Option kRunOptions[] = {
     {"xrt", "", "Show the devices to XRT and OpenCL as local cards."},
+    {"debug", "", "Build kernels for gdb, and turn the time limits off."},
+    {"gdb", "KERNEL", "As --debug, and stop in gdb when KERNEL starts."},
+    {"sanitize", "", "Build kernels that check each access to memory."},
+    {"platform", "NAME", "The private device's platform, such as u280."},
     {"emulated_memory", "SIZE", "The private device's memory (8GiB)."},
     {"emulated_banks", "N", "Into how many banks it is split (1)."},
     {"emulated_devices", "N", "How many such devices there are (1)."},
     {"xclbin_dir", "FOLDER", "The xclbins that it serves."},
     {"launch_timeout", "TIME", "How long a kernel may run (10m)."},
+    {"stream_timeout", "TIME", "How long streams wait for a launch (10s)."},
     {"kernel_memory", "SIZE", "What packed kernels' heaps may hold together."},
     {"session_grace", "TIME",
      "How long a program that has died keeps its memory (10s)."},
@@ -79,8 +92,9 @@ absl::StatusOr<int> PlugCards(const std::filesystem::path& folder) {
 }
 
 // Runs the program to its end, passing on the signals that are sent to us, and
-// printing any reports.
+// printing any reports. `debugger` may be null.
 absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
+                              Debugger* debugger,
                               ReportReader* reports = nullptr) {
   sigset_t signals;
   sigset_t before;
@@ -100,9 +114,11 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
   ASSIGN_OR_RETURN(Child program, Child::Fork(start));
   while (!program.Wait(/*block=*/false)) {
     pollfd watched[] = {{arrivals, POLLIN, 0},
-                        {reports ? reports->descriptor() : -1, POLLIN, 0}};
+                        {reports ? reports->descriptor() : -1, POLLIN, 0},
+                        {debugger ? debugger->descriptor() : -1, POLLIN, 0}};
     poll(watched, std::size(watched), -1);
     if (reports) reports->PrintNext();
+    if (debugger) debugger->Attend();
     signalfd_siginfo info{};
     if (read(arrivals, &info, sizeof(info)) <= 0) continue;
     const int signal = info.ssi_signo;
@@ -114,13 +130,12 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
   return *program.Wait();
 }
 
-absl::StatusOr<int> SuperviseOnCards(
-    const std::vector<std::string>& arguments) {
+absl::StatusOr<int> SuperviseOnCards(const std::vector<std::string>& arguments,
+                                     Debugger* debugger) {
   ASSIGN_OR_RETURN(const auto folder, PrivateFolder::Create());
   ASSIGN_OR_RETURN(const int plugged, PlugCards(folder->path()));
   if (plugged != 0) return plugged;
-  // With any value, XRT would pass the driver by.
-  unsetenv("XCL_EMULATION_MODE");
+  RETURN_IF_ERROR(pack::vitis::EnterStandIns(folder->path()));
   ASSIGN_OR_RETURN(
       const auto environment,
       virtual_card::PrepareEnvironment(
@@ -129,10 +144,34 @@ absl::StatusOr<int> SuperviseOnCards(
     setenv(name.c_str(), value.c_str(), /*replace=*/1);
   }
   ASSIGN_OR_RETURN(const auto reports, ReportReader::Create(folder->path()));
-  ASSIGN_OR_RETURN(const int status, Supervise(arguments, reports.get()));
+  ASSIGN_OR_RETURN(const int status,
+                   Supervise(arguments, debugger, reports.get()));
   while (reports->PrintNext()) {
   }
   return status == 0 && reports->failed() ? 1 : status;
+}
+
+bool WantsDebug(const CommandLine& line) {
+  return line.Has("debug") || line.Has("gdb");
+}
+
+// The flags for a private daemon that the options stand for.
+absl::StatusOr<std::vector<std::string>> DaemonFlags(const CommandLine& line) {
+  std::vector<std::string> flags;
+  // A limit that the user gives comes later, and so counts.
+  if (WantsDebug(line))
+    flags = {"--launch_timeout=8760h", "--stream_timeout=0"};
+  for (const auto& [name, value] : line.options) {
+    if (name == "xrt" || name == "sanitize") continue;
+    if (UserNamesDaemons()) {
+      return Invalid("--", name,
+                     " is for a private daemon, but POLARIS_SERVER is set");
+    }
+    if (name == "debug" || name == "gdb") continue;
+    flags.push_back(absl::StrCat(name == "platform" ? "--emulated_" : "--",
+                                 name, "=", value));
+  }
+  return flags;
 }
 
 absl::StatusOr<int> Run(const CommandLine& line) {
@@ -143,26 +182,34 @@ absl::StatusOr<int> Run(const CommandLine& line) {
   AppendToPath("LD_LIBRARY_PATH", ProgramFolder().parent_path() / "lib");
 
   const bool xrt = line.Has("xrt");
-  std::vector<std::string> flags;
-  for (const auto& [name, value] : line.options) {
-    if (name != "xrt") flags.push_back(absl::StrCat("--", name, "=", value));
+  ASSIGN_OR_RETURN(std::vector<std::string> flags, DaemonFlags(line));
+  if (WantsDebug(line)) setenv(kDebugVariable, "1", /*replace=*/1);
+  if (line.Has("sanitize")) setenv(kSanitizeVariable, "1", /*replace=*/1);
+  std::unique_ptr<PrivateFolder> debugger_folder;
+  std::unique_ptr<Debugger> debugger;
+  if (line.Has("gdb")) {
+    ASSIGN_OR_RETURN(debugger_folder, PrivateFolder::Create());
+    ASSIGN_OR_RETURN(
+        debugger, Debugger::Create(debugger_folder->path(), line.Get("gdb")));
+    flags.push_back("--debugger_socket=" + debugger->socket_path());
   }
   std::unique_ptr<PrivateDaemon> daemon;
   if (!UserNamesDaemons()) {
     // Only this user can reach its socket.
-    flags.emplace_back("--allow_upload");
+    flags.insert(flags.end(), {"--allow_upload", "--trust_kernels"});
     ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(flags));
     setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
     ForgetCredentials();
-  } else if (!flags.empty()) {
-    return Invalid(flags[0],
-                   " is for a private daemon, but POLARIS_SERVER is set");
   } else if (!xrt) {
     return Child::Exec(line.operands);
   }
-  ASSIGN_OR_RETURN(const int status, xrt ? SuperviseOnCards(line.operands)
-                                         : Supervise(line.operands));
+  ASSIGN_OR_RETURN(const int status,
+                   xrt ? SuperviseOnCards(line.operands, debugger.get())
+                       : Supervise(line.operands, debugger.get()));
+  const absl::Status debugged =
+      debugger ? debugger->Finish() : absl::OkStatus();
   daemon.reset();
+  if (status == 0) RETURN_IF_ERROR(debugged);
   // A shell stops its script at Ctrl-C only if the command dies of it.
   if (status == 128 + SIGINT) {
     sigset_t interrupt;
@@ -186,8 +233,9 @@ daemon with an emulated device, which lives as long as the program. This
 package's bin/ and lib/ are added to the end of the search paths. Exits with the
 program's status.
 
-With --xrt, PROGRAM is an unchanged Vitis host. If a launch fails or the daemon
-is lost, the status is not 0.
+With --xrt, PROGRAM is an unchanged Vitis host, or a build such as `make run
+TARGET=sw_emu`, which gets stand-ins for v++, emconfigutil and platforminfo. If a
+launch fails or the daemon is lost, the status is not 0.
 )",
     kRunOptions,
     Operands::kProgram,

@@ -10,6 +10,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
@@ -18,6 +20,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "pack/headers.h"
 #include "subprocess/child.h"
 
 namespace polaris::pack {
@@ -43,6 +46,23 @@ bool Interrupted() {
 
 void Note(absl::string_view message) {
   absl::FPrintF(stderr, "polarisctl: %s\n", Printable(message));
+}
+
+std::set<std::string> FilesIn(absl::string_view preprocessed) {
+  std::set<absl::string_view> escaped;
+  for (const absl::string_view line : absl::StrSplit(preprocessed, '\n')) {
+    const size_t open = line.find('"');
+    if (!absl::StartsWith(line, "# ") || open == absl::string_view::npos)
+      continue;
+    escaped.insert(line.substr(open + 1, line.rfind('"') - open - 1));
+  }
+  std::set<std::string> files;
+  for (const absl::string_view each : escaped) {
+    std::string file;
+    if (absl::CUnescape(each, &file) && !file.starts_with('<'))
+      files.insert(file);
+  }
+  return files;
 }
 
 Words Join(std::initializer_list<Words> lists) {
@@ -113,10 +133,10 @@ absl::StatusOr<int> Compiler::Version() {
 }
 
 absl::StatusOr<std::string> Compiler::Make(const std::string& source,
-                                           const Words& words) {
+                                           const Words& words, bool quiet) {
   std::string output = Temporary(".o");
   ASSIGN_OR_RETURN(const bool made,
-                   Run(Join({{"g++", "-o", output}, flags_, words})));
+                   Run(Join({{"g++", "-o", output}, flags_, words}), quiet));
   if (made) return output;
   return Invalid(source, " does not build");
 }
@@ -125,7 +145,13 @@ absl::StatusOr<std::string> Compiler::Preprocess(const std::string& source,
                                                  const Words& words) {
   const absl::StatusOr<std::string> output =
       Make(source, Join({words, {"-E", source}}));
-  if (output.ok()) return ReadWholeFile(*output, kGiB);
+  if (output.ok()) {
+    ASSIGN_OR_RETURN(std::string text, ReadWholeFile(*output, kGiB));
+    for (const std::string& file : FilesIn(text)) {
+      if (!file.starts_with(folder_)) files_read_.insert(file);
+    }
+    return text;
+  }
   if (!absl::IsInvalidArgument(output.status())) return output.status();
   return Invalid(output.status().message(), AdviseOnHeaders(source, words));
 }
@@ -138,16 +164,15 @@ std::string Compiler::AdviseOnHeaders(const std::string& source,
       /*quiet=*/true)
       .IgnoreError();
   const std::string headers = ReadWholeFile(list, kGiB).value_or("");
+  const bool has_amd_headers =
+      absl::c_any_of(flags_, [](const std::string& word) {
+        return access((word + "/ap_int.h").c_str(), F_OK) == 0;
+      });
   for (const absl::string_view header :
        absl::StrSplit(headers, absl::ByAnyChar(" \n"))) {
-    if ((absl::StartsWith(header, "ap_") || absl::StartsWith(header, "hls_")) &&
-        absl::EndsWith(header, ".h") &&
-        access(std::string(header).c_str(), F_OK) != 0) {
-      return absl::StrCat(
-          "; ", header,
-          " is one of AMD's HLS headers: add -I \"$XILINX_HLS/include\" if you "
-          "have Vitis, or else clone https://github.com/Xilinx/hls-utilities "
-          "and add -I hls-utilities/simulation_headers/include");
+    const std::string advice = AdviseOnHeader(header, has_amd_headers);
+    if (!advice.empty() && access(std::string(header).c_str(), F_OK) != 0) {
+      return "; " + advice;
     }
   }
   return "";

@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,7 +25,7 @@ void Note(absl::string_view message);
 // Runs g++ and its tools, whose messages go straight to the user.
 class Compiler {
  public:
-  // `flags` are the user's -I and -D.
+  // `flags` are the -I and -D for each source.
   static absl::StatusOr<std::unique_ptr<Compiler>> Create(Words flags);
   // Removes the temporary files.
   ~Compiler();
@@ -45,12 +46,15 @@ class Compiler {
   // Runs g++ with the user's flags and `words`, and returns the file it made.
   // `source` is the user's file, for messages.
   absl::StatusOr<std::string> Make(const std::string& source,
-                                   const Words& words);
+                                   const Words& words, bool quiet = false);
 
   // Returns the preprocessed text. If a header is missing, says where to get
   // it.
   absl::StatusOr<std::string> Preprocess(const std::string& source,
                                          const Words& words);
+
+  // The files that Preprocess() has read.
+  const std::set<std::string>& files_read() const { return files_read_; }
 
  private:
   Compiler(Words flags, std::string folder)
@@ -61,9 +65,13 @@ class Compiler {
   const Words flags_;
   const std::string folder_;
   int files_ = 0;
+  std::set<std::string> files_read_;
   // 0 until it is known.
   int version_ = 0;
 };
+
+// The files that the line markers of preprocessed text name.
+std::set<std::string> FilesIn(absl::string_view preprocessed);
 
 // Concatenates the lists.
 Words Join(std::initializer_list<Words> lists);

@@ -228,14 +228,36 @@ class FunctionReader {
            absl::StartsWith(FullName(*type), absl::StrCat("hls::", name));
   }
 
+  // The type of the words, if this is an hls::stream or a class around one.
+  Type WordOf(Type type, int depth = 0) const {
+    const int tag = TagOf(type);
+    if ((tag != DW_TAG_class_type && tag != DW_TAG_structure_type) ||
+        depth == kDeepestType || SizeOf(type) != sizeof(void*)) {
+      return std::nullopt;
+    }
+    for (const Dwarf_Die& child : ChildrenOf(*type)) {
+      const int part = TagOf(child);
+      if (IsHls(type, "stream<")) {
+        if (part == DW_TAG_template_type_parameter) return Follow(child);
+      } else if (part == DW_TAG_member || part == DW_TAG_inheritance) {
+        if (Type word = WordOf(Bare(Follow(child)), depth + 1)) return word;
+      }
+    }
+    return std::nullopt;
+  }
+
   Shape ShapeOf(Type type) const {
     const bool reference = IsReference(TagOf(type));
     const bool pointer = TagOf(type) == DW_TAG_pointer_type;
     Type element = reference || pointer ? Bare(Follow(*type)) : type;
     const bool array = IsArray(element);
     while (IsArray(element)) element = Bare(Follow(*element));
-    if (IsHls(element, "stream<") || IsHls(element, "stream_of_blocks<")) {
-      return Shape::kStream;
+    if (IsHls(element, "stream_of_blocks<") || IsHls(element, "directio<")) {
+      return Shape::kOtherChannel;
+    }
+    if (IsHls(element, "stream<") || WordOf(element)) {
+      return reference && !array && WordOf(element) ? Shape::kStream
+                                                    : Shape::kOtherChannel;
     }
     const int tag = TagOf(element);
     if (tag == DW_TAG_pointer_type || tag == DW_TAG_subroutine_type ||
@@ -263,10 +285,12 @@ class FunctionReader {
       function.variadic |= TagOf(child) == DW_TAG_unspecified_parameters;
       if (TagOf(child) != DW_TAG_formal_parameter) continue;
       const Type type = Bare(Follow(child));
+      const Shape shape = ShapeOf(type);
+      const Type value = IsReference(TagOf(type)) ? Bare(Follow(*type)) : type;
       function.parameters.push_back(
-          {NameOf(child), ShapeOf(type), Spell(Follow(child)),
-           NameInC(Follow(child)), NameInCpp(Follow(child)),
-           SizeOf(IsReference(TagOf(type)) ? Follow(*type) : type)});
+          {NameOf(child), shape, Spell(Follow(child)), NameInC(Follow(child)),
+           NameInCpp(Follow(child)),
+           SizeOf(shape == Shape::kStream ? WordOf(value) : value)});
     }
     return function;
   }

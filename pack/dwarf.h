@@ -18,8 +18,10 @@ struct Function {
       kReference,
       // A pointer, an array, a reference to one, or an hls::burst_maxi.
       kMemory,
-      // An hls::stream, however it is passed.
+      // A reference to an hls::stream, or to a class that is nothing more.
       kStream,
+      // Any other way to pass streams, blocks or hls::directio.
+      kOtherChannel,
       // A pointer or reference to a pointer or to a function, which a device
       // cannot follow.
       kIndirect,
@@ -34,7 +36,8 @@ struct Function {
     std::string c_type;
     // The exact type, in GNU C++.
     std::string cpp_type;
-    // The size of the value, or of what a reference refers to.
+    // The size of the value, of what a reference refers to, or of a stream's
+    // word.
     uint64_t size = 0;
   };
 

@@ -10,10 +10,8 @@
 namespace polaris::pack {
 namespace {
 
-// Every name has a prefix, since the user's macros are in force.
+// Every name has a prefix, to keep it apart from the user's.
 constexpr char kAdapters[] = R"(
-#ifndef polaris_ADAPTERS
-#define polaris_ADAPTERS
 template <class polaris_T> struct polaris_buffer {
   static polaris_T polaris_get(void* polaris_p) { return (polaris_T)polaris_p; }
 };
@@ -31,12 +29,10 @@ struct polaris_buffer<polaris_Port<polaris_T>> {
 // Hardware ignores the bits above a value's width; its C++ model does not.
 template <class polaris_T>
 static void polaris_trim(polaris_T*, long) {}
-#ifndef V
 template <class polaris_T>
 static auto polaris_trim(polaris_T* polaris_p, int) -> decltype(polaris_p->V.clearUnusedBits()) {
   polaris_p->V.clearUnusedBits();
 }
-#endif
 static void polaris_trim(bool* polaris_p, int) { *(unsigned char*)polaris_p &= 1; }
 
 template <class polaris_T> struct polaris_value {
@@ -52,15 +48,19 @@ template <class polaris_T> struct polaris_value<polaris_T&&> {
     return (polaris_T&&)polaris_value<polaris_T>::polaris_get(polaris_p);
   }
 };
-#endif
 )";
 
 constexpr char kEntryHead[] =
     "__attribute__((__visibility__(\"default\"))) void $0$1(void* const* "
     "polaris_a)";
 
-bool IsBuffer(const xclbin::Parameter& parameter) {
-  return parameter.kind == xclbin::Parameter::Kind::kBuffer;
+// Whether the entry point is given the argument's pointer, and not a value.
+bool IsPointedTo(const xclbin::Kernel& kernel, uint32_t id) {
+  for (const xclbin::Parameter& parameter : kernel.parameters) {
+    if (parameter.id == id)
+      return parameter.kind == xclbin::Parameter::Kind::kBuffer;
+  }
+  return true;
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ bool IsBuffer(const xclbin::Parameter& parameter) {
 std::string EntryInC(const Function& function, const xclbin::Kernel& kernel) {
   std::vector<std::string> arguments(kernel.parameters.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!IsBuffer(kernel.parameters[i])) {
+    if (!IsPointedTo(kernel, i)) {
       arguments[i] = absl::StrCat("*(", function.parameters[i].c_type, "*)");
     }
     absl::StrAppend(&arguments[i], "polaris_a[", i, "]");
@@ -77,6 +77,8 @@ std::string EntryInC(const Function& function, const xclbin::Kernel& kernel) {
       absl::Substitute(kEntryHead, xclbin::kEntryPrefix, kernel.name), " { ",
       kernel.name, "(", absl::StrJoin(arguments, ", "), "); }\n");
 }
+
+std::string CppAdapters() { return kAdapters; }
 
 // The compiler deduces the types, which also tells the kernel from a library's
 // function of the same name. A template of that name would stop it, so then
@@ -92,22 +94,22 @@ std::string EntryInCpp(const Function& function, const xclbin::Kernel& kernel,
                     }),
       "))");
   std::string declared;
-  std::vector<std::string> types(kernel.parameters.size());
+  std::vector<std::string> types(function.parameters.size());
   std::vector<std::string> arguments(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
     types[i] = absl::StrCat("polaris_", i);
     absl::StrAppend(&declared, ", class ", types[i]);
     arguments[i] = absl::Substitute(
         "polaris_$0<$1>::polaris_get(polaris_a[$2])",
-        IsBuffer(kernel.parameters[i]) ? "buffer" : "value", types[i], i);
+        IsPointedTo(kernel, i) ? "buffer" : "value", types[i], i);
   }
   return absl::Substitute(
-      R"($0
-template <class = void$1>
-static void polaris_call_$2(void (*polaris_f)($3), void* const* polaris_a) { polaris_f($4); }
-extern "C" $5 { polaris_call_$2($6, polaris_a); }
+      R"(
+template <class = void$0>
+static void polaris_call_$1(void (*polaris_f)($2), void* const* polaris_a) { polaris_f($3); }
+extern "C" $4 { polaris_call_$1($5, polaris_a); }
 )",
-      kAdapters, declared, kernel.name, absl::StrJoin(types, ", "),
+      declared, kernel.name, absl::StrJoin(types, ", "),
       absl::StrJoin(arguments, ", "),
       absl::Substitute(kEntryHead, xclbin::kEntryPrefix, kernel.name),
       (overloaded ? cast : "") + function.full_name);

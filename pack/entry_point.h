@@ -1,5 +1,5 @@
 // The source of a kernel's entry point, as xclbin/packed.h defines it. It is
-// compiled after the user's source, in the same translation unit.
+// compiled after the user's preprocessed source, in the same translation unit.
 #ifndef PACK_ENTRY_POINT_H_
 #define PACK_ENTRY_POINT_H_
 
@@ -11,6 +11,9 @@
 namespace polaris::pack {
 
 std::string EntryInC(const Function& function, const xclbin::Kernel& kernel);
+
+// What the entry points of C++ need once.
+std::string CppAdapters();
 
 // `overloaded` says that other functions of the source have the same name.
 std::string EntryInCpp(const Function& function, const xclbin::Kernel& kernel,

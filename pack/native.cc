@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,129 +12,78 @@
 #include "base/status.h"
 #include "pack/dwarf.h"
 #include "pack/entry_point.h"
+#include "pack/headers.h"
 #include "pack/languages.h"
-#include "pack/pragmas.h"
+#include "pack/rewriter.h"
+#include "pack/signature.h"
 #include "xclbin/limits.h"
-#include "xclbin/scalar_kind.h"
 
 namespace polaris::pack {
 namespace {
 
 bool IsC(const std::string& source) { return absl::EndsWith(source, ".c"); }
 
-// Without that macro, AMD's headers want a library that comes only with Vitis.
-Words Dialect(const std::string& source, const std::string& standard) {
-  return IsC(source)
-             ? Words{"-x", "c"}
-             : Words{"-x", "c++", "-std=" + standard, "-DHLS_NO_XIL_FPO_LIB"};
+// The headers that the worker must have its own way with.
+constexpr const char* kOwnHeaders[] = {
+    "hls_stream.h", "hls_streamofblocks.h", "hls_directio.h",
+    "hls_task.h",   "hls_np_channel.h",     "hls_math.h"};
+
+// For a source that has been preprocessed, or else for the file itself.
+Words Dialect(const std::string& source, const std::string& standard,
+              bool preprocessed) {
+  if (IsC(source)) return {"-x", preprocessed ? "cpp-output" : "c"};
+  // Without the first macro, AMD's headers want a library that only Vitis has.
+  return {"-x", preprocessed ? "c++-cpp-output" : "c++", "-std=" + standard,
+          "-DHLS_NO_XIL_FPO_LIB", "-DPOLARIS_KERNEL"};
+}
+
+// Even a plain build has line numbers, for messages and profilers.
+Words DebugFlags(const CompileOptions& options) {
+  if (options.debug) return {"-O0", "-g"};
+  return {options.sanitize ? "-O1" : "-O2", "-g1",
+          // Otherwise a store can get the line that computed its value.
+          "-fno-tree-ter",
+          // The same sources give the same file, wherever they are.
+          absl::StrCat("-fdebug-prefix-map=",
+                       std::filesystem::current_path().string(), "=.")};
+}
+
+// This form of AddressSanitizer needs no library, and calls a function for each
+// access. The other check finds an overrun of one row, or of one member.
+Words SanitizerFlags() {
+  return {"-fsanitize=kernel-address,bounds",
+          absl::StrCat("-fasan-shadow-offset=", xclbin::kShadowAddress),
+          "--param=asan-stack=1",
+          "--param=asan-globals=1",
+          "--param=asan-instrumentation-with-call-threshold=0",
+          "-fno-common"};
 }
 
 // As hardware does, integers wrap, pointers alias and loops may never end. A
 // large array on the stack must not jump over the stack's guard.
 Words CodeFlags(int compiler_version) {
-  return Join(
-      {{"-c", "-O2", "-w", "-fPIC", "-fwrapv", "-fno-strict-aliasing",
-        "-fno-aggressive-loop-optimizations", "-ffp-contract=off",
-        "-fstack-clash-protection", "-fstack-protector-strong",
-        "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"},
-       // HLS code often lacks a `return`, and the function then just returns.
-       // g++ assumes that it never gets there, unless it is to check its other
-       // assumptions of that kind, and not this one.
-       {"-fsanitize=unreachable", "-fno-sanitize=return",
-        "-fsanitize-undefined-trap-on-error"},
-       // Older ones lack the option, and make no such assumption.
-       compiler_version >= 10 ? Words{"-fno-finite-loops"} : Words{}});
+  return Join({{"-c", "-w", "-fno-gnu-unique", "-fPIC", "-fwrapv",
+                "-fno-strict-aliasing", "-fno-aggressive-loop-optimizations",
+                "-ffp-contract=off", "-fstack-clash-protection",
+                "-fstack-protector-strong", "-fvisibility=hidden",
+                "-ffunction-sections", "-fdata-sections"},
+               // HLS code often lacks a `return`, and the function then just
+               // returns. g++ assumes that it never gets there, unless it is to
+               // check its other assumptions of that kind, and not this one.
+               {"-fsanitize=unreachable", "-fno-sanitize=return",
+                "-fsanitize-undefined-trap-on-error"},
+               // Older ones lack the option, and make no such assumption.
+               compiler_version >= 10 ? Words{"-fno-finite-loops"} : Words{}});
 }
 
 // What no kernel reaches is dropped, such as a test bench. The rest must be
 // defined, and must not give way to a name in the worker's libraries.
+// Dropped code keeps its line numbers, at address 0, so the rest lies far
+// above.
 Words LinkFlags() {
-  return {"-shared", "-s", "-pthread",
-          "-Wl,--gc-sections,--no-undefined,-Bsymbolic"};
-}
-
-absl::Status CheckCallable(const Function& function,
-                           const std::vector<Interface>& interfaces) {
-  if (function.returns_value || function.variadic) {
-    return Invalid("a kernel returns void and has a fixed list of arguments");
-  }
-  for (const Interface& interface : interfaces) {
-    if (interface.mode == "ap_ctrl_none") {
-      return Invalid(
-          "it is free-running (ap_ctrl_none), and the emulated "
-          "device runs only kernels that a host starts");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status AddParameter(const Function::Parameter& given,
-                          const std::vector<Interface>& interfaces,
-                          Kernel& kernel) {
-  using Shape = Function::Parameter::Shape;
-  const size_t index = kernel.ports.size();
-  xclbin::Parameter parameter{
-      .name = given.name.empty() ? absl::StrCat("arg", index) : given.name,
-      .type = given.type};
-  const std::string argument =
-      absl::StrCat("argument ", index, " (", parameter.name, ")");
-  bool stream = given.shape == Shape::kStream;
-  bool memory = given.shape == Shape::kMemory;
-  std::string bundle = "gmem";
-  for (const Interface& interface : interfaces) {
-    if (interface.port != parameter.name) continue;
-    stream |= interface.mode == "axis";
-    if (interface.mode != "m_axi") continue;
-    memory |= given.shape == Shape::kReference;
-    if (!interface.bundle.empty()) bundle = interface.bundle;
-  }
-  if (stream) {
-    return Invalid(argument,
-                   " is a stream, and the emulated device has no "
-                   "streams between kernels; pack one kernel that calls the "
-                   "stages in turn");
-  }
-  if (given.shape == Shape::kIndirect) {
-    return Invalid(
-        argument, " has the type ", given.type,
-        ", which a host cannot pass; use a value or a plain pointer");
-  }
-  std::vector<std::string>& ports = kernel.ports.emplace_back();
-  if (memory) {
-    parameter.kind = xclbin::Parameter::Kind::kBuffer;
-    ports.push_back("m_axi_" + bundle);
-  } else if (given.size == 0 || given.size > xclbin::kMaxRegisterBytes) {
-    return Invalid(argument, " is a value of ", given.size,
-                   " bytes, which no register holds; pass a pointer");
-  } else {
-    parameter.size = given.size;
-    parameter.kind = xclbin::ScalarKind(given.type, parameter.size);
-    if (given.shape == Shape::kReference &&
-        !absl::StartsWith(given.type, "const ")) {
-      Note(
-          absl::StrCat(kernel.signature.name, ": ", argument,
-                       " is a reference, so it is passed by value and the "
-                       "host cannot read it back; `#pragma HLS interface m_axi "
-                       "port=",
-                       parameter.name, "` makes it a buffer"));
-    }
-  }
-  kernel.signature.parameters.push_back(std::move(parameter));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Kernel> DescribeFunction(const Function& function,
-                                        const std::string& preprocessed) {
-  const std::vector<Interface> interfaces =
-      ReadInterfaces(preprocessed, function);
-  RETURN_IF_ERROR(CheckCallable(function, interfaces));
-  Kernel kernel;
-  kernel.signature.name = function.name;
-  kernel.source = absl::StrCat(function.file, ":", function.line);
-  for (const Function::Parameter& parameter : function.parameters) {
-    RETURN_IF_ERROR(AddParameter(parameter, interfaces, kernel));
-  }
-  return kernel;
+  return {"-shared", "-pthread",
+          "-Wl,--gc-sections,--no-undefined,-Bsymbolic,--build-id",
+          "-Wl,-Ttext-segment=0x10000000"};
 }
 
 struct Object {
@@ -172,7 +122,8 @@ absl::StatusOr<std::string> AddKernel(const std::string& name,
                                       Compiled& compiled) {
   ASSIGN_OR_RETURN(const Function* function, FindKernel(functions, name));
   if (function == nullptr) return "";
-  ASSIGN_OR_RETURN(Kernel kernel, DescribeFunction(*function, preprocessed));
+  ASSIGN_OR_RETURN(Kernel kernel,
+                   DescribeFunction(*function, preprocessed, compiled.notes));
   const bool overloaded = absl::c_any_of(functions, [&](const Function& other) {
     return &other != function &&
            (other.full_name == function->full_name ||
@@ -185,18 +136,67 @@ absl::StatusOr<std::string> AddKernel(const std::string& name,
   return entry;
 }
 
+// A source, or one of AMD's headers, may reach another hls_stream.h beside it.
+// Ours have the same guards, so then they are included first.
+absl::StatusOr<std::string> PreprocessSource(Compiler& compiler,
+                                             const std::string& source,
+                                             const std::string& standard) {
+  Words words =
+      Join({Dialect(source, standard, /*preprocessed=*/false), {"-w"}});
+  ASSIGN_OR_RETURN(std::string text, compiler.Preprocess(source, words));
+  ASSIGN_OR_RETURN(const std::filesystem::path own, OwnHeaders());
+  const std::set<std::string> files = FilesIn(text);
+  const size_t plain = words.size();
+  for (const char* header : kOwnHeaders) {
+    const auto is_other = [&](const std::filesystem::path& file) {
+      return file.filename() == header && file != own / header;
+    };
+    // Ours of this name includes AMD's.
+    if (absl::string_view(header) == "hls_math.h" &&
+        files.contains(own / header)) {
+      continue;
+    }
+    if (absl::c_any_of(files, is_other)) {
+      words.insert(words.end(), {"-include", own / header});
+    }
+  }
+  if (words.size() == plain) return text;
+  return compiler.Preprocess(source, words);
+}
+
+// Returns the object file of preprocessed text and its entry points.
+absl::StatusOr<std::string> CompileText(Compiler& compiler,
+                                        const std::string& source,
+                                        const std::string& text,
+                                        const std::string& entries,
+                                        const CompileOptions& options) {
+  ASSIGN_OR_RETURN(const int version, compiler.Version());
+  const Words words =
+      Join({Dialect(source, options.standard, /*preprocessed=*/true),
+            CodeFlags(version), DebugFlags(options),
+            options.sanitize ? SanitizerFlags() : Words()});
+  ASSIGN_OR_RETURN(
+      const std::string file,
+      compiler.WriteTemporary(
+          ".i", absl::StrCat(text, "\n# 1 \"<entry point>\"\n",
+                             IsC(source) ? "" : CppAdapters(), entries)));
+  return compiler.Make(source, Join({words, {file}}));
+}
+
 // Compiles twice: to learn the signatures, and then with their entry points.
 absl::StatusOr<Object> CompileSource(Compiler& compiler,
                                      const std::string& source,
-                                     const Words& dialect, const Words& wanted,
+                                     const CompileOptions& options,
                                      Compiled& compiled) {
   ASSIGN_OR_RETURN(const std::string preprocessed,
-                   compiler.Preprocess(source, Join({dialect, {"-w"}})));
+                   PreprocessSource(compiler, source, options.standard));
+  ASSIGN_OR_RETURN(const std::string file,
+                   compiler.WriteTemporary(".i", preprocessed));
   ASSIGN_OR_RETURN(
       const std::string described,
-      compiler.Make(
-          source, Join({dialect, {"-O0", "-g", "-fPIC", "-shared", source}})));
-  ASSIGN_OR_RETURN(const int version, compiler.Version());
+      compiler.Make(source, Join({Dialect(source, options.standard,
+                                          /*preprocessed=*/true),
+                                  {"-O0", "-g", "-fPIC", "-shared", file}})));
   ASSIGN_OR_RETURN(const std::vector<Function> functions,
                    ReadFunctions(described));
   for (const Function& function : functions) {
@@ -209,7 +209,7 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
   Object object{
       source, "", {}, absl::StrContains(preprocessed, "/hls_math.h\"")};
   std::string entries;
-  for (const std::string& name : wanted) {
+  for (const std::string& name : options.kernels) {
     const absl::StatusOr<std::string> entry =
         AddKernel(name, source, preprocessed, functions, compiled);
     if (!entry.ok())
@@ -217,13 +217,9 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
     if (!entry->empty()) object.kernels.push_back(name);
     entries += *entry;
   }
-  ASSIGN_OR_RETURN(const std::string entry_file,
-                   compiler.WriteTemporary("-entry", entries));
-  ASSIGN_OR_RETURN(
-      object.path,
-      compiler.Make(source, Join({dialect,
-                                  CodeFlags(version),
-                                  {"-include", source, entry_file}})));
+  ASSIGN_OR_RETURN(object.path, CompileText(compiler, source,
+                                            RewriteForEmulation(preprocessed),
+                                            entries, options));
   return object;
 }
 
@@ -252,35 +248,49 @@ absl::StatusOr<std::string> Archive(Compiler& compiler,
   return archive;
 }
 
+// Returns what else a module is linked with.
+absl::StatusOr<Words> SanitizerSupport(Compiler& compiler) {
+  ASSIGN_OR_RETURN(const std::filesystem::path own, OwnHeaders());
+  ASSIGN_OR_RETURN(
+      const std::string object,
+      compiler.Make("the sanitizer",
+                    {"-x", "c++", "-c", "-O2", "-fPIC", "-w",
+                     "-fvisibility=hidden", own / "polaris_hls/sanitizer.h"}));
+  return Words{object, "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"};
+}
+
 }  // namespace
 
 absl::Status CompileNative(Compiler& compiler, const Words& sources,
-                           const std::string& standard, const Words& wanted,
-                           Compiled& compiled) {
+                           const CompileOptions& options, Compiled& compiled) {
   if (sources.empty()) return absl::OkStatus();
   std::vector<Object> objects(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    ASSIGN_OR_RETURN(objects[i], CompileSource(compiler, sources[i],
-                                               Dialect(sources[i], standard),
-                                               wanted, compiled));
+    ASSIGN_OR_RETURN(objects[i],
+                     CompileSource(compiler, sources[i], options, compiled));
   }
   ASSIGN_OR_RETURN(const std::string archive, Archive(compiler, objects));
+  Words support;
+  if (options.sanitize) {
+    ASSIGN_OR_RETURN(support, SanitizerSupport(compiler));
+  }
   for (const Object& object : objects) {
     if (object.kernels.empty()) continue;
     const absl::StatusOr<std::string> library = compiler.Make(
-        object.source, Join({LinkFlags(), {object.path, archive}}));
+        object.source, Join({LinkFlags(), {object.path, archive}, support}));
     if (!library.ok() && object.uses_hls_math) {
       return Invalid(library.status().message(),
-                     "; hls_math.h's functions of float and double are in a "
-                     "library of Vitis, so use those of <cmath> unless "
-                     "__SYNTHESIS__ is defined");
+                     "; if a function of hls:: is missing, note that for "
+                     "integers hls_math.h has only abs, fabs, fmax and fmin");
     }
     RETURN_IF_ERROR(library.status());
     ASSIGN_OR_RETURN(std::string code,
                      ReadWholeFile(*library, xclbin::kMaxFileSize));
     compiled.modules.push_back({xclbin::Module::Language::kNative,
-                                xclbin::ThisMachine(), object.kernels,
-                                std::move(code)});
+                                xclbin::ThisMachine(),
+                                object.kernels,
+                                std::move(code),
+                                {options.debug, options.sanitize}});
   }
   return absl::OkStatus();
 }

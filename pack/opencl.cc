@@ -238,16 +238,18 @@ absl::Status MeasureValues(const Pocl& pocl, const std::string& source,
 }  // namespace
 
 absl::Status CompileOpenCl(Compiler& compiler, const Words& sources,
-                           const Words& wanted, Compiled& compiled) {
+                           const CompileOptions& options, Compiled& compiled) {
   if (sources.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Pocl pocl, Pocl::Open(compiler.Temporary("-pocl")));
   for (const std::string& source : sources) {
     ASSIGN_OR_RETURN(const std::string text, Flatten(compiler, source));
     ASSIGN_OR_RETURN(const ClProgram program, BuildProgram(pocl, source, text));
     xclbin::Module module{xclbin::Module::Language::kOpenCl, "", {}, text};
+    module.traits.pipes = Pocl::DeclaresPipes(text);
     std::vector<Kernel> kernels;
     for (const std::string& name : program.KernelNames()) {
-      if (!absl::c_linear_search(wanted, name)) {
+      if (!absl::c_linear_search(options.kernels, name) &&
+          !(options.kernels.empty() && options.all_opencl_kernels)) {
         compiled.others.push_back(name);
         continue;
       }

@@ -1,20 +1,20 @@
 #include "pack/pack.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/kernel_build.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "pack/compile_cache.h"
+#include "pack/headers.h"
 #include "pack/languages.h"
-#include "pack/layout.h"
-#include "pack/link_file.h"
+#include "pack/linker.h"
 #include "xclbin/limits.h"
 #include "xclbin/reader.h"
 
@@ -22,20 +22,13 @@ namespace polaris::pack {
 namespace {
 
 constexpr uint64_t kLargestSource = 256 * kMiB;
-constexpr uint64_t kLargestLinkFile = kMiB;
 
 struct Sources {
   Words native;
   Words opencl;
-  // The text of all sources, so that any change to them gives another UUID.
+  // The text of all sources.
   std::string text;
 };
-
-absl::StatusOr<std::string> ReadInput(const std::string& path, uint64_t limit) {
-  absl::StatusOr<std::string> text = ReadWholeFile(path, limit);
-  if (!text.ok()) return Prefixed(text.status(), Quoted(path), ": ");
-  return text;
-}
 
 absl::Status AddSource(const std::string& path, Sources& sources) {
   const std::string extension =
@@ -54,8 +47,9 @@ absl::Status AddSource(const std::string& path, Sources& sources) {
     return Invalid(Quoted(path),
                    " is not a source: they end in .cpp, .cc, .cxx, .c or .cl");
   }
-  ASSIGN_OR_RETURN(const std::string text, ReadInput(path, kLargestSource));
-  sources.text += text;
+  const absl::StatusOr<std::string> text = ReadWholeFile(path, kLargestSource);
+  if (!text.ok()) return Prefixed(text.status(), Quoted(path), ": ");
+  sources.text += *text;
   // Makefiles list headers among the prerequisites, and v++ lets them.
   if (header) return absl::OkStatus();
   Words& list = extension == ".cl" ? sources.opencl : sources.native;
@@ -65,6 +59,11 @@ absl::Status AddSource(const std::string& path, Sources& sources) {
   return absl::OkStatus();
 }
 
+absl::Status DefinedTwice(const Kernel& first, const Kernel& second) {
+  return Invalid("kernel ", first.signature.name, " is defined twice: in ",
+                 first.source, " and in ", second.source);
+}
+
 // The wanted kernels, in the order in which they were named.
 absl::StatusOr<std::vector<Kernel>> Select(const Compiled& compiled,
                                            const Words& wanted) {
@@ -72,16 +71,16 @@ absl::StatusOr<std::vector<Kernel>> Select(const Compiled& compiled,
       compiled.others.empty()
           ? ""
           : "; the sources define " + absl::StrJoin(compiled.others, ", ");
-  if (wanted.empty()) return Invalid("name a kernel with --kernel", others);
+  if (wanted.empty()) {
+    if (!compiled.kernels.empty()) return compiled.kernels;
+    return Invalid("name a kernel with --kernel", others);
+  }
   std::vector<Kernel> kernels;
   for (const std::string& name : wanted) {
     const Kernel* found = nullptr;
     for (const Kernel& kernel : compiled.kernels) {
       if (kernel.signature.name != name) continue;
-      if (found != nullptr) {
-        return Invalid("kernel ", name, " is defined twice: in ", found->source,
-                       " and in ", kernel.source);
-      }
+      if (found != nullptr) return DefinedTwice(*found, kernel);
       found = &kernel;
     }
     if (found == nullptr) {
@@ -93,53 +92,106 @@ absl::StatusOr<std::vector<Kernel>> Select(const Compiled& compiled,
   return kernels;
 }
 
-// XRT skips loading a UUID that it has, so the UUID follows from the content.
-absl::StatusOr<std::string> Assemble(xclbin::Metadata metadata,
-                                     const Compiled& compiled,
-                                     const Sources& sources) {
-  const std::string content =
-      xclbin::WritePacked(metadata, compiled.modules) + sources.text;
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256(reinterpret_cast<const unsigned char*>(content.data()), content.size(),
-         digest);
-  std::copy_n(digest, metadata.uuid.size(), metadata.uuid.begin());
-  std::string bytes = xclbin::WritePacked(metadata, compiled.modules);
-  if (const auto read = xclbin::Read(bytes); !read.ok()) {
-    return Prefixed(read.status(), "an xclbin cannot hold this: ");
-  }
-  return bytes;
+// Our headers come before the user's folders, and AMD's after them.
+absl::StatusOr<Words> WithHeaderFolders(const Words& flags) {
+  ASSIGN_OR_RETURN(const std::filesystem::path own, OwnHeaders());
+  ASSIGN_OR_RETURN(const std::filesystem::path amd, FindAmdHeaders());
+  return Join(
+      {{"-I", own}, flags, amd.empty() ? Words() : Words{"-idirafter", amd}});
 }
 
-}  // namespace
+CompileCache CacheFor(const CompileOptions& options, const Words& flags) {
+  std::set<std::string> folders;
+  for (const std::string& source : options.sources) {
+    folders.insert(std::filesystem::absolute(source).parent_path());
+  }
+  for (size_t i = 1; i < flags.size(); ++i) {
+    if (flags[i - 1] == "-I") folders.insert(flags[i]);
+  }
+  const std::string switches =
+      absl::StrCat(options.all_opencl_kernels, options.debug, options.sanitize);
+  return {Join({options.sources,
+                {"-k"},
+                options.kernels,
+                {"--"},
+                flags,
+                {options.standard, switches}}),
+          folders};
+}
 
-absl::StatusOr<std::string> BuildXclbin(const Options& options) {
+absl::StatusOr<Compiled> CompileOrReuse(const CompileOptions& options) {
   Sources sources;
   for (const std::string& path : options.sources) {
     RETURN_IF_ERROR(AddSource(path, sources));
   }
-  LinkSettings settings;
-  for (const std::string& path : options.link_files) {
-    ASSIGN_OR_RETURN(const std::string text, ReadInput(path, kLargestLinkFile));
-    RETURN_IF_ERROR(ParseLinkFile(path, text, settings));
+  ASSIGN_OR_RETURN(const Words flags,
+                   WithHeaderFolders(options.preprocessor_flags));
+  const CompileCache cache = CacheFor(options, flags);
+  const std::string digest = DigestOf(sources.text);
+  if (std::optional<Compiled> kept = cache.Find();
+      kept && kept->digest == digest) {
+    return *std::move(kept);
   }
-  ASSIGN_OR_RETURN(const Layout* layout,
-                   ChooseLayout(options.layout, settings));
-  if (!settings.platform.empty() &&
-      !absl::StrContains(settings.platform, layout->name)) {
-    settings.ignored.push_back(settings.platform_place);
-  }
-  for (const std::string& place : settings.ignored) Note("ignored " + place);
-
-  ASSIGN_OR_RETURN(const auto compiler,
-                   Compiler::Create(options.preprocessor_flags));
-  const Words& wanted = options.kernels;
+  ASSIGN_OR_RETURN(const auto compiler, Compiler::Create(flags));
   Compiled compiled;
-  RETURN_IF_ERROR(CompileNative(*compiler, sources.native, options.standard,
-                                wanted, compiled));
-  RETURN_IF_ERROR(CompileOpenCl(*compiler, sources.opencl, wanted, compiled));
-  ASSIGN_OR_RETURN(const std::vector<Kernel> kernels, Select(compiled, wanted));
-  ASSIGN_OR_RETURN(xclbin::Metadata metadata, Link(kernels, *layout, settings));
-  return Assemble(std::move(metadata), compiled, sources);
+  compiled.digest = digest;
+  RETURN_IF_ERROR(CompileNative(*compiler, sources.native, options, compiled));
+  RETURN_IF_ERROR(CompileOpenCl(*compiler, sources.opencl, options, compiled));
+  ASSIGN_OR_RETURN(compiled.kernels, Select(compiled, options.kernels));
+  cache.Keep(compiled, compiler->files_read());
+  return compiled;
+}
+
+}  // namespace
+
+void AddOptionsOfRun(CompileOptions& options) {
+  options.debug |= RunWantsDebug();
+  options.sanitize |= RunWantsSanitizer();
+}
+
+absl::StatusOr<Compiled> Compile(const CompileOptions& options) {
+  ASSIGN_OR_RETURN(Compiled compiled, CompileOrReuse(options));
+  for (const std::string& note : compiled.notes) Note(note);
+  if (options.sanitize &&
+      absl::c_any_of(compiled.modules, [](const auto& each) {
+        return each.language == xclbin::Module::Language::kOpenCl;
+      })) {
+    Note("--sanitize checks C++ and C, and not OpenCL C");
+  }
+  return compiled;
+}
+
+absl::StatusOr<std::string> BuildXclbin(
+    const std::vector<Compiled>& objects, const LinkSettings& settings,
+    const std::optional<xclbin::Platform>& platform) {
+  std::vector<Kernel> kernels;
+  xclbin::PackedCode code;
+  std::string digests;
+  for (const Compiled& object : objects) {
+    for (const Kernel& kernel : object.kernels) {
+      for (const Kernel& earlier : kernels) {
+        if (earlier.signature.name != kernel.signature.name) continue;
+        return DefinedTwice(earlier, kernel);
+      }
+      kernels.push_back(kernel);
+    }
+    code.modules.insert(code.modules.end(), object.modules.begin(),
+                        object.modules.end());
+    digests += object.digest;
+  }
+  ASSIGN_OR_RETURN(
+      xclbin::Metadata metadata,
+      Link(kernels, platform.value_or(ChoosePlatform(settings)), settings));
+  ASSIGN_OR_RETURN(code.links, JoinStreams(kernels, metadata, settings));
+
+  // XRT skips loading a UUID that it has, so the UUID follows from the content.
+  std::copy_n(DigestOf(xclbin::WritePacked(metadata, code) + digests).begin(),
+              metadata.uuid.size(), metadata.uuid.begin());
+  std::string bytes = xclbin::WritePacked(metadata, code);
+  if (const auto read = xclbin::Read(bytes); !read.ok()) {
+    return Prefixed(read.status(), "an xclbin cannot hold this: ");
+  }
+  return bytes;
 }
 
 }  // namespace polaris::pack

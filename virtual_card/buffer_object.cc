@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "virtual_card/host_bank_memory.h"
 #include "virtual_card/refusal.h"
 
 namespace polaris::virtual_card {
@@ -42,16 +43,18 @@ std::shared_ptr<const AddressMap::Range> AddressMap::Take(
   const Range& taken = ranges_[address] = {address, size, index, nullptr};
   return {&taken, [this, address](const Range*) {
             // Freed outside the lock, since that may wait for a daemon.
-            std::shared_ptr<BackendMemory> memory;
+            Range freed;
             MutexLock lock(mutex_);
-            memory = std::move(ranges_.extract(address).mapped().memory);
+            freed = std::move(ranges_.extract(address).mapped());
           }};
 }
 
 void AddressMap::Attach(const Range& range,
-                        std::shared_ptr<BackendMemory> memory) {
+                        std::shared_ptr<BackendMemory> memory,
+                        std::shared_ptr<HostBankMemory> host_only) {
   MutexLock lock(mutex_);
   ranges_[range.address].memory = std::move(memory);
+  ranges_[range.address].host_only = std::move(host_only);
 }
 
 std::optional<AddressMap::Range> AddressMap::Find(uint64_t address) const {
@@ -113,6 +116,7 @@ std::span<std::byte> BufferObject::HostBytes(uint64_t offset,
 
 void BufferObject::SyncToDevice(uint64_t offset, uint64_t size) const {
   const ByteSpan bytes = HostBytes(offset, size);
+  if (device_->host_only) return;
   // Filling in zeros costs no traffic, and the backend no memory.
   if (AllZero(bytes)) return device_->memory->Zero(offset, size);
   device_->memory->Write(offset, bytes);
@@ -120,14 +124,21 @@ void BufferObject::SyncToDevice(uint64_t offset, uint64_t size) const {
 
 void BufferObject::SyncFromDevice(uint64_t offset, uint64_t size) const {
   const std::span<std::byte> bytes = HostBytes(offset, size);
-  device_->memory->Read(offset, bytes);
+  if (!device_->host_only) device_->memory->Read(offset, bytes);
 }
 
 void BufferObject::CopyFrom(const BufferObject& source, uint64_t from,
                             uint64_t to, uint64_t size) const {
   CheckRange(to, size);
   source.CheckRange(from, size);
+  const auto both = {source.device_->host_only.get(), device_->host_only.get()};
+  for (HostBankMemory* each : both) {
+    if (each != nullptr) each->BeginUse();
+  }
   device_->memory->Copy(to, *source.device_->memory, from, size);
+  for (HostBankMemory* each : both) {
+    if (each != nullptr) each->EndUse();
+  }
 }
 
 void BufferObject::CheckRange(uint64_t offset, uint64_t size) const {

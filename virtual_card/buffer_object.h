@@ -22,6 +22,8 @@ class AddressMap {
     uint64_t size = 0;
     uint32_t bank = 0;
     std::shared_ptr<BackendMemory> memory;
+    // Set if the buffer is host-only.
+    std::shared_ptr<HostBankMemory> host_only = nullptr;
   };
 
   // Reserves a range of the bank or bank group with this index. The range is
@@ -30,7 +32,8 @@ class AddressMap {
   std::shared_ptr<const Range> Take(uint32_t index, const xclbin::Bank& bank,
                                     uint64_t size, bool avoid_zero);
   // Until this is called, Find() passes over the range.
-  void Attach(const Range& range, std::shared_ptr<BackendMemory> memory);
+  void Attach(const Range& range, std::shared_ptr<BackendMemory> memory,
+              std::shared_ptr<HostBankMemory> host_only);
 
   // Returns the range that holds this address, or else one that ends there.
   std::optional<Range> Find(uint64_t address) const;

@@ -36,6 +36,8 @@ class BackendMemory {
                     uint64_t size) = 0;
 };
 
+class HostBankMemory;
+
 // The launch that a command packet asks for.
 struct DecodedLaunch {
   struct Argument {
@@ -44,6 +46,8 @@ struct DecodedLaunch {
     uint64_t offset = 0;
     // For any other parameter.
     std::string value;
+    // Set if the buffer is host-only.
+    std::shared_ptr<HostBankMemory> host_only = nullptr;
   };
 
   // Indices into the loaded xclbin's metadata. The first unit has no other

@@ -279,16 +279,14 @@ uint32_t CardFile::Create(uint32_t flags, uint64_t size,
     Refuse(EINVAL);
   }
   if ((flags & xocl::kPeerToPeer) != 0) Unsupported("peer-to-peer buffers");
-  if ((flags & xocl::kHostOnly) != 0) {
-    Unsupported("host-only buffers, which lie in a host-memory bank");
-  }
-  std::shared_ptr<const AddressMap::Range> device;
-  if ((flags & xocl::kHoldsCommand) == 0) {
-    device = card_->Allocate(flags & xocl::kBankMask, size);
-  }
   std::shared_ptr<std::byte> host(user_memory, [](std::byte*) {});
   if (host == nullptr && (flags & xocl::kDeviceOnly) == 0) {
     host = BufferObject::NewHostMemory(pages);
+  }
+  std::shared_ptr<const AddressMap::Range> device;
+  if ((flags & xocl::kHoldsCommand) == 0) {
+    device = card_->Allocate(flags & xocl::kBankMask, size,
+                             (flags & xocl::kHostOnly) != 0 ? host : nullptr);
   }
   MutexLock lock(mutex_);
   buffers_[++last_handle_] = std::make_shared<BufferObject>(

@@ -2,7 +2,9 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
+#include "virtual_card/host_bank_memory.h"
 #include "virtual_card/report.h"
 
 namespace polaris::virtual_card {
@@ -67,8 +69,15 @@ void CommandScheduler::Run(uint32_t unit, Command command) {
     }
   }
   command.launches.clear();
-  auto done = [this, unit,
-               command = std::move(command)](const absl::Status& status) {
+  std::vector<std::shared_ptr<HostBankMemory>> host_only;
+  for (size_t i = 0; launch.ok() && i < launch->arguments.size(); ++i) {
+    if (launch->arguments[i].host_only == nullptr) continue;
+    host_only.emplace_back(launch->arguments[i].host_only)->BeginUse();
+  }
+  auto done = [this, unit, host_only = std::move(host_only),
+               command =
+                   std::move(command)](const absl::Status& status) mutable {
+    for (const auto& buffer : std::exchange(host_only, {})) buffer->EndUse();
     {
       MutexLock lock(mutex_);
       busy_units_.erase(unit);

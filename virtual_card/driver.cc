@@ -22,9 +22,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "base/mutex.h"
 #include "virtual_card/card_backend.h"
 #include "virtual_card/card_file.h"
+#include "virtual_card/card_name.h"
 #include "virtual_card/driver_api.h"
 #include "virtual_card/refusal.h"
 #include "virtual_card/report.h"
@@ -127,9 +129,28 @@ std::optional<std::string> OwnAttribute(absl::string_view path) {
   return std::nullopt;
 }
 
+// An emulated device that has been given no platform takes that of the
+// program's emconfig.json, which the build may have written since the card was
+// plugged in.
+std::optional<std::string> OwnName(const char* folder, absl::string_view path) {
+  if (!absl::EndsWith(path, "/VBNV") ||
+      ReadWholeFile(absl::StrCat(folder, path), kKiB).value_or("") !=
+          absl::StrCat(xclbin::kEmulatedPlatform, "\n")) {
+    return std::nullopt;
+  }
+  const std::string platform = PlatformInEmconfig(folder);
+  if (platform.empty()) return std::nullopt;
+  return CatchRefusal<std::optional<std::string>>(std::nullopt, [&] {
+    static const MemoryFile& file = *new MemoryFile;
+    file.Set(platform + "\n");
+    return file.path();
+  });
+}
+
 void Locate(const char* folder, const char* path, char* out, size_t room) {
-  snprintf(out, room, "%s",
-           OwnAttribute(path).value_or(absl::StrCat(folder, path)).c_str());
+  std::optional<std::string> own = OwnAttribute(path);
+  if (!own) own = OwnName(folder, path);
+  snprintf(out, room, "%s", own.value_or(absl::StrCat(folder, path)).c_str());
 }
 
 int OpenFile(const char* folder, int node) {

@@ -52,6 +52,26 @@ bool HasXrt() {
   return dl_iterate_phdr(is_xrt, nullptr) != 0;
 }
 
+bool IsInXrt(const void* code) {
+  Dl_info place;
+  if (dladdr(code, &place) == 0 || place.dli_fname == nullptr) return false;
+  const char* const name = basename(place.dli_fname);
+  return StartsWith(name, "libxrt") || StartsWith(name, "libxilinxopencl") ||
+         StartsWith(name, "libxdp");
+}
+
+// As the C library's getenv, which cannot be looked up this early: a sanitizer
+// reads its options before dlsym works.
+char* FindVariable(const char* name) {
+  const size_t size = strlen(name);
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (strncmp(*entry, name, size) == 0 && (*entry)[size] == '=') {
+      return *entry + size + 1;
+    }
+  }
+  return nullptr;
+}
+
 // Takes no lock, since XRT may get here while its thread holds the loader's.
 const DriverApi* LoadDriver(const char* folder) {
   if (loaded_driver != nullptr || !HasXrt()) return loaded_driver;
@@ -149,6 +169,16 @@ void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
 // The C library's headers give their parameters reserved names.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
+
+// With any value for this variable, XRT would pass the driver by. The program
+// itself may go on reading it.
+char* getenv(const char* name) noexcept {
+  if (strcmp(name, "XCL_EMULATION_MODE") == 0 &&
+      IsInXrt(__builtin_return_address(0)) && FindVariable(kFolderVariable)) {
+    return nullptr;
+  }
+  return FindVariable(name);
+}
 
 int open(const char* name, int flags, ...) {
   va_list rest;

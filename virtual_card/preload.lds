@@ -1,7 +1,7 @@
 /* What the preloaded library replaces in the program that it is loaded into. */
 {
   global:
-    __lxstat*; __open*_2; __xstat*; access; close; fopen*; ioctl; lstat*; mmap; open*; poll; realpath; stat*;
+    __lxstat*; __open*_2; __xstat*; access; close; fopen*; getenv; ioctl; lstat*; mmap; open*; poll; realpath; stat*;
     clCreateUserEvent; clEnqueue*; clSetEventCallback;
     _ZN3xrt2bo4copyERKS0_mmm;
     _ZN3xrt7runlist*; _ZNK3xrt7runlist*;

@@ -46,14 +46,16 @@ absl::StatusOr<DecodedLaunch::Argument> DecodePointer(
   };
   const std::optional<AddressMap::Range> range = addresses.Find(address);
   if (reachable(range)) {
-    return DecodedLaunch::Argument{range->memory, address - range->address, {}};
+    return DecodedLaunch::Argument{
+        range->memory, address - range->address, {}, range->host_only};
   }
   // Address 0 is a null pointer only where it is not a buffer.
   if (address == 0) return DecodedLaunch::Argument{};
   // The end of one bank's last buffer can be the start of the next bank.
   const std::optional<AddressMap::Range> before = addresses.Find(address - 1);
   if (reachable(before) && address - before->address == before->size) {
-    return DecodedLaunch::Argument{before->memory, before->size, {}};
+    return DecodedLaunch::Argument{
+        before->memory, before->size, {}, before->host_only};
   }
   if (!range) {
     return Invalid("has the address 0x", absl::Hex(address),

@@ -18,7 +18,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "base/kernel_build.h"
 #include "base/mutex.h"
+#include "base/status.h"
 #include "base/thread_pool.h"
 #include "polaris/client.h"
 #include "virtual_card/card_backend.h"
@@ -193,6 +195,21 @@ std::unique_ptr<ThreadPool> StartThreads(int count) {
   return std::make_unique<ThreadPool>(count);
 }
 
+// make does not know that the options of `polarisctl run` have changed.
+absl::Status CheckBuiltAsAsked(const xclbin::Metadata& xclbin) {
+  const char* const missing =
+      RunWantsSanitizer() && !xclbin.packed_traits.sanitized ? "--sanitize"
+      : RunWantsDebug() && !xclbin.packed_traits.debug       ? "--debug"
+                                                             : nullptr;
+  if (missing == nullptr) return absl::OkStatus();
+  const std::string why = absl::StrCat(
+      "the xclbin was built without ", missing,
+      "; build its kernels again under this command, as with `make "
+      "--always-make`, or give `polarisctl pack` that option");
+  Report(Severity::kFailure, why);
+  return absl::FailedPreconditionError(why);
+}
+
 class RemoteBackend final : public CardBackend {
  public:
   RemoteBackend(SysfsTree tree, int card)
@@ -204,6 +221,7 @@ class RemoteBackend final : public CardBackend {
   }
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
+    RETURN_IF_ERROR(CheckBuiltAsAsked(xclbin->metadata));
     return Try("load the xclbin", [&] {
       // A load resets a card's kernels, but a packed kernel's statics last as
       // long as the session. So one that was loaded before gets a new session.
@@ -291,6 +309,8 @@ class RemoteBackend final : public CardBackend {
       }
     }
     if (!best) return queues_->device().Malloc(size);
+    // The sanitizer is to see each byte past the end.
+    wide &= !xclbin_.packed_traits.sanitized;
     return queues_->device().MallocFor(wide ? RoundUp(size, kWideWord) : size,
                                        best->kernel->name, best->argument,
                                        {name_, {best->unit->name}});
@@ -301,7 +321,7 @@ class RemoteBackend final : public CardBackend {
     std::vector<Argument> arguments;
     arguments.reserve(launch.arguments.size());
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
-      const auto& [memory, offset, value] = launch.arguments[i];
+      const auto& [memory, offset, value, host_only] = launch.arguments[i];
       if (kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer) {
         arguments.push_back(Argument::Bytes(value.data(), value.size()));
       } else if (memory == nullptr) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"
 #include "base/files.h"
+#include "base/link_tree.h"
 #include "base/status.h"
 #include "virtual_card/driver_api.h"
 #include "virtual_card/sysfs_tree.h"
@@ -71,13 +72,47 @@ bool Present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// A value for XILINX_XRT, under which XRT looks for its own parts.
+// The folder of XRT's xrt.h, or an empty path.
+fs::path HeadersOf(const InstalledXrt& xrt) {
+  // Debian keeps them in a folder of their own, and libraries one level deeper.
+  const fs::path parent = xrt.libraries.parent_path();
+  for (const fs::path& root :
+       {parent, parent.parent_path(), fs::path("/usr")}) {
+    for (const char* folder : {"include", "include/xrt"}) {
+      if (Present(root / folder / "xrt.h")) return root / folder;
+    }
+  }
+  return {};
+}
+
+// A value for XILINX_XRT, under which XRT finds its own parts, and builds find
+// include/ and lib/.
 fs::path RootOf(const InstalledXrt& xrt, const fs::path& folder) {
-  if (!xrt.root.empty()) return xrt.root;
-  // This XRT looks only in lib/, and was installed elsewhere.
-  fs::create_directory(folder / "xrt");
-  fs::create_directory_symlink(xrt.libraries, folder / "xrt/lib");
-  return folder / "xrt";
+  const fs::path headers = HeadersOf(xrt);
+  if (!xrt.root.empty() &&
+      (headers.empty() || headers == xrt.root / "include")) {
+    return xrt.root;
+  }
+  LinkTree tree;
+  if (xrt.root.empty()) {
+    tree.Link("lib", xrt.libraries);
+  } else {
+    tree.Link(xrt.libraries.lexically_relative(xrt.root), xrt.libraries);
+    for (const auto& entry : fs::directory_iterator(xrt.libraries)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("libxrt") || name.starts_with(kOpenClLibrary)) {
+        tree.Link(fs::path("lib") / name, entry.path());
+      }
+    }
+  }
+  if (!headers.empty()) {
+    tree.LinkEntries("include", headers);
+    tree.Link("include/xrt", headers);
+  }
+  // Scripts source this.
+  tree.Write("setup.sh", "");
+  if (!xrt.root.empty()) tree.LinkEntries("", xrt.root);
+  return tree.Build("xrt", folder);
 }
 
 // The files that name this machine's OpenCL platforms, but for XRT's.

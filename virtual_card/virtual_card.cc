@@ -1,9 +1,11 @@
 #include "virtual_card/virtual_card.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "virtual_card/host_bank_memory.h"
 #include "virtual_card/refusal.h"
 #include "xclbin/reader.h"
 
@@ -67,13 +69,23 @@ void VirtualCard::Load(std::string xclbin, bool force) {
   UpdateAttributes();
 }
 
-std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(uint32_t bank,
-                                                               uint64_t size) {
+std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(
+    uint32_t bank, uint64_t size, std::shared_ptr<std::byte> host_only) {
   MutexLock lock(mutex_);
   if (!loaded_) Refuse(EINVAL, "a buffer needs a loaded xclbin");
   const std::vector<xclbin::Bank>& banks = loaded_->metadata().banks;
-  if (bank < banks.size() && banks[bank].kind == xclbin::Bank::Kind::kHost) {
-    Unsupported("host-memory banks, such as " + banks[bank].tag);
+  const auto is_host_bank = [](const xclbin::Bank& each) {
+    return each.kind == xclbin::Bank::Kind::kHost;
+  };
+  if (host_only)
+    bank = std::ranges::find_if(banks, is_host_bank) - banks.begin();
+  if ((host_only || (bank < banks.size() && is_host_bank(banks[bank]))) &&
+      loaded_->metadata().packed_version == 0) {
+    Unsupported("host-memory banks and host-only buffers on a real card");
+  }
+  if (host_only && (bank == banks.size() || !banks[bank].usable())) {
+    Refuse(EINVAL,
+           "a host-only buffer needs an argument that is wired to HOST[0]");
   }
   if (bank >= banks.size() || !banks[bank].usable()) {
     Refuse(EINVAL, absl::StrCat("cannot allocate in bank ", bank,
@@ -85,7 +97,10 @@ std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(uint32_t bank,
   lock.Unlock();
   auto memory = backend_->Allocate(bank, size);
   if (!memory.ok()) Refuse(ENOMEM, memory.status().message());
-  addresses_.Attach(*range, *std::move(memory));
+  addresses_.Attach(*range, *memory,
+                    host_only ? std::make_shared<HostBankMemory>(
+                                    std::move(host_only), *memory, size)
+                              : nullptr);
   return range;
 }
 

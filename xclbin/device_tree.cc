@@ -37,7 +37,7 @@ absl::string_view UpToNul(absl::string_view bytes) {
   return bytes.substr(0, bytes.find('\0'));
 }
 
-std::string Normalized(absl::string_view uuid) {
+std::string PlainUuid(absl::string_view uuid) {
   std::string digits = absl::AsciiStrToLower(uuid);
   std::erase(digits, '-');
   const bool valid =
@@ -74,7 +74,7 @@ std::string InterfaceUuidIn(absl::string_view tree) {
         const absl::string_view name = From(names, TakeWord(tokens));
         const absl::string_view value = Take(tokens, size);
         if (in_interfaces && depth == 3 && absl::StartsWith(name, kWanted)) {
-          return Normalized(UpToNul(value));
+          return PlainUuid(UpToNul(value));
         }
         break;
       }

@@ -254,6 +254,8 @@ void AddKernel(pugi::xml_node core, const Kernel& kernel) {
       Add(core, "kernel",
           {{"name", kernel.name},
            {"language", kernel.hidden.empty() ? "c" : "clc"},
+           // PYNQ takes the kernel's name from the third field.
+           {"vlnv", absl::StrCat("xilinx.com:hls:", kernel.name, ":1.0")},
            {"workGroupSize", "1"},
            {"interrupt", "true"},
            {"hwControlProtocol",

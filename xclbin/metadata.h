@@ -10,7 +10,8 @@
 
 namespace polaris::xclbin {
 
-// The platform of the emulated device, and so of packed files.
+// The platform of the emulated device and of packed files, unless the user
+// names another.
 inline constexpr char kEmulatedPlatform[] = "polaris_emulated";
 
 // A bank is named by its index in Metadata::banks, which is also XRT's.
@@ -19,7 +20,8 @@ struct Bank {
 
   // Whether the bank can hold buffers.
   bool usable() const {
-    return used && size > 0 && kind != Kind::kHost && kind != Kind::kStream;
+    return used && size > 0 && kind != Kind::kStream &&
+           (kind != Kind::kHost || emulated);
   }
 
   std::string tag;
@@ -29,6 +31,8 @@ struct Bank {
   uint64_t address = 0;
   // For a group, such as HBM[0:3], the banks whose memory it spans.
   std::vector<uint32_t> members = {};
+  // The bank is a packed file's, so even host memory is in the daemon's reach.
+  bool emulated = false;
 
   bool operator==(const Bank&) const = default;
 };
@@ -104,6 +108,17 @@ struct Kernel {
 
 enum class Target { kHardware, kHardwareEmulation, kSoftwareEmulation };
 
+// What sets a packed file's code apart.
+struct CodeTraits {
+  // It was compiled with --debug, or with --sanitize.
+  bool debug = false;
+  bool sanitized = false;
+  // It declares OpenCL pipes.
+  bool pipes = false;
+
+  bool operator==(const CodeTraits&) const = default;
+};
+
 struct Metadata {
   std::string platform;
   std::vector<Bank> banks;
@@ -115,6 +130,9 @@ struct Metadata {
   std::string interface_uuid = {};
   // If `polarisctl pack` made the file, the version of its format; else 0.
   uint32_t packed_version = 0;
+  // `pipes` is set if any packed module has it, and the others unless some
+  // native module lacks them.
+  CodeTraits packed_traits = {};
 
   bool operator==(const Metadata&) const = default;
 };
@@ -124,7 +142,7 @@ inline bool HasStreams(const Metadata& metadata) {
   for (const Kernel& kernel : metadata.kernels) {
     if (!kernel.streams.empty()) return true;
   }
-  return false;
+  return metadata.packed_traits.pipes;
 }
 
 // An xclbin file, and what was read from it.

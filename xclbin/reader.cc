@@ -244,8 +244,7 @@ absl::StatusOr<Metadata> Read(absl::string_view bytes) {
                    ReadUnits(file, metadata.kernels));
   RETURN_IF_ERROR(PrepareUnits(metadata.kernels));
   RETURN_IF_ERROR(ReadWiring(file, blocks, metadata.banks.size()));
-  ASSIGN_OR_RETURN(metadata.packed_version,
-                   CheckPacking(file, metadata.kernels));
+  RETURN_IF_ERROR(ReadPacking(file, metadata));
   return metadata;
 }
 

@@ -25,7 +25,7 @@ constexpr uint32_t kFirstArgumentOffset = 0x10;
 constexpr uint8_t kBankTypes[] = {kMemoryDdr4,
                                   kMemoryHbm,
                                   kMemoryBlockRam,
-                                  kMemoryHost,
+                                  kMemoryDram,
                                   kMemoryStreamConnection,
                                   kMemoryDram};
 // In the order of enum Target.

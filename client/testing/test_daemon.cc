@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -12,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "base/mutex.h"
 #include "base/text.h"
 #include "client/boundary/errors.h"
@@ -116,13 +118,18 @@ struct polaris_test_daemon_t {
 namespace polaris {
 namespace {
 
-std::unique_ptr<polaris_test_daemon_t> Start(
-    const std::vector<std::string>& flags) {
+std::unique_ptr<polaris_test_daemon_t> Start(std::vector<std::string> flags) {
   if (access(InstalledDaemon().c_str(), X_OK) != 0) {
     throw Error(ErrorCode::kUnavailable,
                 "there is no " + Quoted(InstalledDaemon().string()) +
                     "; keep the package's bin/ beside its lib/, or under Bazel "
                     "depend on @polaris//:testing");
+  }
+  // With a --listen, other users may reach it.
+  if (std::ranges::none_of(flags, [](const std::string& flag) {
+        return absl::StrContains(flag, "-listen");
+      })) {
+    flags.insert(flags.begin(), "--trust_kernels");
   }
   auto state = std::make_unique<polaris_test_daemon_t>();
   std::packaged_task start(

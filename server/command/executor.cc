@@ -25,12 +25,14 @@ v1::Result ResultOfLaunch(LaunchResult ran) {
 Executor::Executor(const Cards& cards, WorkerThreads& workers,
                    SessionEvictor& evictor,
                    std::shared_ptr<const Tenant> tenant,
-                   std::shared_ptr<Budget> buffers, uint64_t first_handle)
+                   std::shared_ptr<Budget> buffers, uint64_t first_handle,
+                   int client_process)
     : cards_(cards),
       workers_(workers),
       evictor_(evictor),
       tenant_(std::move(tenant)),
       id_(++sessions_made),
+      client_process_(client_process),
       buffers_(std::move(buffers)),
       handles_(first_handle),
       regions_(
@@ -161,7 +163,8 @@ void Executor::Run(checked::MemoryWork work, Done done) {
 
 void Executor::Run(checked::Run operation, Done done) {
   Card& card = *operation.card;
-  const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_};
+  const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_,
+                          client_process_};
   auto ended = [this, done = std::move(done)](
                    absl::StatusOr<LaunchResult> ran,
                    std::vector<CheckedLaunch::Argument> arguments,

@@ -28,7 +28,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
 
   Executor(const Cards& cards, WorkerThreads& workers, SessionEvictor& evictor,
            std::shared_ptr<const Tenant> tenant,
-           std::shared_ptr<Budget> buffers, uint64_t first_handle);
+           std::shared_ptr<Budget> buffers, uint64_t first_handle,
+           int client_process);
 
   // Returns soon: long work moves to other threads.
   void Start(const Command& command, Caller& caller, Done done);
@@ -63,6 +64,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   const std::shared_ptr<const Tenant> tenant_;
   const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();
   const SessionId id_;
+  // See Launch::client_process.
+  const int client_process_;
   const std::shared_ptr<Budget> buffers_;
   mutable Mutex mutex_;
   // No heap is ever removed.

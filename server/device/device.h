@@ -98,6 +98,8 @@ struct Launch {
   uint64_t session = 0;
   // The units that its client would have accepted. Empty means `unit` alone.
   UnitList allowed_units = {};
+  // The client's process id, if it came over a Unix socket; else 0.
+  int client_process = 0;
 };
 
 // One card. Thread-safe. It outlives its allocations. Its destructor ends the
@@ -136,6 +138,13 @@ class Device {
   // room.
   virtual absl::StatusOr<std::shared_ptr<Allocation>> Allocate(
       uint32_t bank, uint64_t size) = 0;
+
+  // As Allocate(). If the device confines kernels, those that get this memory
+  // cannot reach that of another owner, even by intent.
+  virtual absl::StatusOr<std::shared_ptr<Allocation>> AllocateFor(
+      uint64_t /*owner*/, uint32_t bank, uint64_t size) {
+    return Allocate(bank, size);
+  }
 
   // Starts a kernel on a compute unit that has no other launch, and returns
   // soon. When the kernel has ended, releases the launch's allocations and

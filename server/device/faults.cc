@@ -38,7 +38,11 @@ class Faults::FaultyDevice final : public Device {
   }
 
   absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint32_t bank,
-                                                       uint64_t size) override;
+                                                       uint64_t size) override {
+    return AllocateFor(/*owner=*/0, bank, size);
+  }
+  absl::StatusOr<std::shared_ptr<Allocation>> AllocateFor(
+      uint64_t owner, uint32_t bank, uint64_t size) override;
   void Start(Launch launch, Done done) override;
 
   void Forget(uint64_t session) override { inner_->Forget(session); }
@@ -114,10 +118,10 @@ class Faults::FaultyAllocation final : public Allocation {
   const std::shared_ptr<Allocation> inner_;
 };
 
-absl::StatusOr<std::shared_ptr<Allocation>> Faults::FaultyDevice::Allocate(
-    uint32_t bank, uint64_t size) {
+absl::StatusOr<std::shared_ptr<Allocation>> Faults::FaultyDevice::AllocateFor(
+    uint64_t owner, uint32_t bank, uint64_t size) {
   RETURN_IF_ERROR(CheckNotLost());
-  ASSIGN_OR_RETURN(auto inner, inner_->Allocate(bank, size));
+  ASSIGN_OR_RETURN(auto inner, inner_->AllocateFor(owner, bank, size));
   return std::make_shared<FaultyAllocation>(*this, std::move(inner));
 }
 

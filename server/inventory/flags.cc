@@ -14,6 +14,7 @@
 #include "server/device/emulated/emulated_device.h"
 #include "server/device/xrt/xrt_device.h"
 #include "server/inventory/inventory.h"
+#include "xclbin/platforms.h"
 
 ABSL_FLAG(std::string, device, "",
           "What to serve. Required. `xrt` is all Alveo cards; or list some by "
@@ -40,6 +41,20 @@ ABSL_FLAG(std::string, emulated_memory, "8GiB",
           "The memory of each emulated device. It costs nothing until used.");
 ABSL_FLAG(int, emulated_banks, 1,
           "Into how many equal banks that memory is split.");
+ABSL_FLAG(std::string, emulated_platform, "",
+          "The platform that emulated devices report, such as u280 or "
+          "xilinx_u280_gen3x16_xdma_1_202211_1. The default is "
+          "polaris_emulated.");
+ABSL_FLAG(std::string, stream_timeout, "10s",
+          "How long packed kernels may wait on streams for a kernel that has "
+          "not been launched. 0 means until --launch_timeout.");
+ABSL_FLAG(bool, trust_kernels, false,
+          "Packed kernels are not confined, run in their client's folder, and "
+          "can be debugged and profiled. Only for a daemon whose clients are "
+          "all its own user.");
+ABSL_FLAG(std::string, debugger_socket, "",
+          "Where `polarisctl run --gdb` waits for workers. Needs "
+          "--trust_kernels.");
 ABSL_FLAG(int, emulated_devices, 1, "How many devices to emulate.");
 
 namespace polaris::server {
@@ -51,6 +66,8 @@ constexpr uint64_t kMostEmulatedMemory = 4096 * kGiB;
 // What compiling a kernel of OpenCL C can take.
 constexpr uint64_t kRoomForPocl = 256 * kMiB;
 constexpr absl::Duration kLongestTimeLimit = absl::Hours(24 * 365);
+// Its milliseconds fit in 32 bits.
+constexpr absl::Duration kLongestStreamTimeout = absl::Hours(24 * 30);
 
 absl::StatusOr<int> Count(const absl::Flag<int>& flag, int most) {
   const int count = absl::GetFlag(flag);
@@ -85,6 +102,28 @@ absl::StatusOr<uint64_t> KernelMemory() {
   return std::min(quarter, std::max(buffers, kRoomForPocl));
 }
 
+absl::StatusOr<emulated::Options> EmulatedOptions(int devices) {
+  emulated::Options options;
+  if (!absl::GetFlag(FLAGS_emulated_platform).empty()) {
+    ASSIGN_OR_RETURN(const xclbin::Platform platform,
+                     ParseFlag(FLAGS_emulated_platform, xclbin::FindPlatform));
+    options.platform = platform.name;
+  }
+  emulated::KernelPolicy& policy = options.packed_kernels;
+  ASSIGN_OR_RETURN(policy.memory, KernelMemory());
+  policy.memory /= devices;
+  ASSIGN_OR_RETURN(const absl::Duration stream_timeout,
+                   ParseFlag(FLAGS_stream_timeout, ParseDurationOrZero));
+  policy.stream_timeout = absl::ToChronoNanoseconds(
+      std::min(stream_timeout, kLongestStreamTimeout));
+  policy.trusted = absl::GetFlag(FLAGS_trust_kernels);
+  policy.debugger_socket = absl::GetFlag(FLAGS_debugger_socket);
+  if (!policy.trusted && !policy.debugger_socket.empty()) {
+    return Invalid("--debugger_socket needs --trust_kernels");
+  }
+  return options;
+}
+
 // ServeEmulated() and ServeCards() fill in the options. They return the default
 // of --host_memory, outside a control group.
 absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
@@ -102,24 +141,24 @@ absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
         FormatByteSize(kMostEmulatedMemory), " in all, not ",
         FormatByteSize(memory));
   }
+  ASSIGN_OR_RETURN(const emulated::Options device, EmulatedOptions(count));
+  xclbin::Metadata builtin =
+      emulated::Describe(emulated::BuiltinKernels(), banks, bank_size);
+  builtin.platform = device.platform;
   ASSIGN_OR_RETURN(
       options.card.preload,
-      ApprovedXclbin::Create(
-          "builtin",
-          std::make_shared<xclbin::Image>(xclbin::Image{
-              emulated::Describe(emulated::BuiltinKernels(), banks, bank_size),
-              ""}),
-          emulated::BuiltinSizeRules()));
+      ApprovedXclbin::Create("builtin",
+                             std::make_shared<xclbin::Image>(
+                                 xclbin::Image{std::move(builtin), ""}),
+                             emulated::BuiltinSizeRules()));
   options.card.xclbins = {options.card.preload};
   options.card.allow_faults = true;
   std::vector<std::string> names(count);
   for (int i = 0; i < count; ++i) names[i] = absl::StrCat("emulated:", i);
   options.find = [names] { return names; };
-  ASSIGN_OR_RETURN(const uint64_t kernel_memory, KernelMemory());
-  options.opener = [share = kernel_memory / count](const std::string&) {
-    return [share] {
-      return emulated::CreateDevice(emulated::BuiltinKernels,
-                                    {.kernel_memory = share});
+  options.opener = [device](const std::string&) {
+    return [device] {
+      return emulated::CreateDevice(emulated::BuiltinKernels, device);
     };
   };
   return memory * count;

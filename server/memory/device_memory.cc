@@ -124,7 +124,8 @@ DeviceMemory::AllocateInBank(uint64_t size, const BankPreference& preference,
     ledger_->Add(*bank, size, tenant);
     Device& device = *device_;
     lock.Unlock();
-    auto allocation = device.Allocate(*bank, size);
+    auto allocation =
+        device.AllocateFor(static_cast<uint64_t>(tenant), *bank, size);
     if (allocation.ok()) {
       return absl::WrapUnique(
           new Pages{*this, bank, size, tenant, *std::move(allocation)});

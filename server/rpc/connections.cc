@@ -46,6 +46,13 @@ bool AcceptedConnection::IsOpen() const {
   return poll(&ended, 1, 0) <= 0 && CookieOf(descriptor_) == cookie_;
 }
 
+int AcceptedConnection::ClientProcess() const {
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  getsockopt(descriptor_, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return CookieOf(descriptor_) == cookie_ ? credentials.pid : 0;
+}
+
 bool AcceptedConnection::IsUnread() const {
   tcp_info facts{};
   socklen_t size = sizeof facts;

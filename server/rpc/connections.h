@@ -22,6 +22,7 @@ class AcceptedConnection final : public ClientConnection {
   AcceptedConnection(int descriptor, std::optional<UnixUser> user);
 
   bool IsOpen() const override;
+  int ClientProcess() const override;
   // None if the client is on another machine, or users are not told apart.
   const std::optional<UnixUser>& user() const { return user_; }
 

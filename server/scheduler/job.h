@@ -40,6 +40,8 @@ struct LaunchOwner {
   TenantId tenant = {};
   uint32_t weight = 1;
   SessionId session = 0;
+  // See Launch::client_process.
+  int client_process = 0;
 };
 
 // What a card must hold for a launch: an xclbin, and for a stateful one, the

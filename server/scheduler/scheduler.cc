@@ -287,6 +287,7 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
                                      kBriefLaunchBytes;
   launch.work_group = checked.work_group;
   launch.session = unit.job->owner.session;
+  launch.client_process = unit.job->owner.client_process;
   launch.allowed_units = checked.units;
   launch.arguments.reserve(checked.arguments.size());
   for (CheckedLaunch::Argument& argument : checked.arguments) {

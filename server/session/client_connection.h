@@ -12,6 +12,9 @@ class ClientConnection {
   // It stays open while its client is stopped, as in a debugger, and closes
   // when the client dies. Quick.
   virtual bool IsOpen() const = 0;
+
+  // The client's process id, if this is a Unix socket; else 0.
+  virtual int ClientProcess() const { return 0; }
 };
 
 }  // namespace polaris::server

@@ -14,7 +14,8 @@ constexpr uint64_t kBytesPerCall = 32 * kKiB;
 
 Session::Session(std::shared_ptr<const Environment> environment,
                  const std::shared_ptr<const Tenant>& tenant,
-                 std::chrono::milliseconds lease, uint64_t first_handle)
+                 std::chrono::milliseconds lease, uint64_t first_handle,
+                 int client_process)
     : environment_(std::move(environment)),
       tenant_(tenant),
       lease_(lease),
@@ -28,7 +29,7 @@ Session::Session(std::shared_ptr<const Environment> environment,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
                                    tenant->budgets().buffers),
-          first_handle)),
+          first_handle, client_process)),
       name_(absl::StrCat("session ", id(), " of tenant ", tenant->name())),
       sequencer_(std::make_shared<Sequencer>(
           [executor = executor_, keep = environment_](

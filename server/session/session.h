@@ -37,7 +37,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Session(std::shared_ptr<const Environment> environment,
           const std::shared_ptr<const Tenant>& tenant,
-          std::chrono::milliseconds lease, uint64_t first_handle);
+          std::chrono::milliseconds lease, uint64_t first_handle,
+          int client_process = 0);
 
   // Positive, and never reused. It names the session in the log and to
   // administrators, where the token must not appear.

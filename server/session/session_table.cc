@@ -149,7 +149,8 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   (place.ok() ? meter.sessions_opened : meter.sessions_refused).Add();
   ASSIGN_OR_RETURN(Budget::Charge charge, std::move(place));
   const auto session =
-      std::make_shared<Session>(environment_, tenant, lease, first_handle);
+      std::make_shared<Session>(environment_, tenant, lease, first_handle,
+                                connection ? connection->ClientProcess() : 0);
   Record& entry = by_token_[response.session()];
   entry = {session, identity, std::move(charge), std::string(peer),
            options_.now()};

@@ -20,9 +20,9 @@
 namespace polaris::server::emulated {
 namespace {
 
-// Segments may add up to this many times the capacity, so that ranges which a
-// stalled download still has views of do not stand in the way of new
-// allocations.
+// An owner's segments may add up to this many times the capacity, so that
+// ranges which a stalled download still has views of do not stand in the way of
+// new allocations.
 constexpr uint64_t kSegmentsToCapacity = 8;
 // Zeroing this much gives the pages back to the host instead.
 constexpr uint64_t kMinHole = 64 * kKiB;
@@ -35,10 +35,15 @@ constexpr int kDirt = 0xa5;
 // One memfd, mapped whole. Thread-safe.
 class Bank::Segment {
  public:
-  static absl::StatusOr<std::shared_ptr<Segment>> Create(uint64_t size) {
-    Descriptor file(memfd_create("polaris-bank", MFD_CLOEXEC));
+  static absl::StatusOr<std::shared_ptr<Segment>> Create(uint64_t size,
+                                                         uint64_t owner) {
+    Descriptor file(
+        memfd_create("polaris-bank", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     void* mapping = MAP_FAILED;
-    if (file && ftruncate(file.get(), static_cast<off_t>(size)) == 0) {
+    // If a worker could shorten it, the daemon would get SIGBUS.
+    if (file && ftruncate(file.get(), static_cast<off_t>(size)) == 0 &&
+        fcntl(file.get(), F_ADD_SEALS,
+              F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
       mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_NORESERVE, file.get(), 0);
     }
@@ -53,12 +58,12 @@ class Bank::Segment {
     }
     // A core dump would fault in every page, and hold users' data.
     madvise(mapping, size, MADV_DONTDUMP);
-    return std::make_shared<Segment>(std::move(file),
-                                     static_cast<std::byte*>(mapping), size);
+    return std::make_shared<Segment>(
+        std::move(file), static_cast<std::byte*>(mapping), size, owner);
   }
 
-  Segment(Descriptor file, std::byte* mapping, uint64_t size)
-      : file_(std::move(file)), mapping_(mapping), size_(size) {
+  Segment(Descriptor file, std::byte* mapping, uint64_t size, uint64_t owner)
+      : file_(std::move(file)), mapping_(mapping), size_(size), owner_(owner) {
     unused_.Give(0, size);
   }
   ~Segment() { munmap(mapping_, size_); }
@@ -67,6 +72,7 @@ class Bank::Segment {
   int file() const { return file_.get(); }
   std::byte* data() const { return mapping_; }
   uint64_t size() const { return size_; }
+  uint64_t owner() const { return owner_; }
 
   std::optional<uint64_t> Take(uint64_t size) {
     MutexLock lock(mutex_);
@@ -100,6 +106,7 @@ class Bank::Segment {
   const Descriptor file_;
   std::byte* const mapping_;
   const uint64_t size_;
+  const uint64_t owner_;
 
   Mutex mutex_;
   RangeAllocator unused_ ABSL_GUARDED_BY(mutex_);
@@ -131,8 +138,9 @@ absl::StatusOr<std::shared_ptr<Bank>> Bank::Create(uint32_t index,
   return std::shared_ptr<Bank>(new Bank(index, capacity, segment_size));
 }
 
-absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size) {
-  ASSIGN_OR_RETURN(std::shared_ptr<Range> range, TakeRange(size));
+absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size,
+                                                           uint64_t owner) {
+  ASSIGN_OR_RETURN(std::shared_ptr<Range> range, TakeRange(size, owner));
   auto memory = std::make_shared<Memory>(shared_from_this(), std::move(range));
   // A card's memory is dirty from power-up. What earlier owners wrote is still
   // here too; dirtying every page would make unused memory cost something.
@@ -141,7 +149,8 @@ absl::StatusOr<std::shared_ptr<Allocation>> Bank::Allocate(uint64_t size) {
   return memory;
 }
 
-absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
+absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size,
+                                                             uint64_t owner) {
   const auto no_room = [&] {
     return Exhausted("bank ", index_, " has no room for ", size, " bytes");
   };
@@ -151,7 +160,7 @@ absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
   uint64_t unmapped = capacity_ * kSegmentsToCapacity;
   for (const std::weak_ptr<Segment>& each : segments_) {
     std::shared_ptr<Segment> segment = each.lock();
-    if (segment == nullptr) continue;
+    if (segment == nullptr || segment->owner() != owner) continue;
     unmapped -= segment->size();
     if (const std::optional<uint64_t> start = segment->Take(size)) {
       used_ += size;
@@ -163,7 +172,7 @@ absl::StatusOr<std::shared_ptr<Bank::Range>> Bank::TakeRange(uint64_t size) {
   const uint64_t wanted =
       std::max({size, segment_size_, RoundUp(used_ / 4, kPageSize)});
   ASSIGN_OR_RETURN(std::shared_ptr<Segment> segment,
-                   Segment::Create(std::min(wanted, unmapped)));
+                   Segment::Create(std::min(wanted, unmapped), owner));
   segments_.push_back(segment);
   if (retained_segment_ == nullptr && wanted == segment_size_)
     retained_segment_ = segment;

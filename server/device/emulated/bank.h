@@ -25,7 +25,9 @@ class Bank : public std::enable_shared_from_this<Bank> {
                                                       uint64_t capacity,
                                                       uint64_t segment_size);
 
-  absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint64_t size);
+  // Different owners never share a segment.
+  absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint64_t size,
+                                                       uint64_t owner);
 
  private:
   class Segment;
@@ -34,7 +36,8 @@ class Bank : public std::enable_shared_from_this<Bank> {
   Bank(uint32_t index, uint64_t capacity, uint64_t segment_size)
       : index_(index), capacity_(capacity), segment_size_(segment_size) {}
 
-  absl::StatusOr<std::shared_ptr<Range>> TakeRange(uint64_t size);
+  absl::StatusOr<std::shared_ptr<Range>> TakeRange(uint64_t size,
+                                                   uint64_t owner);
 
   const uint32_t index_;
   const uint64_t capacity_;

@@ -16,6 +16,10 @@ namespace {
 
 using Kind = xclbin::Parameter::Kind;
 
+constexpr char kPackAdvice[] =
+    ": it holds no code for a CPU; make an xclbin from the kernels' sources "
+    "with `polarisctl pack`";
+
 // Returns the kernel with the name and signature of `wanted`, or null.
 const Kernel* Find(const std::vector<Kernel>& kernels,
                    const xclbin::Kernel& wanted) {
@@ -40,7 +44,7 @@ class EmulatedDevice final : public Device {
       : make_kernels_(std::move(make_kernels)),
         known_(make_kernels_()),
         options_(std::move(options)),
-        packed_(options_.kernel_memory) {}
+        packed_(options_.packed_kernels) {}
 
   // A `done` that is called meanwhile may still call Forget() or Start().
   ~EmulatedDevice() override { packed_.Close(); }
@@ -50,20 +54,15 @@ class EmulatedDevice final : public Device {
   absl::Status Check() override { return absl::OkStatus(); }
 
   absl::Status Accepts(const xclbin::Metadata& xclbin) const override {
-    if (xclbin.platform != platform()) {
-      return Invalid(
-          "it was built for platform ", Quoted(xclbin.platform),
-          ", which an emulated device cannot run",
-          xclbin.packed_version > 0
-              ? ""
-              : ": it holds no code for a CPU; make an xclbin from the "
-                "kernels' sources with `polarisctl pack`");
-    }
     if (xclbin.packed_version > 0) return PackedKernels::Accepts(xclbin);
+    if (xclbin.platform != platform()) {
+      return Invalid("it was built for platform ", Quoted(xclbin.platform),
+                     ", which an emulated device cannot run", kPackAdvice);
+    }
     for (const xclbin::Kernel& kernel : xclbin.kernels) {
       if (kernel.free_running || Find(known_, kernel) != nullptr) continue;
       return Invalid("the emulated device has no kernel ", Quoted(kernel.name),
-                     " with those arguments");
+                     " with those arguments", kPackAdvice);
     }
     return absl::OkStatus();
   }
@@ -97,7 +96,13 @@ class EmulatedDevice final : public Device {
 
   absl::StatusOr<std::shared_ptr<Allocation>> Allocate(uint32_t bank,
                                                        uint64_t size) override {
-    return banks_[bank]->Allocate(size);
+    return AllocateFor(/*owner=*/0, bank, size);
+  }
+
+  absl::StatusOr<std::shared_ptr<Allocation>> AllocateFor(
+      uint64_t owner, uint32_t bank, uint64_t size) override {
+    // A worker is given the whole file of each of its buffers.
+    return banks_[bank]->Allocate(size, is_packed() ? owner : 0);
   }
 
   void Start(Launch launch, Done done) override {

@@ -10,6 +10,7 @@
 
 #include "server/device/device.h"
 #include "server/device/emulated/kernel.h"
+#include "server/device/emulated/kernel_policy.h"
 
 namespace polaris::server::emulated {
 
@@ -18,15 +19,14 @@ using KernelMaker = std::function<std::vector<Kernel>()>;
 
 struct Options {
   std::string platform = xclbin::kEmulatedPlatform;
-  // The limit on the heaps, stacks and statics of all packed kernels together.
-  uint64_t kernel_memory = UINT64_MAX;
+  KernelPolicy packed_kernels = {};
   // A bank takes address space in steps of at least this much, within which a
   // built-in kernel can run from one allocation into the next.
   uint64_t segment_size = 256 * kMiB;
 };
 
-// The device loads an xclbin for its platform if the xclbin is packed, or if
-// each of its kernels matches one of `kernels` by name and signature. Banks,
+// The device loads any packed xclbin, and one for its platform if each of its
+// kernels matches one of `kernels` by name and signature. Banks,
 // compute units and wiring are the xclbin's.
 std::unique_ptr<Device> CreateDevice(KernelMaker kernels, Options options = {});
 

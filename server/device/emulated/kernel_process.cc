@@ -24,18 +24,19 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "server/device/child_program.h"
+#include "server/device/emulated/sealed_file.h"
+#include "server/device/emulated/worker_failures.h"
 #include "xclbin/names.h"
-#include "xclbin/packed.h"
 
 namespace polaris::server::emulated {
 namespace {
 
-// An address below this is a null pointer with an index.
-constexpr uint64_t kNullPages = 16 * kMiB;
 // A pipe holds no more, so this much takes all that the kernel wrote.
 constexpr size_t kPipeCapacity = 64 * kKiB;
 // So much of the end of a kernel's last line goes into a failure's message.
 constexpr size_t kMaxQuotedOutput = 200;
+// The run that finds an overrun gets twice the time of the first, and this.
+constexpr std::chrono::seconds kTimeToFindOverrun(10);
 // A kernel can touch some tens of MiB in this time.
 constexpr std::chrono::milliseconds kMemoryInterval(5);
 
@@ -59,73 +60,79 @@ absl::Status SendDescriptors(int socket, const std::vector<int>& files) {
   return CouldNot("reach its worker");
 }
 
-std::string ExplainSignal(int signal) {
-  if (signal == SIGABRT) return "aborted";
-  if (signal == SIGFPE)
-    return "crashed in a division, by zero or with overflow";
-  if (signal == SIGKILL) {
-    return "was killed, as happens when the machine runs out of memory";
-  }
-  return absl::StrCat("crashed with signal ", signal, " (", strsignal(signal),
-                      ")");
-}
-
-std::string ExplainExit(std::optional<int> status) {
-  if (!status) return "ended its worker";
-  if (WIFSIGNALED(*status)) return ExplainSignal(WTERMSIG(*status));
-  return absl::StrCat("exited with status ", WEXITSTATUS(*status),
-                      " and did not return");
+// Returns text such as "; it last printed ...", or nothing.
+std::string QuoteLastLine(const std::string& line) {
+  if (line.empty()) return "";
+  const size_t cut = line.size() - std::min(line.size(), kMaxQuotedOutput);
+  return absl::StrCat("; it last printed \"", cut > 0 ? "..." : "",
+                      xclbin::Ascii(line.substr(cut)), "\"");
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<KernelProcess>> KernelProcess::Spawn(
-    const Options& options, const Supervision& supervision) {
+    const wire::Setup& setup, std::span<const int> code,
+    const Supervision& supervision) {
   std::unique_ptr<KernelProcess> worker(new KernelProcess);
-  RETURN_IF_ERROR(worker->Execute(options));
+  RETURN_IF_ERROR(worker->Execute(setup, code));
   RETURN_IF_ERROR(worker->ReceiveStatm(supervision));
-  RETURN_IF_ERROR(worker->Await(supervision));
+  const Answer loaded = worker->Await(worker->ports_[0], supervision);
+  if (!loaded.is(wire::Reply::Kind::kDone)) {
+    return worker->Fail(0, loaded, absl::OkStatus(), supervision.output);
+  }
+  worker->confinement_gaps_ = xclbin::Ascii(loaded.text);
   return worker;
 }
 
-absl::Status KernelProcess::Execute(const Options& options) {
+KernelProcess::~KernelProcess() {
+  MutexLock lock(mutex_);
+  End();
+}
+
+absl::Status KernelProcess::Execute(const wire::Setup& setup,
+                                    std::span<const int> code) {
   const absl::StatusOr<std::string> program =
       FindChildProgram("device/emulated/polaris-worker");
   if (!program.ok()) {
     return Prefixed(program.status(), "cannot run, because the daemon's ");
   }
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-    return CouldNot("make a socket for its worker");
-  }
-  socket_ = Descriptor(ends[0]);
-  const Descriptor its_socket(ends[1]);
   if (pipe2(ends, O_CLOEXEC) != 0)
     return CouldNot("make a pipe for its worker");
   pipe_ = Descriptor(ends[0]);
   fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
   const Descriptor its_pipe(ends[1]);
+  ASSIGN_OR_RETURN(const Descriptor setup_file, SealedFile(setup.Encode()));
 
-  static_assert(wire::kSocket == 3 && wire::kCode == 4);
-  const int files[] = {its_pipe.get(), its_pipe.get(), its_socket.get(),
-                       options.code};
-  std::vector<std::string> words = {
-      *program,
-      kVersion,
-      absl::StrCat(getpid()),
-      options.unit,
-      options.opencl ? wire::kOpenCl : wire::kNative,
-      absl::StrCat(options.opencl ? "" : xclbin::kEntryPrefix, options.kernel),
-      options.pocl_folder};
-  ASSIGN_OR_RETURN(
-      pid_, StartChildProgram(std::move(words), WorkerEnvironment(), files));
+  static_assert(wire::kSetupFile == 3 && wire::SocketOf(0) == 4 &&
+                wire::CodeOf(0) == 5);
+  std::vector<int> files = {its_pipe.get(), its_pipe.get(), setup_file.get()};
+  std::vector<Descriptor> its_sockets;
+  std::string names;
+  for (size_t unit = 0; unit < setup.units.size(); ++unit) {
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+      return CouldNot("make a socket for its worker");
+    }
+    Port& port = ports_.emplace_back();
+    port.name = setup.units[unit].name;
+    port.has_streams = setup.units.size() > 1 || !setup.units[0].ports.empty();
+    port.socket = Descriptor(ends[0]);
+    files.push_back(its_sockets.emplace_back(ends[1]).get());
+    files.push_back(code[unit]);
+    absl::StrAppend(&names, unit == 0 ? "" : ",", port.name);
+  }
+  MutexLock lock(mutex_);
+  ASSIGN_OR_RETURN(pid_, StartChildProgram({*program, kVersion,
+                                            absl::StrCat(getpid()), names},
+                                           WorkerEnvironment(), files));
   return absl::OkStatus();
 }
 
 absl::Status KernelProcess::ReceiveStatm(const Supervision& supervision) {
-  RETURN_IF_ERROR(Watch(supervision));
+  RETURN_IF_ERROR(Watch(ports_[0], supervision));
   char byte = 0;
-  ReceivedMessage message = ReceiveWithDescriptors<1>(socket_.get(), &byte, 1);
+  ReceivedMessage message =
+      ReceiveWithDescriptors<1>(ports_[0].socket.get(), &byte, 1);
   // If the worker has died, waiting for its reply tells how.
   if (message.size != 1) return absl::OkStatus();
   if (message.files.empty()) {
@@ -135,20 +142,85 @@ absl::Status KernelProcess::ReceiveStatm(const Supervision& supervision) {
   return absl::OkStatus();
 }
 
-absl::Status KernelProcess::Run(const xclbin::Kernel& kernel,
+absl::Status KernelProcess::Run(size_t unit, const xclbin::Kernel& kernel,
                                 const Launch& launch,
                                 const Supervision& supervision) {
-  ASSIGN_OR_RETURN(const std::vector<int> files, staging_.Set(kernel, launch));
-  RETURN_IF_ERROR(SendDescriptors(socket_.get(), files));
-  absl::Status status = Await(supervision);
-  // If an overrun ended on a guard page, the broken canary shows where it
-  // began, so that failure is the better one to report.
-  absl::Status collected = staging_.Collect();
-  return collected.ok() ? status : collected;
+  Port& port = ports_[unit];
+  const Instant began = SteadyNow();
+  const absl::StatusOr<std::vector<int>> files =
+      port.staging.Set(kernel, launch);
+  const absl::Status sent =
+      files.ok() ? SendDescriptors(port.socket.get(), *files) : files.status();
+  if (!sent.ok())
+    return Fail(unit, {sent}, absl::OkStatus(), supervision.output);
+
+  const Answer answer = Await(port, supervision);
+  const std::optional<StagingArea::Overrun> overrun = port.staging.Collect();
+  const bool done = answer.is(wire::Reply::Kind::kDone);
+  if (done) {
+    MutexLock lock(mutex_);
+    ReadOutput(supervision.output);
+    supervision.output->Finish();
+    has_state_ = answer.reply->has_state != 0;
+    if (!overrun) return absl::OkStatus();
+  }
+  absl::Status wrote;
+  if (overrun) {
+    // If an overrun ended on a guard page, the broken canary shows where it
+    // began, and the crash shows the place in the source.
+    const std::string place =
+        done ? FindOverrun(port, kernel, launch, overrun->region,
+                           SteadyNow() - began, supervision)
+        : answer.reply && answer.reply->unit == unit
+            ? DescribePlace(*answer.reply, answer.text)
+            : "";
+    wrote = absl::InternalError(overrun->description + place);
+  }
+  return Fail(unit, answer, wrote, supervision.output);
 }
 
-absl::Status KernelProcess::Watch(const Supervision& supervision) {
-  std::array<pollfd, 3> watched = {{{socket_.get(), POLLIN, 0},
+std::string KernelProcess::FindOverrun(Port& port, const xclbin::Kernel& kernel,
+                                       const Launch& launch, size_t region,
+                                       Span time,
+                                       const Supervision& supervision) {
+  constexpr char kAdvice[] = "; pack it with --sanitize to see the line";
+  // Its input is gone.
+  if (port.has_streams) return kAdvice;
+  const auto files = port.staging.Set(kernel, launch, region);
+  if (!files.ok() || !SendDescriptors(port.socket.get(), *files).ok()) {
+    return kAdvice;
+  }
+  const Answer again =
+      Await(port, {nullptr, supervision.stop, supervision.check_memory,
+                   SteadyNow() + 2 * time + kTimeToFindOverrun});
+  MutexLock lock(mutex_);
+  ReadOutput(nullptr);
+  if (!again.is(wire::Reply::Kind::kOutside) || again.reply->region != region) {
+    return kAdvice;
+  }
+  return DescribePlace(*again.reply, again.text);
+}
+
+KernelProcess::Answer KernelProcess::Await(const Port& port,
+                                           const Supervision& supervision) {
+  while (true) {
+    Answer answer{Watch(port, supervision)};
+    char message[sizeof(wire::Reply) + wire::Reply::kLongestText];
+    const ssize_t size =
+        answer.watched.ok()
+            ? recv(port.socket.get(), message, sizeof message, MSG_DONTWAIT)
+            : 0;
+    if (size < static_cast<ssize_t>(sizeof(wire::Reply))) return answer;
+    std::memcpy(&answer.reply.emplace(), message, sizeof(wire::Reply));
+    answer.text.assign(message + sizeof(wire::Reply), message + size);
+    if (!answer.is(wire::Reply::Kind::kNotice)) return answer;
+    if (supervision.output != nullptr) supervision.output->AddWait(answer.text);
+  }
+}
+
+absl::Status KernelProcess::Watch(const Port& port,
+                                  const Supervision& supervision) {
+  std::array<pollfd, 3> watched = {{{port.socket.get(), POLLIN, 0},
                                     {supervision.stop, POLLIN, 0},
                                     {pipe_.get(), POLLIN, 0}}};
   auto& [replied, stopped, printed] = watched;
@@ -156,14 +228,17 @@ absl::Status KernelProcess::Watch(const Supervision& supervision) {
   while (true) {
     const bool any =
         poll(watched.data(), watched.size(), kMemoryInterval.count()) > 0;
+    // This comes first, or a flood of notices could keep the launch alive.
+    if (any && stopped.revents != 0) return absl::CancelledError();
     if (any && replied.revents != 0)
       return supervision.check_memory(PrivateMemory());
-    if (any && stopped.revents != 0) return absl::CancelledError();
-    // With no bytes, the event means that the kernel has closed its output.
-    if (any && printed.revents != 0 && !ReadOutput(supervision.output)) {
-      printed.fd = -1;
+    if (any && printed.revents != 0) {
+      MutexLock lock(mutex_);
+      const bool closed = (printed.revents & POLLHUP) != 0;
+      if (!ReadOutput(supervision.output) && closed) printed.fd = -1;
     }
     if (const auto now = SteadyNow(); now >= due) {
+      if (now >= supervision.deadline) return absl::CancelledError();
       due = now + kMemoryInterval;
       RETURN_IF_ERROR(supervision.check_memory(PrivateMemory()));
     }
@@ -185,37 +260,51 @@ uint64_t KernelProcess::PrivateMemory() const {
   return (resident - shared) * kPageSize;
 }
 
-absl::Status KernelProcess::Await(const Supervision& supervision) {
-  const absl::Status watched = Watch(supervision);
-  wire::Reply reply;
-  const bool answered =
-      watched.ok() &&
-      recv(socket_.get(), &reply, sizeof reply, MSG_DONTWAIT) == sizeof reply;
-  const bool done = answered && reply.kind == wire::Reply::Kind::kDone;
-  const std::optional<int> exit = done ? std::nullopt : End();
-  ReadOutput(supervision.output);
-  const std::string last_line = supervision.output.Finish();
-  RETURN_IF_ERROR(watched);
-  if (done) {
-    has_state_ = reply.has_state != 0;
-    return absl::OkStatus();
-  }
+absl::Status KernelProcess::Fail(size_t unit, const Answer& answer,
+                                 const absl::Status& overrun,
+                                 KernelOutput* output) {
+  MutexLock lock(mutex_);
+  const bool was_running = pid_ != 0;
+  const std::optional<int> exit = End();
+  ReadOutput(output);
+  const std::string last_line = output->Finish();
+  const size_t culprit = answer.reply ? answer.reply->unit : unit;
+  const bool by_other = culprit != unit && culprit < ports_.size();
 
-  std::string why = answered ? Explain(reply) : ExplainExit(exit);
-  // That is where assert() and an uncaught exception give their reasons.
-  if (!last_line.empty() && (!answered || reply.signal == SIGABRT)) {
-    const size_t cut =
-        last_line.size() - std::min(last_line.size(), kMaxQuotedOutput);
-    absl::StrAppend(&why, "; it last printed \"", cut > 0 ? "..." : "",
-                    xclbin::Ascii(last_line.substr(cut)), "\"");
+  absl::Status failure = overrun.ok() ? answer.watched : overrun;
+  if (failure.ok()) {
+    const StagingArea unused;
+    std::string why =
+        answer.reply ? ExplainReply(*answer.reply, answer.text,
+                                    by_other ? unused : ports_[unit].staging)
+                     : ExplainExit(exit);
+    // That is where assert() and an uncaught exception give their reasons.
+    if (!answer.reply || answer.reply->signal == SIGABRT) {
+      why += QuoteLastLine(last_line);
+    }
+    failure = absl::InternalError(why);
   }
-  return absl::InternalError(why);
+  const std::string blame = absl::StrCat(
+      "was ended with ", ports_[by_other ? culprit : unit].name,
+      ", to which streams join it, and which ",
+      absl::IsCancelled(failure) ? "was stopped" : failure.message());
+  if (was_running) cause_ = blame;
+  if (!overrun.ok() || !answer.watched.ok()) return failure;
+  if (by_other) return absl::InternalError(blame);
+  return answer.reply || was_running ? failure : absl::InternalError(cause_);
 }
 
-bool KernelProcess::ReadOutput(KernelOutput& output) {
+bool KernelProcess::has_ended() const {
+  MutexLock lock(mutex_);
+  return pid_ == 0;
+}
+
+bool KernelProcess::ReadOutput(KernelOutput* output) {
   char bytes[kPipeCapacity];
   const ssize_t count = read(pipe_.get(), bytes, sizeof bytes);
-  if (count > 0) output.Add({bytes, static_cast<size_t>(count)});
+  if (count > 0 && output != nullptr) {
+    output->Add({bytes, static_cast<size_t>(count)});
+  }
   return count > 0;
 }
 
@@ -227,39 +316,6 @@ std::optional<int> KernelProcess::End() {
   int status = 0;
   if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != pid) return std::nullopt;
   return status;
-}
-
-std::string KernelProcess::Explain(const wire::Reply& reply) const {
-  using enum wire::Reply::Kind;
-  switch (reply.kind) {
-    case kFailed:
-      return absl::StrCat(
-          "cannot run: ",
-          xclbin::Ascii({reply.text.data(),
-                         strnlen(reply.text.data(), reply.text.size())}));
-    case kOutside:
-      return absl::StrCat(
-          reply.place < 0 ? "ran before the start" : "ran past the end",
-          ": it touched ", staging_.DescribeByte(reply.region, reply.place));
-    case kStackOverflow:
-      return absl::StrCat("overflowed its stack of ",
-                          FormatByteSize(wire::kStackSize));
-    case kBadAccess:
-      return "crashed on a wild pointer, or one that is not aligned for its "
-             "type";
-    default:
-      break;
-  }
-  if (reply.signal != SIGSEGV && reply.signal != SIGBUS) {
-    return ExplainSignal(reply.signal);
-  }
-  const uint64_t address = reply.place;
-  if (address < kNullPages) {
-    return absl::StrCat("crashed on a null pointer",
-                        staging_.DescribeNullArguments());
-  }
-  return absl::StrCat("crashed at address 0x", absl::Hex(address),
-                      ", which is in none of its buffers");
 }
 
 }  // namespace polaris::server::emulated

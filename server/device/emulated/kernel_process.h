@@ -3,13 +3,18 @@
 
 #include <sys/types.h>
 
+#include <atomic>
+#include <deque>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "base/descriptors.h"
+#include "base/mutex.h"
 #include "server/device/device.h"
 #include "server/device/emulated/kernel_output.h"
 #include "server/device/emulated/staging_area.h"
@@ -17,67 +22,97 @@
 
 namespace polaris::server::emulated {
 
-// A polaris-worker process, or "worker", which runs one packed kernel. It dies
-// with this object, and with the thread that made it. Nothing that it sends is
-// trusted. Not thread-safe. A failure's message says what the kernel did, with
-// no subject, as in "crashed on a null pointer".
+// A polaris-worker process, or "worker", which runs the packed kernels of a
+// WorkerPlan. It dies with this object, and with the thread that made it.
+// Nothing that it sends is trusted. Its units may have launches at the same
+// time, one each. A failure's message says what the kernel did, with no
+// subject, as in "crashed on a null pointer".
 class KernelProcess {
  public:
-  struct Options {
-    std::string unit;
-    std::string kernel;
-    bool opencl = false;
-    // A file with the kernel's module.
-    int code = -1;
-    std::string pocl_folder;
-  };
-
   // What watches over the process while a call waits for it.
   struct Supervision {
-    KernelOutput& output;
+    // Null to drop what the process prints.
+    KernelOutput* output;
     // The call gives up, with CANCELLED, once this is readable.
     int stop;
     // Gets the bytes of memory that the process has to itself, every few
     // milliseconds and at the end. A failure ends the process.
     absl::FunctionRef<absl::Status(uint64_t)> check_memory;
+    // The call also gives up then.
+    Instant deadline = Instant::max();
   };
 
-  // Returns once the code is loaded.
+  // `code` has a file with the module of each unit. Returns once it is loaded.
   static absl::StatusOr<std::unique_ptr<KernelProcess>> Spawn(
-      const Options& options, const Supervision& supervision);
-  ~KernelProcess() { End(); }
+      const wire::Setup& setup, std::span<const int> code,
+      const Supervision& supervision);
+  ~KernelProcess();
 
   // Returns once the kernel's writes are in the banks and its output is in the
-  // log. After a failure the worker is of no more use.
-  absl::Status Run(const xclbin::Kernel& kernel, const Launch& launch,
-                   const Supervision& supervision);
+  // log. A failure ends the process, and so the launches on its other units.
+  absl::Status Run(size_t unit, const xclbin::Kernel& kernel,
+                   const Launch& launch, const Supervision& supervision);
 
-  // Whether the kernel's static variables may hold something.
+  bool has_ended() const;
+  // Whether static variables or streams may hold something.
   bool has_state() const { return has_state_; }
+  // Why the process is not fully confined, or nothing.
+  const std::string& confinement_gaps() const { return confinement_gaps_; }
 
  private:
+  // For the launch on one unit.
+  struct Port {
+    std::string name;
+    bool has_streams = false;
+    Descriptor socket;
+    StagingArea staging;
+  };
+
+  struct Answer {
+    // OK if the process replied or died.
+    absl::Status watched;
+    std::optional<wire::Reply> reply = {};
+    std::string text = {};
+
+    bool is(wire::Reply::Kind kind) const {
+      return reply && reply->kind == kind;
+    }
+  };
+
   KernelProcess() = default;
 
-  absl::Status Execute(const Options& options);
+  absl::Status Execute(const wire::Setup& setup, std::span<const int> code);
   absl::Status ReceiveStatm(const Supervision& supervision);
-  absl::Status Await(const Supervision& supervision);
-  // Returns once the process has answered or died, or must stop.
-  absl::Status Watch(const Supervision& supervision);
+  Answer Await(const Port& port, const Supervision& supervision);
+  // Returns once the process has sent something or died, or must stop.
+  absl::Status Watch(const Port& port, const Supervision& supervision);
+  // Runs the launch again to find where it overran a buffer.
+  std::string FindOverrun(Port& port, const xclbin::Kernel& kernel,
+                          const Launch& launch, size_t region, Span time,
+                          const Supervision& supervision);
+  // Ends the process, and returns the failure of the launch on `unit`.
+  // `overrun` is what the launch's canaries showed.
+  absl::Status Fail(size_t unit, const Answer& answer,
+                    const absl::Status& overrun, KernelOutput* output);
   // The bytes of the process's heap, stack and statics that have been touched.
   uint64_t PrivateMemory() const;
   // Passes on what the kernel has printed. Returns false if there was nothing.
-  bool ReadOutput(KernelOutput& output);
+  bool ReadOutput(KernelOutput* output) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Kills the process, and returns its wait status.
-  std::optional<int> End();
-  std::string Explain(const wire::Reply& reply) const;
+  std::optional<int> End() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  pid_t pid_ = 0;
-  Descriptor socket_;
+  std::deque<Port> ports_;
   Descriptor pipe_;
   // The process's /proc/PID/statm, once it has sent that.
   Descriptor statm_;
-  bool has_state_ = false;
-  StagingArea staging_;
+  std::string confinement_gaps_;
+  std::atomic<bool> has_state_ = false;
+
+  mutable Mutex mutex_;
+  // 0 once it has ended.
+  pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;
+  // What the launches on other units are told of the first failure.
+  std::string cause_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::server::emulated

@@ -8,15 +8,27 @@
 
 namespace polaris::server::emulated {
 
+absl::StatusOr<std::shared_ptr<KernelProcess>> KernelProcessPool::Slot::Process(
+    absl::FunctionRef<absl::StatusOr<std::unique_ptr<KernelProcess>>()> spawn) {
+  MutexLock lock(spawning_);
+  if (process_ == nullptr || process_->has_ended()) {
+    ASSIGN_OR_RETURN(process_, spawn());
+  }
+  return process_;
+}
+
 absl::StatusOr<KernelProcessPool::Slot*> KernelProcessPool::Take(
-    const std::shared_ptr<const xclbin::Image>& xclbin, const Launch& launch) {
-  const UnitList units = launch.allowed_units.empty() ? UnitList{launch.unit}
-                                                      : launch.allowed_units;
+    const std::shared_ptr<const xclbin::Image>& xclbin, uint64_t session,
+    const UnitList& plans, bool shared) {
   MutexLock lock(mutex_);
-  for (const size_t unit : units) {
-    const Slot::Key key{launch.session, xclbin.get(), launch.kernel, unit};
+  for (const size_t plan : plans) {
+    const Slot::Key key{session, xclbin.get(), plan};
     Slot& slot = slots_[key];
-    if (slot.taken_) continue;
+    if (slot.taken_ > 0) {
+      if (!shared) continue;
+      ++slot.taken_;
+      return &slot;
+    }
     if (!slot.eviction_reason_.empty()) {
       const std::string why = std::move(slot.eviction_reason_);
       slots_.erase(key);
@@ -26,14 +38,14 @@ absl::StatusOr<KernelProcessPool::Slot*> KernelProcessPool::Take(
     }
     slot.key_ = key;
     slot.xclbin_ = xclbin;
-    slot.taken_ = true;
-    if (slot.process != nullptr) return &slot;
+    slot.taken_ = 1;
+    if (slot.process_ != nullptr) return &slot;
     // No xclbin has more units than that, so one of the workers is idle.
     if (occupied_.size() == kMaxProcesses) {
       Slot* const stateless = FindStateless();
       Evict(stateless != nullptr
                 ? *stateless
-                : **std::ranges::find(occupied_, false, &Slot::taken_),
+                : **std::ranges::find(occupied_, 0, &Slot::taken_),
             absl::StrCat("the device was at its limit of ", kMaxProcesses,
                          " workers, and this one had been idle longest"));
     }
@@ -45,8 +57,8 @@ absl::StatusOr<KernelProcessPool::Slot*> KernelProcessPool::Take(
 
 void KernelProcessPool::Return(Slot& slot) {
   MutexLock lock(mutex_);
-  slot.taken_ = false;
-  if (slot.process == nullptr) {
+  if (--slot.taken_ > 0) return;
+  if (slot.process_ == nullptr || slot.process_->has_ended()) {
     EndProcess(slot);
     slots_.erase(Slot::Key(slot.key_));
     return;
@@ -71,7 +83,7 @@ absl::Status KernelProcessPool::CheckMemory(Slot& slot, uint64_t bytes) {
                      FormatByteSize(memory_limit_), " (--kernel_memory)");
     if (victim == &slot) return Exhausted("ran out of memory: ", why);
     // That launch fails at its own next check.
-    if (victim->taken_) break;
+    if (victim->taken_ > 0) break;
     Evict(*victim, why);
   }
   return absl::OkStatus();
@@ -79,11 +91,11 @@ absl::Status KernelProcessPool::CheckMemory(Slot& slot, uint64_t bytes) {
 
 void KernelProcessPool::Forget(uint64_t session) {
   MutexLock lock(mutex_);
-  auto next = slots_.lower_bound({session, nullptr, 0, 0});
+  auto next = slots_.lower_bound({session, nullptr, 0});
   while (next != slots_.end() && next->first.session == session) {
     const auto each = next++;
     Slot& slot = each->second;
-    if (slot.taken_) continue;
+    if (slot.taken_ > 0) continue;
     EndProcess(slot);
     slots_.erase(each);
   }
@@ -96,13 +108,13 @@ void KernelProcessPool::EndStateless() {
 
 KernelProcessPool::Slot* KernelProcessPool::FindStateless() const {
   const auto found = std::ranges::find_if(occupied_, [](const Slot* slot) {
-    return !slot->taken_ && !slot->process->has_state();
+    return slot->taken_ == 0 && !slot->process_->has_state();
   });
   return found == occupied_.end() ? nullptr : *found;
 }
 
 void KernelProcessPool::Evict(Slot& slot, std::string why) {
-  const bool had_state = slot.process->has_state();
+  const bool had_state = slot.process_->has_state();
   EndProcess(slot);
   if (had_state) {
     slot.eviction_reason_ = std::move(why);
@@ -114,9 +126,9 @@ void KernelProcessPool::Evict(Slot& slot, std::string why) {
 void KernelProcessPool::EndProcess(Slot& slot) {
   occupied_.remove(&slot);
   memory_ -= std::exchange(slot.memory_, 0);
-  if (slot.process == nullptr) return;
+  if (slot.process_ == nullptr) return;
   reaper_.Post(
-      [process = std::move(slot.process)]() mutable { process.reset(); });
+      [process = std::move(slot.process_)]() mutable { process.reset(); });
 }
 
 }  // namespace polaris::server::emulated

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
 #include "base/thread_pool.h"
@@ -18,18 +19,23 @@
 namespace polaris::server::emulated {
 
 // The kernel processes of one device, within its limits on their number and
-// memory. A session has one for each compute unit that it uses, whatever is
+// memory. A session has one for each WorkerPlan that it uses, whatever is
 // loaded meanwhile, so its statics last and nobody else sees them. Thread-safe.
 class KernelProcessPool {
  public:
   static constexpr size_t kMaxProcesses = xclbin::kMaxPackedUnits;
 
-  // The place of one session's process for one compute unit.
+  // The place of one session's process for one plan.
   class Slot {
    public:
-    // Null until the first launch has started it. Only whoever has taken the
-    // slot may use it.
-    std::unique_ptr<KernelProcess> process;
+    // For those who have taken the slot. Returns its process, or a new one from
+    // `spawn` if it has none that still runs.
+    absl::StatusOr<std::shared_ptr<KernelProcess>> Process(
+        absl::FunctionRef<absl::StatusOr<std::unique_ptr<KernelProcess>>()>
+            spawn);
+
+    // An index into the xclbin's plans.
+    size_t plan() const { return key_.plan; }
 
    private:
     friend class KernelProcessPool;
@@ -38,15 +44,18 @@ class KernelProcessPool {
 
       uint64_t session;
       const xclbin::Image* xclbin;
-      size_t kernel;
-      size_t unit;
+      size_t plan;
     };
 
-    // The pool's mutex guards the rest.
+    // While the slot is taken, this guards `process_`. Otherwise the pool's
+    // mutex does, as it always guards the rest.
+    Mutex spawning_;
+    std::shared_ptr<KernelProcess> process_;
     Key key_ = {};
     // Keeps the key from coming to mean another xclbin.
     std::shared_ptr<const xclbin::Image> xclbin_;
-    bool taken_ = false;
+    // How many launches have taken it.
+    size_t taken_ = 0;
     uint64_t memory_ = 0;
     // Why the process was ended although it had state. Empty once the session
     // has been told.
@@ -56,13 +65,14 @@ class KernelProcessPool {
   // `memory` limits the heaps, stacks and statics of all processes together.
   explicit KernelProcessPool(uint64_t memory) : memory_limit_(memory) {}
 
-  // Takes the slot of the first of the launch's allowed units that its session
-  // is not using. Returns null if the session uses them all. The slot need not
-  // be that of the unit which runs the launch, since other sessions decide
-  // which units are idle. Fails, once, if the slot's statics were lost.
+  // Takes the session's slot for the first of the plans that it is not using.
+  // Returns null if it uses them all. With `shared`, several launches may have
+  // a slot. Fails, once, if the slot's statics were lost.
   absl::StatusOr<Slot*> Take(const std::shared_ptr<const xclbin::Image>& xclbin,
-                             const Launch& launch);
-  // Gives a taken slot back. If its process is null, the slot is destroyed.
+                             uint64_t session, const UnitList& plans,
+                             bool shared);
+  // Gives a taken slot back. If it is then idle, and its process has ended, the
+  // slot is destroyed.
   void Return(Slot& slot);
 
   // Records the memory of a taken slot's process. While all processes together

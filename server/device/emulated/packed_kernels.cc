@@ -1,18 +1,20 @@
 #include "server/device/emulated/packed_kernels.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "server/device/emulated/sealed_file.h"
 
 namespace polaris::server::emulated {
 namespace {
@@ -22,17 +24,15 @@ constexpr uint64_t kMostPackedMemory = 1024 * kGiB;
 // How often a launch looks whether its session's worker has become free.
 constexpr int kSlotPollMilliseconds = 2;
 
-absl::StatusOr<Descriptor> SealedFile(const std::string& bytes) {
-  Descriptor file(
-      memfd_create("polaris-kernel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  // Sealed, so that no worker changes what another session's will run.
-  if (!file ||
-      write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
-      fcntl(file.get(), F_ADD_SEALS,
-            F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
-    return CouldNot("hold the kernels' code");
+// The worker's messages and output go under this name.
+std::string NameOf(const WorkerPlan& plan) {
+  constexpr size_t kMostNames = 3;
+  std::vector<std::string> names;
+  for (const wire::Setup::Unit& unit : plan.setup.units) {
+    if (names.size() == kMostNames) return absl::StrJoin(names, "+") + "+...";
+    names.push_back(unit.name);
   }
-  return file;
+  return absl::StrJoin(names, "+");
 }
 
 absl::Status CheckWorkGroup(const xclbin::Kernel& kernel,
@@ -40,12 +40,6 @@ absl::Status CheckWorkGroup(const xclbin::Kernel& kernel,
   const auto shape = [](const auto& sizes) {
     return absl::StrJoin(sizes, "x");
   };
-  if (group.global_size != group.local_size) {
-    return Invalid("is launched with ", shape(group.global_size),
-                   " work-items in groups of ", shape(group.local_size),
-                   ", but the emulated device runs one work-group only; make "
-                   "the local size equal the global size");
-  }
   if (kernel.group_size[0] > 0 &&
       !absl::c_equal(kernel.group_size, group.local_size)) {
     return Invalid("requires a work-group of ", shape(kernel.group_size),
@@ -91,15 +85,13 @@ absl::Status PackedKernels::Accepts(const xclbin::Metadata& xclbin) {
 }
 
 absl::Status PackedKernels::Load(std::shared_ptr<const xclbin::Image> xclbin) {
-  ASSIGN_OR_RETURN(const std::vector<xclbin::Module> modules,
-                   xclbin::ReadModules(xclbin->bytes));
-  Loaded loaded{std::move(xclbin), {}, {}};
+  ASSIGN_OR_RETURN(const xclbin::PackedCode code,
+                   xclbin::ReadPackedCode(xclbin->bytes));
+  Loaded loaded{std::move(xclbin), {}, {}, {}};
   for (const xclbin::Kernel& kernel : loaded.xclbin->metadata.kernels) {
     loaded.units.emplace_back(kernel.units.size());
   }
-  for (const xclbin::Module& module : modules) {
-    RETURN_IF_ERROR(AddModule(module, loaded));
-  }
+  RETURN_IF_ERROR(AddPlans(code, loaded));
   MutexLock lock(mutex_);
   size_t next = 0;
   for (std::vector<Unit>& units : loaded.units) {
@@ -118,30 +110,39 @@ void PackedKernels::Unload() {
   loaded_ = {};
 }
 
-absl::Status PackedKernels::AddModule(const xclbin::Module& module,
-                                      Loaded& loaded) {
-  const bool opencl = module.language == xclbin::Module::Language::kOpenCl;
-  if (!opencl && module.machine != xclbin::ThisMachine()) {
-    return Invalid("it was packed on ", module.machine,
-                   ", but the daemon runs on ", xclbin::ThisMachine(),
-                   "; pack it on such a machine");
+absl::Status PackedKernels::AddPlans(const xclbin::PackedCode& code,
+                                     Loaded& loaded) {
+  std::string opencl_sources;
+  for (const xclbin::Module& module : code.modules) {
+    if (module.language == xclbin::Module::Language::kOpenCl) {
+      absl::StrAppend(&opencl_sources, module.code.size(), " ", module.code);
+    } else if (module.machine != xclbin::ThisMachine()) {
+      return Invalid("it was packed on ", module.machine,
+                     ", but the daemon runs on ", xclbin::ThisMachine(),
+                     "; pack it on such a machine");
+    }
+    ASSIGN_OR_RETURN(loaded.code.emplace_back(), SealedFile(module.code));
   }
   std::string pocl_folder;
-  if (opencl) {
-    ASSIGN_OR_RETURN(pocl_folder, pocl_cache_.FolderFor(loaded.xclbin->bytes));
+  if (!opencl_sources.empty()) {
+    ASSIGN_OR_RETURN(pocl_folder, pocl_cache_.FolderFor(opencl_sources));
   }
-  ASSIGN_OR_RETURN(Descriptor code, SealedFile(module.code));
-  for (size_t k = 0; k < loaded.units.size(); ++k) {
-    const xclbin::Kernel& kernel = loaded.xclbin->metadata.kernels[k];
-    if (!absl::c_linear_search(module.kernels, kernel.name)) continue;
-    for (size_t u = 0; u < kernel.units.size(); ++u) {
-      Unit& unit = loaded.units[k][u];
-      unit.output.emplace(kernel.units[u].name);
-      unit.options = {kernel.units[u].name, kernel.name, opencl, code.get(),
-                      pocl_folder};
+  for (WorkerPlan& planned : PlanWorkers(loaded.xclbin->metadata, code)) {
+    Plan& plan = loaded.plans.emplace_back(Plan{std::move(planned)});
+    plan.output = std::make_unique<KernelOutput>(NameOf(plan));
+    plan.setup.pocl_folder = pocl_folder;
+    plan.setup.stream_timeout_ms =
+        std::chrono::ceil<std::chrono::milliseconds>(policy_.stream_timeout)
+            .count();
+    plan.setup.trusted = policy_.trusted;
+    plan.setup.debugger_socket = policy_.debugger_socket;
+    for (const WorkerPlan::Member& member : plan.members) {
+      Unit& unit = loaded.units[member.kernel][member.unit];
+      unit.plan = loaded.plans.size() - 1;
+      unit.member = plan.code.size();
+      plan.code.push_back(loaded.code[member.module].get());
     }
   }
-  loaded.code.push_back(std::move(code));
   return absl::OkStatus();
 }
 
@@ -163,9 +164,9 @@ void PackedKernels::Close() {
 void PackedKernels::Start(Launch launch, Device::Done done) {
   MutexLock lock(mutex_);
   Unit& unit = loaded_.units[launch.kernel][launch.unit];
-  const std::shared_ptr<const xclbin::Image> xclbin = loaded_.xclbin;
-  const xclbin::Kernel& kernel = xclbin->metadata.kernels[launch.kernel];
-  absl::Status status = unit.options.opencl
+  const xclbin::Kernel& kernel =
+      loaded_.xclbin->metadata.kernels[launch.kernel];
+  absl::Status status = loaded_.plans[unit.plan].setup.opencl
                             ? CheckWorkGroup(kernel, launch.work_group)
                             : absl::OkStatus();
   if (status.ok()) status = ClaimUnit(unit, launch.session);
@@ -173,9 +174,10 @@ void PackedKernels::Start(Launch launch, Device::Done done) {
     lock.Unlock();
     return FinishLaunch(launch, done, status);
   }
-  unit.runner->thread->Post([this, &unit, xclbin, launch = std::move(launch),
+  unit.runner->thread->Post([this, &loaded = loaded_, &unit,
+                             launch = std::move(launch),
                              done = std::move(done)]() mutable {
-    FinishLaunch(launch, done, Run(unit, xclbin, launch));
+    FinishLaunch(launch, done, Run(loaded, unit, launch));
   });
 }
 
@@ -196,10 +198,9 @@ absl::Status PackedKernels::ClaimUnit(Unit& unit, uint64_t session) {
   return absl::OkStatus();
 }
 
-absl::Status PackedKernels::Run(
-    Unit& unit, const std::shared_ptr<const xclbin::Image>& xclbin,
-    const Launch& launch) {
-  absl::Status status = RunInProcess(unit, xclbin, launch);
+absl::Status PackedKernels::Run(const Loaded& loaded, Unit& unit,
+                                const Launch& launch) {
+  absl::Status status = RunInProcess(loaded, unit, launch);
   MutexLock lock(mutex_);
   // The session closed during the launch, when its process could not be ended.
   if (unit.session_closed) processes_.Forget(launch.session);
@@ -215,34 +216,61 @@ absl::Status PackedKernels::Run(
   return status;
 }
 
-absl::Status PackedKernels::RunInProcess(
-    Unit& unit, const std::shared_ptr<const xclbin::Image>& xclbin,
-    const Launch& launch) {
+absl::Status PackedKernels::RunInProcess(const Loaded& loaded, const Unit& unit,
+                                         const Launch& launch) {
+  // Other sessions decide which units are idle. So that a session keeps to the
+  // same statics, any of the units that it would accept may lend its worker.
+  const bool joined = loaded.plans[unit.plan].joined;
+  UnitList plans = {unit.plan};
+  if (!joined && !launch.allowed_units.empty()) {
+    plans.clear();
+    for (const size_t allowed : launch.allowed_units) {
+      plans.push_back(loaded.units[launch.kernel][allowed].plan);
+    }
+  }
   pollfd stop{unit.runner->stop.get(), POLLIN, 0};
   KernelProcessPool::Slot* slot = nullptr;
   while (true) {
-    ASSIGN_OR_RETURN(slot, processes_.Take(xclbin, launch));
+    ASSIGN_OR_RETURN(
+        slot, processes_.Take(loaded.xclbin, launch.session, plans, joined));
     if (slot != nullptr) break;
     if (poll(&stop, 1, kSlotPollMilliseconds) > 0)
       return absl::CancelledError();
   }
+  const absl::Cleanup give_back = [&] { processes_.Return(*slot); };
   const auto check_memory = [&](uint64_t bytes) {
     return processes_.CheckMemory(*slot, bytes);
   };
-  const KernelProcess::Supervision supervision{*unit.output, stop.fd,
-                                               check_memory};
-  const auto run = [&] {
-    if (slot->process == nullptr) {
-      ASSIGN_OR_RETURN(slot->process,
-                       KernelProcess::Spawn(unit.options, supervision));
-    }
-    return slot->process->Run(xclbin->metadata.kernels[launch.kernel], launch,
-                              supervision);
+  const KernelProcess::Supervision supervision{
+      loaded.plans[unit.plan].output.get(), stop.fd, check_memory};
+  const auto spawn = [&] {
+    return Spawn(loaded.plans[slot->plan()], launch, supervision);
   };
-  absl::Status status = run();
-  if (!status.ok()) slot->process.reset();
-  processes_.Return(*slot);
-  return status;
+  ASSIGN_OR_RETURN(const auto process, slot->Process(spawn));
+  return process->Run(unit.member,
+                      loaded.xclbin->metadata.kernels[launch.kernel], launch,
+                      supervision);
+}
+
+absl::StatusOr<std::unique_ptr<KernelProcess>> PackedKernels::Spawn(
+    const Plan& plan, const Launch& launch,
+    const KernelProcess::Supervision& supervision) {
+  wire::Setup setup = plan.setup;
+  if (policy_.trusted) {
+    // A client that came over TCP has no process, and gets the daemon's folder.
+    const pid_t client =
+        launch.client_process > 0 ? launch.client_process : getpid();
+    std::error_code gone;
+    setup.working_folder = std::filesystem::read_symlink(
+        absl::StrCat("/proc/", client, "/cwd"), gone);
+  }
+  ASSIGN_OR_RETURN(auto process,
+                   KernelProcess::Spawn(setup, plan.code, supervision));
+  if (!process->confinement_gaps().empty() &&
+      !logged_confinement_gaps_.exchange(true)) {
+    Log(LogLevel::kWarning, process->confinement_gaps());
+  }
+  return process;
 }
 
 void PackedKernels::CancelLaunch(Unit& unit, const char* why) {

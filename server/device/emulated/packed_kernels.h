@@ -1,6 +1,7 @@
 #ifndef SERVER_DEVICE_EMULATED_PACKED_KERNELS_H_
 #define SERVER_DEVICE_EMULATED_PACKED_KERNELS_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -13,9 +14,11 @@
 #include "base/thread_pool.h"
 #include "server/device/device.h"
 #include "server/device/emulated/kernel_output.h"
+#include "server/device/emulated/kernel_policy.h"
 #include "server/device/emulated/kernel_process.h"
 #include "server/device/emulated/kernel_process_pool.h"
 #include "server/device/emulated/pocl_cache.h"
+#include "server/device/emulated/worker_plan.h"
 #include "xclbin/packed.h"
 
 namespace polaris::server::emulated {
@@ -25,8 +28,8 @@ namespace polaris::server::emulated {
 // same contracts.
 class PackedKernels {
  public:
-  // See KernelProcessPool for `memory`.
-  explicit PackedKernels(uint64_t memory) : processes_(memory) {}
+  explicit PackedKernels(KernelPolicy policy)
+      : policy_(std::move(policy)), processes_(policy_.memory) {}
   ~PackedKernels() { Close(); }
 
   static absl::Status Accepts(const xclbin::Metadata& xclbin);
@@ -50,11 +53,18 @@ class PackedKernels {
     std::unique_ptr<ThreadPool> thread;
   };
 
-  struct Unit {
-    KernelProcess::Options options;
-    // Belongs to the unit, so that a new process does not reset the limit on
+  struct Plan : WorkerPlan {
+    // For each member, a file with its module.
+    std::vector<int> code = {};
+    // Belongs to the plan, so that a new process does not reset the limit on
     // output.
-    std::optional<KernelOutput> output;
+    std::unique_ptr<KernelOutput> output = {};
+  };
+
+  struct Unit {
+    // An index into the plans, and one into that plan's members.
+    size_t plan = 0;
+    size_t member = 0;
     Runner* runner = nullptr;
     // The mutex guards the rest. This is set while the unit has a launch.
     std::optional<uint64_t> session;
@@ -65,24 +75,28 @@ class PackedKernels {
 
   struct Loaded {
     std::shared_ptr<const xclbin::Image> xclbin;
+    // By module.
     std::vector<Descriptor> code;
+    std::vector<Plan> plans;
     // By kernel.
     std::vector<std::vector<Unit>> units;
   };
 
-  absl::Status AddModule(const xclbin::Module& module, Loaded& loaded);
+  absl::Status AddPlans(const xclbin::PackedCode& code, Loaded& loaded);
   // These run on the unit's thread.
-  absl::Status Run(Unit& unit,
-                   const std::shared_ptr<const xclbin::Image>& xclbin,
-                   const Launch& launch);
-  absl::Status RunInProcess(Unit& unit,
-                            const std::shared_ptr<const xclbin::Image>& xclbin,
+  absl::Status Run(const Loaded& loaded, Unit& unit, const Launch& launch);
+  absl::Status RunInProcess(const Loaded& loaded, const Unit& unit,
                             const Launch& launch);
+  absl::StatusOr<std::unique_ptr<KernelProcess>> Spawn(
+      const Plan& plan, const Launch& launch,
+      const KernelProcess::Supervision& supervision);
   absl::Status ClaimUnit(Unit& unit, uint64_t session)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CancelLaunch(Unit& unit, const char* why)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const KernelPolicy policy_;
+  std::atomic<bool> logged_confinement_gaps_ = false;
   PoclCache pocl_cache_;
   KernelProcessPool processes_;
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <functional>
 #include <list>
 #include <string>
 #include <system_error>
@@ -24,11 +23,10 @@ class PoclCache {
     for (const CachedFolder& each : folders_) Remove(each);
   }
 
-  // Returns the folder for the bytes of an xclbin. It lasts until several other
-  // folders have been used.
-  absl::StatusOr<std::string> FolderFor(const std::string& xclbin) {
-    // Two xclbins may share a folder, since PoCL tells sources apart itself.
-    const size_t key = std::hash<std::string>()(xclbin);
+  // Returns the folder for all the sources of an xclbin. It lasts until several
+  // other folders have been used. A kernel can write in it, so no other sources
+  // share it.
+  absl::StatusOr<std::string> FolderFor(const std::string& key) {
     const auto found = std::ranges::find(folders_, key, &CachedFolder::key);
     if (found != folders_.end()) {
       folders_.splice(folders_.end(), folders_, found);
@@ -55,7 +53,7 @@ class PoclCache {
   static constexpr size_t kKept = 8;
 
   struct CachedFolder {
-    size_t key;
+    std::string key;
     std::string folder;
   };
 

@@ -102,7 +102,8 @@ size_t StagingArea::AddBuffer(const Launch::Argument& argument,
 }
 
 absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
-                                                  const Launch& launch) {
+                                                  const Launch& launch,
+                                                  uint32_t traced_region) {
   using enum wire::Argument::Kind;
   kernel_ = &kernel;
   launch_ = &launch;
@@ -145,8 +146,9 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
   std::byte* next =
       PutRecord(mapping_, wire::Request{static_cast<uint32_t>(arguments.size()),
                                         static_cast<uint32_t>(buffers_.size()),
-                                        group.dimensions, group.local_size,
-                                        group.global_offset});
+                                        traced_region, group.dimensions,
+                                        group.global_size, group.local_size,
+                                        group.global_offset, group.group_id});
   for (size_t i = 0; i < arguments.size(); ++i) {
     next = PutRecord(next, arguments[i]);
     if (arguments[i].kind != kValue) continue;
@@ -167,8 +169,8 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
   return files;
 }
 
-absl::Status StagingArea::Collect() {
-  absl::Status status;
+std::optional<StagingArea::Overrun> StagingArea::Collect() {
+  std::optional<Overrun> overrun;
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = buffers_[i];
     const wire::Region& region = buffer.region;
@@ -176,13 +178,13 @@ absl::Status StagingArea::Collect() {
     CopyChanges(buffer.data + region.direct_size, staged, buffer.before);
     const std::byte* const slack = staged + buffer.copied();
     const size_t size = region.staged_size - buffer.copied();
-    if (std::memcmp(slack, Canary(i), size) == 0) continue;
+    if (overrun || std::memcmp(slack, Canary(i), size) == 0) continue;
     const int64_t intact =
         std::mismatch(slack, slack + size, Canary(i)).first - slack;
-    status.Update(absl::InternalError(absl::StrCat(
-        "ran past the end: it wrote ", DescribeByte(i, region.size + intact))));
+    overrun = {i, "ran past the end: it wrote " +
+                      DescribeByte(i, region.size + intact)};
   }
-  return status;
+  return overrun;
 }
 
 std::string StagingArea::DescribeArgument(size_t index) const {

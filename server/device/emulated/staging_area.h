@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@
 
 namespace polaris::server::emulated {
 
-// The memory that the daemon shares with one KernelProcess, filled for one
+// The memory that the daemon shares with one unit of a worker, filled for one
 // launch at a time. Not thread-safe.
 //
 // The kernel sees each buffer at the start of a page. Pages that a buffer fills
@@ -23,6 +24,13 @@ namespace polaris::server::emulated {
 // stand.
 class StagingArea {
  public:
+  // A write on the canary of a buffer.
+  struct Overrun {
+    size_t region;
+    // As a KernelProcess words a failure.
+    std::string description;
+  };
+
   StagingArea() = default;
   StagingArea(const StagingArea&) = delete;
   ~StagingArea();
@@ -30,10 +38,11 @@ class StagingArea {
   // Fills the area for a launch, and returns the descriptors to send. `kernel`
   // and `launch` must last until the last call about this launch.
   absl::StatusOr<std::vector<int>> Set(const xclbin::Kernel& kernel,
-                                       const Launch& launch);
+                                       const Launch& launch,
+                                       uint32_t traced_region = wire::kNone);
 
-  // Copies the kernel's changes back. Fails if it wrote on a canary.
-  absl::Status Collect();
+  // Copies the kernel's changes back. Returns the first overrun.
+  std::optional<Overrun> Collect();
 
   // Returns text such as "byte 4096 of the buffer of argument 2 (c), which has
   // 4096 bytes". The numbers come from the process, and may be out of range.

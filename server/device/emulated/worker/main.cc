@@ -1,10 +1,10 @@
-// polaris-worker: runs one packed kernel for polarisd, which starts it.
+// polaris-worker: runs packed kernels for polarisd, which starts it. It has one
+// compute unit, or all those that streams join.
 #include <fcntl.h>
-#include <pthread.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,175 +12,89 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/descriptors.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "base/version.h"
 #include "server/device/emulated/worker/code.h"
-#include "server/device/emulated/worker/mappings.h"
-#include "server/device/emulated/worker_protocol.h"
+#include "server/device/emulated/worker/crashes.h"
+#include "server/device/emulated/worker/replies.h"
+#include "server/device/emulated/worker/sanitizer.h"
+#include "server/device/emulated/worker/stack.h"
+#include "server/device/emulated/worker/streams/design.h"
+#include "server/device/emulated/worker/unit_server.h"
 
 namespace polaris::server::emulated {
 namespace {
 
 // The words of the command line.
-enum Word { kRelease = 1, kDaemon, kUnit, kLanguage, kEntry, kFolder, kWords };
-
-constexpr uint64_t kStackGuard = 256 * kMiB;
-constexpr uint64_t kSignalStack = 256 * kKiB;
-
-// Global, for the signal handler.
-Mappings mappings;
-uintptr_t stack_guard = 0;
-
-void Send(const wire::Reply& reply) {
-  if (send(wire::kSocket, &reply, sizeof reply, MSG_NOSIGNAL) < 0) _exit(1);
-}
-
-// Sends the daemon a reply. Exits if `status` is a failure.
-void Report(const absl::Status& status, bool has_state = false) {
-  std::cout.flush();
-  std::fflush(nullptr);
-  wire::Reply reply{.has_state = has_state};
-  if (!status.ok()) reply.kind = wire::Reply::Kind::kFailed;
-  status.message().copy(reply.text.data(), reply.text.size());
-  Send(reply);
-  if (!status.ok()) _exit(1);
-}
-
-void ReportSignal(int signal, siginfo_t* info, void* /*context*/) {
-  using enum wire::Reply::Kind;
-  wire::Reply reply{.kind = kSignal, .signal = signal};
-  if (signal == SIGSEGV || signal == SIGBUS) {
-    const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
-    reply.place = static_cast<int64_t>(address);
-    if (info->si_code == SI_KERNEL) {
-      reply.kind = kBadAccess;
-    } else if (!mappings.Locate(address, reply) &&
-               address - stack_guard < kStackGuard) {
-      reply.kind = kStackOverflow;
-    }
-  }
-  Send(reply);
-  _exit(1);
-}
-
-// SIGFPE is left alone, since PoCL needs it to let a division by zero pass.
-void CatchSignals() {
-  struct sigaction action {};
-  action.sa_sigaction = ReportSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT}) {
-    sigaction(signal, &action, nullptr);
-  }
-}
-
-// The descriptors of the next launch. Exits if the daemon has gone.
-std::vector<Descriptor> Receive() {
-  char byte = 0;
-  ReceivedMessage message =
-      ReceiveWithDescriptors<wire::kMostDescriptors>(wire::kSocket, &byte, 1);
-  if (message.size != 1) _exit(0);
-  if (message.files.empty() || message.lost_files) {
-    Report(CouldNot("receive its buffers", EMFILE));
-    _exit(1);
-  }
-  return std::move(message.files);
-}
-
-absl::Status RunLaunch(const RunFunction& run, std::vector<Descriptor> files) {
-  const size_t size = lseek(files[0].get(), 0, SEEK_END);
-  void* const staging = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                             files[0].get(), 0);
-  if (staging == MAP_FAILED) return CouldNot("map its arguments");
-  const auto* const request = static_cast<const wire::Request*>(staging);
-  const std::span arguments(
-      reinterpret_cast<const wire::Argument*>(request + 1), request->arguments);
-  const std::span regions(reinterpret_cast<const wire::Region*>(
-                              arguments.data() + arguments.size()),
-                          request->regions);
-  RETURN_IF_ERROR(mappings.Open(regions, files));
-  // A bank's file holds other sessions' buffers too.
-  files.clear();
-
-  std::vector<void*> addresses(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const wire::Argument& argument = arguments[i];
-    if (argument.kind == wire::Argument::Kind::kValue) {
-      addresses[i] = static_cast<std::byte*>(staging) + argument.offset;
-    } else if (argument.kind == wire::Argument::Kind::kBuffer) {
-      addresses[i] = mappings.start(argument.region) + argument.offset;
-    }
-  }
-  // LLVM, inside PoCL, installs handlers of its own when it first compiles.
-  CatchSignals();
-  absl::Status status = run(*request, arguments, addresses.data());
-  mappings.Close();
-  munmap(staging, size);
-  return status;
-}
-
-// Never returns.
-void* Serve(void* command_line) {
-  const char* const* const words = static_cast<char**>(command_line);
-  static char signal_stack[kSignalStack];
-  const stack_t stack{signal_stack, 0, sizeof signal_stack};
-  sigaltstack(&stack, nullptr);
-  CatchSignals();
-
-  const std::string path = absl::StrCat("/proc/self/fd/", wire::kCode);
-  const absl::StatusOr<KernelCode> code =
-      std::strcmp(words[kLanguage], wire::kOpenCl) == 0
-          ? LoadOpenCl(path, words[kEntry], words[kFolder])
-          : LoadNative(path, words[kEntry]);
-  Report(code.status());
-  while (true) {
-    const absl::Status status = RunLaunch(code->run, Receive());
-    Report(status, code->has_state());
-  }
-}
-
-// Serves on a thread with a large stack, which costs nothing until it is used.
-absl::Status ServeOnLargeStack(char** words) {
-  void* const room =
-      mmap(nullptr, kStackGuard + wire::kStackSize, PROT_NONE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (room == MAP_FAILED) return CouldNot("map a stack");
-  stack_guard = reinterpret_cast<uintptr_t>(room);
-  std::byte* const stack = static_cast<std::byte*>(room) + kStackGuard;
-  if (mprotect(stack, wire::kStackSize, PROT_READ | PROT_WRITE) != 0) {
-    return CouldNot("map a stack");
-  }
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstack(&attributes, stack, wire::kStackSize);
-  pthread_t thread;
-  if (const int error = pthread_create(&thread, &attributes, Serve, words)) {
-    return CouldNot("start a thread", error);
-  }
-  pthread_join(thread, nullptr);
-  return absl::InternalError("it ended its own thread");
-}
+enum Word { kRelease = 1, kDaemon, kUnits, kWords };
 
 // A kernel must not get what the daemon or its libraries left open.
-void CloseInheritedDescriptors() {
+void CloseDescriptorsFrom(int first) {
   std::vector<int> descriptors;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
     descriptors.push_back(std::stoi(entry.path().filename()));
   for (const int descriptor : descriptors) {
-    if (descriptor > wire::kCode) close(descriptor);
+    if (descriptor >= first) close(descriptor);
   }
 }
 
 bool SendStatm() {
   const Descriptor statm(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
   const int files[] = {statm.get()};
-  return statm && SendWithDescriptors(wire::kSocket, {"\0", 1}, files);
+  return statm && SendWithDescriptors(wire::SocketOf(0), {"\0", 1}, files);
+}
+
+// Says which kernels and units this worker has, and waits until the other end
+// hangs up, which it does when a debugger has attached or none will.
+void OfferToDebugger(const wire::Setup& setup) {
+  sockaddr_un address{AF_UNIX, {}};
+  setup.debugger_socket.copy(address.sun_path, sizeof address.sun_path - 1);
+  const Descriptor link(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  if (connect(link.get(), reinterpret_cast<sockaddr*>(&address),
+              sizeof address) != 0) {
+    return;
+  }
+  std::string names;
+  for (const wire::Setup::Unit& unit : setup.units) {
+    absl::StrAppend(&names, unit.kernel, " ", unit.name, "\n");
+  }
+  char byte = 0;
+  send(link.get(), names.data(), names.size(), MSG_NOSIGNAL);
+  TEMP_FAILURE_RETRY(recv(link.get(), &byte, 1, 0));
+}
+
+// Returns only on failure.
+absl::Status Serve(const wire::Setup& setup) {
+  static std::vector<Mappings>& mappings =
+      *new std::vector<Mappings>(setup.units.size());
+  const SignalStack signal_stack;
+  // PoCL needs SIGFPE, to let a division by zero pass.
+  CatchCrashes(mappings, /*catch_division=*/!setup.opencl);
+  if (setup.sanitized) RETURN_IF_ERROR(StartSanitizer());
+  Design::Create(setup);
+  ASSIGN_OR_RETURN(const std::unique_ptr<CodeLoader> loader,
+                   setup.opencl ? CodeLoader::ForOpenCl(setup)
+                                : CodeLoader::ForNative(setup));
+  const std::string gaps = setup.trusted ? "" : Confine(loader->Needs());
+
+  std::vector<KernelCode> code;
+  for (size_t unit = 0; unit < setup.units.size(); ++unit) {
+    ASSIGN_OR_RETURN(code.emplace_back(), loader->Load(unit));
+  }
+  if (!setup.debugger_socket.empty()) OfferToDebugger(setup);
+  SendReply(0, {}, gaps);
+  for (uint32_t unit = 0; unit < setup.units.size(); ++unit) {
+    Stack::Take(wire::kStackSize).StartThread(unit, [&, unit] {
+      ServeUnit(setup, code[unit], mappings);
+    });
+  }
+  while (true) pause();
 }
 
 int Main(int count, char** words) {
@@ -192,12 +106,21 @@ int Main(int count, char** words) {
     return 2;
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (absl::StrCat(getppid()) != words[kDaemon] || chdir("/") != 0) return 1;
-  CloseInheritedDescriptors();
+  if (absl::StrCat(getppid()) != words[kDaemon]) return 1;
+  const wire::Setup setup = wire::Setup::Decode(
+      ReadWholeFile(absl::StrCat("/proc/self/fd/", wire::kSetupFile), kGiB)
+          .value_or(""));
+  SetUnitCount(setup.units.size());
+  close(wire::kSetupFile);
+  CloseDescriptorsFrom(wire::SocketOf(setup.units.size()));
   if (!SendStatm()) {
     std::perror("cannot let the daemon watch this worker's memory");
     return 1;
   }
+  // The folder may have been removed.
+  if (chdir(setup.working_folder.c_str()) != 0 && chdir("/") != 0) return 1;
+  // Under Yama, only an ancestor could attach a debugger.
+  if (setup.trusted) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   // A core dump would hold users' data, and take long.
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
@@ -205,7 +128,7 @@ int Main(int count, char** words) {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   // What a kernel prints just before it crashes matters most.
   std::setvbuf(stdout, nullptr, _IONBF, 0);
-  Report(ServeOnLargeStack(words));
+  FailWorkerUnless(Serve(setup));
   return 1;
 }
 

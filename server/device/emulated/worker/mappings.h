@@ -12,8 +12,8 @@
 
 namespace polaris::server::emulated {
 
-// The buffers of a worker's launch, each mapped between two guard regions that
-// fault when touched.
+// The buffers of a compute unit's launch, each mapped between two guard regions
+// that fault when touched.
 class Mappings {
  public:
   // Wide, so that a stride or a bad index lands in a guard too.
@@ -24,14 +24,19 @@ class Mappings {
   absl::Status Open(std::span<const wire::Region> regions,
                     const std::vector<Descriptor>& files);
 
+  // As Open(), but with private copies, of which the one of `traced` faults at
+  // the first write past its end. Nothing can be opened after it.
+  absl::Status OpenToTrace(std::span<const wire::Region> regions,
+                           const std::vector<Descriptor>& files, size_t traced);
+
   // Makes all buffers unreachable. The page tables stay, so a buffer that the
   // next launch has too is not faulted in again.
   void Close();
 
   std::byte* start(size_t region) const { return mappings_[region].start; }
 
-  // If `address` is in a guard, returns true and sets the buffer and the byte
-  // in `reply`. Safe in a signal handler.
+  // If `address` is beside a buffer, returns true and sets the buffer and the
+  // byte in `reply`. Safe in a signal handler.
   bool Locate(uintptr_t address, wire::Reply& reply) const;
 
  private:
@@ -41,6 +46,9 @@ class Mappings {
     wire::Region region;
     std::byte* start;
   };
+
+  absl::Status Map(std::span<const wire::Region> regions,
+                   const std::vector<Descriptor>& files, int sharing);
 
   std::vector<Mapping> mappings_;
 };

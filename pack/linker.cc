@@ -1,4 +1,4 @@
-#include "pack/layout.h"
+#include "pack/linker.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,9 +7,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "base/bytes.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "xclbin/writer.h"
@@ -17,15 +15,8 @@
 namespace polaris::pack {
 namespace {
 
-using BankKind = xclbin::Bank::Kind;
+using Memory = xclbin::Board::Memory;
 using Wire = LinkSettings::Wire;
-
-constexpr Layout kU250 = {"u250",
-                          {{"DDR", BankKind::kDdr, 4, 16 * kGiB},
-                           {"PLRAM", BankKind::kPlram, 4, 128 * kKiB}}};
-constexpr Layout kU55c = {"u55c",
-                          {{"HBM", BankKind::kHbm, 32, 512 * kMiB},
-                           {"PLRAM", BankKind::kPlram, 6, 128 * kKiB}}};
 
 // The IP layout's field for "kernel:unit".
 constexpr size_t kLongestUnitName = 63;
@@ -37,10 +28,10 @@ std::string RangeTag(absl::string_view memory, uint32_t first, uint32_t last) {
 
 class Linker {
  public:
-  Linker(const Layout& layout, const LinkSettings& settings)
-      : layout_(layout), settings_(settings) {
-    result_.platform = xclbin::kEmulatedPlatform;
-    for (const Layout::Memory& memory : layout.memories) {
+  Linker(const xclbin::Platform& platform, const LinkSettings& settings)
+      : board_(*platform.board), settings_(settings) {
+    result_.platform = platform.name;
+    for (const Memory& memory : board_.memories) {
       for (uint32_t i = 0; i < memory.banks; ++i) {
         result_.banks.push_back({RangeTag(memory.name, i, i), memory.bank_size,
                                  memory.kind, /*used=*/false});
@@ -54,8 +45,7 @@ class Linker {
             return kernel.signature.name == units.kernel;
           })) {
         return Invalid(units.place, ": kernel ", units.kernel,
-                       " is not being packed; name it in --kernel, or remove "
-                       "the line");
+                       " is not being packed; add it, or remove the line");
       }
     }
     for (const Kernel& kernel : kernels) RETURN_IF_ERROR(AddKernel(kernel));
@@ -155,14 +145,9 @@ class Linker {
 
   // A range is its banks, for hosts that choose one, and then their group.
   absl::StatusOr<Banks> BanksOf(const Wire& wire) {
-    if (wire.memory == "HOST") {
-      return Invalid(
-          "a kernel cannot reach the memory of a remote host; use "
-          "a bank of the card");
-    }
     uint32_t base = 0;
     std::vector<std::string> known;
-    for (const Layout::Memory& memory : layout_.memories) {
+    for (const Memory& memory : board_.memories) {
       const uint32_t last = wire.last.value_or(memory.banks - 1);
       if (memory.name == wire.memory && last < memory.banks) {
         std::vector<uint32_t> members(last - wire.first + 1);
@@ -177,9 +162,8 @@ class Linker {
       known.push_back(RangeTag(memory.name, 0, memory.banks - 1));
       base += memory.banks;
     }
-    return Invalid("the layout ", layout_.name, " has only ",
-                   absl::StrJoin(known, " and "),
-                   "; --layout is u250 (DDR) or u55c (HBM)");
+    return Invalid("a ", board_.name, " has only ", absl::StrJoin(known, ", "),
+                   "; --platform names another card");
   }
 
   uint32_t GroupOf(const xclbin::Bank& group) {
@@ -189,7 +173,7 @@ class Linker {
     return index;
   }
 
-  const Layout& layout_;
+  const xclbin::Board& board_;
   const LinkSettings& settings_;
   xclbin::Metadata result_;
   std::set<std::string> unit_names_;
@@ -197,25 +181,22 @@ class Linker {
 
 }  // namespace
 
-absl::StatusOr<const Layout*> ChooseLayout(absl::string_view name,
-                                           const LinkSettings& settings) {
-  for (const Layout* layout : {&kU250, &kU55c}) {
-    if (Normalized(name) == layout->name) return layout;
-  }
-  if (!name.empty()) {
-    return Invalid("--layout: ", Quoted(name), " is neither u250 nor u55c");
-  }
-  for (const Wire& wire : settings.wires) {
-    if (wire.memory == "HBM") return &kU55c;
-    if (wire.memory == "DDR") return &kU250;
-  }
-  return absl::StrContains(settings.platform, kU55c.name) ? &kU55c : &kU250;
+xclbin::Platform ChoosePlatform(const LinkSettings& settings) {
+  const auto uses = [&](const char* memory) {
+    return absl::c_any_of(settings.wires, [&](const Wire& wire) {
+      return wire.memory == memory;
+    });
+  };
+  const char* const board = !uses("HBM")  ? "u250"
+                            : uses("DDR") ? "u280"
+                                          : "u55c";
+  return {xclbin::kEmulatedPlatform, xclbin::FindPlatform(board)->board};
 }
 
 absl::StatusOr<xclbin::Metadata> Link(const std::vector<Kernel>& kernels,
-                                      const Layout& layout,
+                                      const xclbin::Platform& platform,
                                       const LinkSettings& settings) {
-  return Linker(layout, settings).Link(kernels);
+  return Linker(platform, settings).Link(kernels);
 }
 
 }  // namespace polaris::pack

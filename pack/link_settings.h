@@ -1,19 +1,18 @@
-// The config files of `v++ --link`.
-#ifndef PACK_LINK_FILE_H_
-#define PACK_LINK_FILE_H_
+// What `v++ --link` is told of compute units, banks and streams.
+#ifndef PACK_LINK_SETTINGS_H_
+#define PACK_LINK_SETTINGS_H_
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/strings/string_view.h"
+#include "absl/status/statusor.h"
+#include "pack/config_file.h"
 
 namespace polaris::pack {
 
-// Each `place` quotes a line of a file, for messages, such as: link.cfg:3:
-// "nk=vadd:2"
+// Each `place` is that of a Setting.
 struct LinkSettings {
   // An nk= line, which gives a kernel its compute units.
   struct Units {
@@ -35,19 +34,30 @@ struct LinkSettings {
     std::optional<uint32_t> last;
   };
 
+  // A stream_connect= line.
+  struct Connection {
+    struct End {
+      std::string unit;
+      std::string port;
+
+      bool operator==(const End&) const = default;
+    };
+
+    std::string place;
+    End from;
+    End to;
+    // 0 if the line gives none.
+    uint32_t depth = 0;
+  };
+
+  // Returns false if the setting is about something else.
+  absl::StatusOr<bool> Add(const Setting& setting);
+
   std::vector<Units> units;
   std::vector<Wire> wires;
-  // In lower case. Empty if none is named.
-  std::string platform;
-  std::string platform_place;
-  // The places of lines that mean nothing to the emulated device.
-  std::vector<std::string> ignored;
+  std::vector<Connection> connections;
 };
-
-// Adds the settings in `text` to `settings`. `name` is the file, for messages.
-absl::Status ParseLinkFile(absl::string_view name, absl::string_view text,
-                           LinkSettings& settings);
 
 }  // namespace polaris::pack
 
-#endif  // PACK_LINK_FILE_H_
+#endif  // PACK_LINK_SETTINGS_H_

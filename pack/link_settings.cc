@@ -1,17 +1,12 @@
-#include "pack/link_file.h"
+#include "pack/link_settings.h"
 
 #include <regex>
 #include <utility>
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "xclbin/packed.h"
 
 namespace polaris::pack {
@@ -85,68 +80,52 @@ absl::Status AddWire(const std::string& value, const std::string& place,
   return absl::OkStatus();
 }
 
-// Vitis wants nk= and sp= under [connectivity], and once took them anywhere.
-// They have no other meaning, so sections need no watching.
-absl::Status AddLine(absl::string_view line, const std::string& place,
-                     LinkSettings& settings) {
-  if (line.front() == '[' && line.back() == ']') return absl::OkStatus();
-  const size_t equals = line.find('=');
-  const std::string whole_key = Normalized(line.substr(0, equals));
-  // A key with a stray character would be ignored, and the wiring be wrong.
-  if (equals == absl::string_view::npos || whole_key.empty() ||
-      !absl::c_all_of(whole_key, [](char c) {
-        return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-';
-      })) {
-    return Invalid("it is neither KEY=VALUE nor [SECTION], in plain ASCII");
-  }
-  const absl::string_view key =
-      absl::StripPrefix(absl::StripPrefix(whole_key, "--"), "connectivity.");
-  const absl::string_view value = line.substr(equals + 1);
-  if (key == "stream_connect" || key == "sc" || key == "connect") {
+absl::Status AddConnection(const std::string& value, const std::string& place,
+                           LinkSettings& settings) {
+  static const std::regex kForm(R"((\w+)\.(\w+):(\w+)\.(\w+)(?::(\d+))?)");
+  std::smatch parts;
+  if (!std::regex_match(value, parts, kForm)) {
     return Invalid(
-        "the emulated device has no streams between kernels; pack "
-        "one kernel that calls the stages in turn");
+        "write stream_connect=UNIT.ARGUMENT:UNIT.ARGUMENT, with :DEPTH if you "
+        "like");
   }
-  if (key == "nk" || key == "sp") {
-    if (value.size() > kLongestValue) {
-      return Invalid("it is longer than ", kLongestValue, " characters");
-    }
-    return (key == "nk" ? AddUnits : AddWire)(Tightened(value), place,
-                                              settings);
+  uint32_t depth = 0;
+  if (parts[5].matched && (!absl::SimpleAtoi(parts.str(5), &depth) ||
+                           depth > xclbin::kMaxLinkDepth)) {
+    return Invalid("a stream's depth is at most ", xclbin::kMaxLinkDepth);
   }
-  if (key == "platform") {
-    settings.platform = Normalized(value);
-    settings.platform_place = place;
-  } else {
-    settings.ignored.push_back(place);
+  if (settings.connections.size() == xclbin::kMaxLinks) {
+    return Invalid("an xclbin has at most ", xclbin::kMaxLinks, " streams");
   }
+  const LinkSettings::Connection added{
+      place, {parts.str(1), parts.str(2)}, {parts.str(3), parts.str(4)}, depth};
+  // Makefiles often pass one file twice.
+  for (const LinkSettings::Connection& earlier : settings.connections) {
+    if (earlier.from == added.from && earlier.to == added.to)
+      return absl::OkStatus();
+  }
+  settings.connections.push_back(added);
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status ParseLinkFile(absl::string_view name, absl::string_view text,
-                           LinkSettings& settings) {
-  if (absl::StrContains(text, '\0')) {
-    return Invalid(name,
-                   " is not plain text; if it is UTF-16, save it as UTF-8");
-  }
-  // Files that were joined have a byte order mark in the middle.
-  const std::string lines = absl::StrReplaceAll(
-      text, {{"\xef\xbb\xbf", ""}, {"\r\n", "\n"}, {"\r", "\n"}});
-  int number = 0;
-  for (absl::string_view line : absl::StrSplit(lines, '\n')) {
-    ++number;
-    line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
-    if (line.empty() || line.front() == ';') continue;
-    const std::string place =
-        absl::StrCat(name, ":", number, ": ", Quoted(line));
-    if (const absl::Status status = AddLine(line, place, settings);
-        !status.ok()) {
-      return Prefixed(status, place, ": ");
-    }
-  }
-  return absl::OkStatus();
+// Vitis wants these under [connectivity], and once took them anywhere. They
+// have no other meaning, so the section does not matter.
+absl::StatusOr<bool> LinkSettings::Add(const Setting& setting) {
+  const std::string key = setting.key.substr(setting.key.rfind('.') + 1);
+  const auto add = key == "nk"   ? AddUnits
+                   : key == "sp" ? AddWire
+                   : key == "stream_connect" || key == "sc" || key == "connect"
+                       ? AddConnection
+                       : nullptr;
+  if (add == nullptr) return false;
+  const absl::Status status =
+      setting.value.size() > kLongestValue
+          ? Invalid("it is longer than ", kLongestValue, " characters")
+          : add(Tightened(setting.value), setting.place, *this);
+  if (!status.ok()) return Prefixed(status, setting.place, ": ");
+  return true;
 }
 
 }  // namespace polaris::pack

@@ -1,0 +1,108 @@
+#include "server/device/emulated/worker/unit_server.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <iostream>
+#include <span>
+
+#include "base/descriptors.h"
+#include "base/status.h"
+#include "server/device/emulated/worker/crashes.h"
+#include "server/device/emulated/worker/replies.h"
+#include "server/device/emulated/worker/streams/actor.h"
+#include "server/device/emulated/worker/streams/design.h"
+
+namespace polaris::server::emulated {
+namespace {
+
+// The descriptors of the next launch. Exits if the daemon has gone.
+std::vector<Descriptor> ReceiveLaunch() {
+  char byte = 0;
+  ReceivedMessage message = ReceiveWithDescriptors<wire::kMostDescriptors>(
+      wire::SocketOf(this_unit), &byte, 1);
+  if (message.size != 1) _exit(0);
+  if (message.files.empty() || message.lost_files) {
+    FailWorkerUnless(CouldNot("receive its buffers", EMFILE));
+  }
+  return std::move(message.files);
+}
+
+// Puts the unit's streams in their places among the other arguments.
+void InsertStreams(Unit& unit, std::vector<void*>& addresses) {
+  for (Unit::Port& port : unit.ports) {
+    addresses.insert(addresses.begin() + port.id,
+                     static_cast<void*>(&port.stream));
+  }
+}
+
+absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
+                       std::vector<Descriptor> files) {
+  const size_t size = lseek(files[0].get(), 0, SEEK_END);
+  void* const staging = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                             files[0].get(), 0);
+  if (staging == MAP_FAILED) return CouldNot("map its arguments");
+  const auto* const request = static_cast<const wire::Request*>(staging);
+  const std::span arguments(
+      reinterpret_cast<const wire::Argument*>(request + 1), request->arguments);
+  const std::span regions(reinterpret_cast<const wire::Region*>(
+                              arguments.data() + arguments.size()),
+                          request->regions);
+  RETURN_IF_ERROR(
+      request->traced_region == wire::kNone
+          ? mappings.Open(regions, files)
+          : mappings.OpenToTrace(regions, files, request->traced_region));
+  // A bank's file holds other buffers too.
+  files.clear();
+
+  std::vector<void*> addresses(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const wire::Argument& argument = arguments[i];
+    if (argument.kind == wire::Argument::Kind::kValue) {
+      addresses[i] = static_cast<std::byte*>(staging) + argument.offset;
+    } else if (argument.kind == wire::Argument::Kind::kBuffer) {
+      addresses[i] = mappings.start(argument.region) + argument.offset;
+    }
+  }
+  InsertStreams(*actor.unit(), addresses);
+  actor.BeginLaunch();
+  absl::Status status = code.run(*request, arguments, addresses.data());
+  actor.EndLaunch();
+  mappings.Close();
+  munmap(staging, size);
+  return status;
+}
+
+[[noreturn]] void RunFreely(const KernelCode& code, Actor& actor) {
+  std::vector<void*> addresses;
+  InsertStreams(*actor.unit(), addresses);
+  while (true) {
+    actor.BeginRound();
+    FailWorkerUnless(code.run({}, {}, addresses.data()));
+    actor.EndRound();
+  }
+}
+
+}  // namespace
+
+void ServeUnit(const wire::Setup& setup, const KernelCode& code,
+               std::vector<Mappings>& mappings) {
+  Unit& unit = Design::Get().unit(this_unit);
+  Actor& actor = *unit.main;
+  actor.AdoptThisThread();
+  if (unit.free_running) RunFreely(code, actor);
+  while (true) {
+    std::vector<Descriptor> files = ReceiveLaunch();
+    // LLVM, inside PoCL, installs handlers of its own when it first compiles.
+    if (setup.opencl) CatchCrashes(mappings, /*catch_division=*/false);
+    FailWorkerUnless(
+        RunLaunch(code, actor, mappings[this_unit], std::move(files)));
+    std::cout.flush();
+    std::fflush(nullptr);
+    const bool has_state = code.has_state() || Design::Get().has_state();
+    SendReply(this_unit, {.has_state = has_state}, "");
+  }
+}
+
+}  // namespace polaris::server::emulated
