@@ -38,6 +38,7 @@ static_assert(std::string_view(pack::vitis::kNotesVariable) ==
 // From "emulated_memory" on, they are flags of polarisd.
 constexpr Option kRunOptions[] = {
     {"xrt", "", "Show the devices to XRT and OpenCL as local cards."},
+    {"hw_emu", "", "With --xrt, build the target hw_emu as if it were sw_emu."},
     {"debug", "", "Build kernels for gdb, and turn the time limits off."},
     {"gdb", "KERNEL", "As --debug, and stop in gdb when KERNEL starts."},
     {"sanitize", "", "Build kernels that check each access to memory."},
@@ -162,7 +163,7 @@ absl::StatusOr<std::vector<std::string>> DaemonFlags(const CommandLine& line) {
   if (WantsDebug(line))
     flags = {"--launch_timeout=8760h", "--stream_timeout=0"};
   for (const auto& [name, value] : line.options) {
-    if (name == "xrt" || name == "sanitize") continue;
+    if (name == "xrt" || name == "hw_emu" || name == "sanitize") continue;
     if (UserNamesDaemons()) {
       return Invalid("--", name,
                      " is for a private daemon, but POLARIS_SERVER is set");
@@ -185,6 +186,8 @@ absl::StatusOr<int> Run(const CommandLine& line) {
   ASSIGN_OR_RETURN(std::vector<std::string> flags, DaemonFlags(line));
   if (WantsDebug(line)) setenv(kDebugVariable, "1", /*replace=*/1);
   if (line.Has("sanitize")) setenv(kSanitizeVariable, "1", /*replace=*/1);
+  if (line.Has("hw_emu"))
+    setenv(pack::vitis::kHwEmuVariable, "1", /*replace=*/1);
   std::unique_ptr<PrivateFolder> debugger_folder;
   std::unique_ptr<Debugger> debugger;
   if (line.Has("gdb")) {

@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "xclbin/packed.h"
 
 namespace polaris::pack {
@@ -114,6 +116,10 @@ absl::Status AddConnection(const std::string& value, const std::string& place,
 // have no other meaning, so the section does not matter.
 absl::StatusOr<bool> LinkSettings::Add(const Setting& setting) {
   const std::string key = setting.key.substr(setting.key.rfind('.') + 1);
+  if (absl::StrContains(Normalized(setting.value), "userpresyslink")) {
+    changes_platform = true;
+    return true;
+  }
   const auto add = key == "nk"   ? AddUnits
                    : key == "sp" ? AddWire
                    : key == "stream_connect" || key == "sc" || key == "connect"

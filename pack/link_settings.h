@@ -56,6 +56,9 @@ struct LinkSettings {
   std::vector<Units> units;
   std::vector<Wire> wires;
   std::vector<Connection> connections;
+  // A Tcl script changes the platform before linking, as is done to make its
+  // PLRAM larger.
+  bool changes_platform = false;
 };
 
 }  // namespace polaris::pack

@@ -8,6 +8,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_join.h"
+#include "base/bytes.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "xclbin/writer.h"
@@ -17,6 +18,9 @@ namespace {
 
 using Memory = xclbin::Board::Memory;
 using Wire = LinkSettings::Wire;
+
+// The most that a script can make of a PLRAM. The script is not read.
+constexpr uint64_t kLargestPlram = 4 * kMiB;
 
 // The IP layout's field for "kernel:unit".
 constexpr size_t kLongestUnitName = 63;
@@ -32,8 +36,11 @@ class Linker {
       : board_(*platform.board), settings_(settings) {
     result_.platform = platform.name;
     for (const Memory& memory : board_.memories) {
+      const bool enlarged = settings.changes_platform &&
+                            memory.kind == xclbin::Bank::Kind::kPlram;
       for (uint32_t i = 0; i < memory.banks; ++i) {
-        result_.banks.push_back({RangeTag(memory.name, i, i), memory.bank_size,
+        result_.banks.push_back({RangeTag(memory.name, i, i),
+                                 enlarged ? kLargestPlram : memory.bank_size,
                                  memory.kind, /*used=*/false});
       }
     }

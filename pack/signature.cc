@@ -76,6 +76,19 @@ absl::Status AddArgument(const Function::Parameter& given,
   return absl::OkStatus();
 }
 
+// If no pragma names a bundle, a setting of HLS may give each buffer a port of
+// its own, and a link file then uses those names.
+void AllowPortForEachBuffer(Kernel& kernel) {
+  for (const std::vector<std::string>& names : kernel.ports) {
+    if (!names.empty() && names.back() != "m_axi_gmem") return;
+  }
+  int buffers = 0;
+  for (std::vector<std::string>& names : kernel.ports) {
+    if (names.empty()) continue;
+    names.insert(names.begin(), absl::StrCat("m_axi_gmem", buffers++));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Kernel> DescribeFunction(const Function& function,
@@ -111,6 +124,7 @@ absl::StatusOr<Kernel> DescribeFunction(const Function& function,
           name, "` makes it a buffer"));
     }
   }
+  AllowPortForEachBuffer(kernel);
   return kernel;
 }
 

@@ -302,15 +302,16 @@ class RemoteBackend final : public CardBackend {
       for (const xclbin::ComputeUnit& unit : kernel.units) {
         for (size_t i = 0; i < unit.banks.size(); ++i) {
           if (!unit.Reaches(i, bank)) continue;
-          wide |= PointsToWideWords(kernel.parameters[i].type);
+          // The sanitizer is to see each byte past the end, but not in OpenCL
+          // C.
+          wide |= PointsToWideWords(kernel.parameters[i].type) &&
+                  !(xclbin_.packed_traits.sanitized && kernel.hidden.empty());
           if (best && best->banks <= unit.banks[i].size()) continue;
           best = Wire{&kernel, &unit, i, unit.banks[i].size()};
         }
       }
     }
     if (!best) return queues_->device().Malloc(size);
-    // The sanitizer is to see each byte past the end.
-    wide &= !xclbin_.packed_traits.sanitized;
     return queues_->device().MallocFor(wide ? RoundUp(size, kWideWord) : size,
                                        best->kernel->name, best->argument,
                                        {name_, {best->unit->name}});

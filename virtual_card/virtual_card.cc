@@ -74,18 +74,14 @@ std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(
   MutexLock lock(mutex_);
   if (!loaded_) Refuse(EINVAL, "a buffer needs a loaded xclbin");
   const std::vector<xclbin::Bank>& banks = loaded_->metadata().banks;
-  const auto is_host_bank = [](const xclbin::Bank& each) {
-    return each.kind == xclbin::Bank::Kind::kHost;
-  };
-  if (host_only)
-    bank = std::ranges::find_if(banks, is_host_bank) - banks.begin();
-  if ((host_only || (bank < banks.size() && is_host_bank(banks[bank]))) &&
-      loaded_->metadata().packed_version == 0) {
+  const bool in_host_bank =
+      bank < banks.size() && banks[bank].kind == xclbin::Bank::Kind::kHost;
+  if ((host_only || in_host_bank) && loaded_->metadata().packed_version == 0) {
     Unsupported("host-memory banks and host-only buffers on a real card");
   }
-  if (host_only && (bank == banks.size() || !banks[bank].usable())) {
-    Refuse(EINVAL,
-           "a host-only buffer needs an argument that is wired to HOST[0]");
+  // A host-only buffer that is only copied needs no bank of its own.
+  if (host_only && (bank >= banks.size() || !banks[bank].usable())) {
+    bank = std::ranges::find_if(banks, &xclbin::Bank::usable) - banks.begin();
   }
   if (bank >= banks.size() || !banks[bank].usable()) {
     Refuse(EINVAL, absl::StrCat("cannot allocate in bank ", bank,

@@ -34,8 +34,7 @@ class VirtualCard {
   // Does nothing if the card holds this xclbin already, unless `force` is set.
   void Load(std::string xclbin, bool force);
 
-  // `host_only` is the memory of a host-only buffer, or null. Such a buffer is
-  // in the host-memory bank, whichever is named.
+  // `host_only` is the memory of a host-only buffer, or null.
   std::shared_ptr<const AddressMap::Range> Allocate(
       uint32_t bank, uint64_t size, std::shared_ptr<std::byte> host_only);
 

@@ -1,4 +1,5 @@
 // The stand-in for v++.
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -157,16 +158,7 @@ class Build {
       return Print(absl::StrCat("****** v++ v", kVersion,
                                 " (polarisctl's stand-in, for sw_emu)\n"));
     }
-    const std::string target = Normalized(ValueOf("target", "hw"));
-    if (target == "hw" || target == "hw_emu") {
-      return HandToVitis(
-          call_, absl::StrCat("the target ", target,
-                              " needs Vitis, and only sw_emu is emulated"));
-    }
-    if (target != "sw_emu") {
-      return Invalid("the target ", Quoted(target),
-                     " is not sw_emu, hw_emu or hw");
-    }
+    RETURN_IF_ERROR(CheckTarget());
     ASSIGN_OR_RETURN(
         platform_,
         PlatformOrVitis(call_, ValueOf("platform", ValueOf("xdevice", ""))));
@@ -193,6 +185,24 @@ class Build {
   static absl::Status Print(absl::string_view text) {
     absl::PrintF("%s", text);
     return absl::OkStatus();
+  }
+
+  // Returns only if the target is emulated, or nothing can build it.
+  absl::Status CheckTarget() const {
+    const std::string target = Normalized(ValueOf("target", "hw"));
+    if (target == "hw") {
+      return HandToVitis(
+          call_, "the target hw needs Vitis, as only sw_emu is emulated");
+    }
+    if (target == "hw_emu" && std::getenv(kHwEmuVariable) == nullptr) {
+      return HandToVitis(
+          call_,
+          "the target hw_emu needs Vitis, unless `polarisctl run "
+          "--hw_emu` has it built as sw_emu");
+    }
+    if (target == "sw_emu" || target == "hw_emu") return absl::OkStatus();
+    return Invalid("the target ", Quoted(target),
+                   " is not sw_emu, hw_emu or hw");
   }
 
   std::string ValueOf(absl::string_view name, const std::string& usual) const {

@@ -20,11 +20,16 @@ constexpr const char* kInstallVariables[] = {"XILINX_VITIS", "XILINX_HLS",
 // Before each of those names, for the variable that keeps its true value.
 constexpr char kTruePrefix[] = "POLARIS_TRUE_";
 
-// Builds link these for half and for hls_math.h, which need no library here.
+// Builds link these whether or not they use them. half and hls_math.h need none
+// of them here. A build that calls one gets the linker's error.
 constexpr const char* kUnneededLibraries[] = {
-    "lnx64/tools/fpo_v7_0/libIp_floating_point_v7_0_bitacc_cmodel.a",
-    "lnx64/tools/fpo_v7_1/libIp_floating_point_v7_1_bitacc_cmodel.a",
-    "lnx64/lib/csim/libhlsmc++-GCC46.a", "lnx64/lib/csim/libhlsm-GCC46.a"};
+    "lib/csim/libhlsm-GCC46.a",
+    "lib/csim/libhlsmc++-GCC46.a",
+    "tools/dds_v6_0/libIp_dds_compiler_v6_0_bitacc_cmodel.a",
+    "tools/fft_v9_1/libIp_xfft_v9_1_bitacc_cmodel.a",
+    "tools/fir_v7_0/libIp_fir_compiler_v7_2_bitacc_cmodel.a",
+    "tools/fpo_v7_0/libIp_floating_point_v7_0_bitacc_cmodel.a",
+    "tools/fpo_v7_1/libIp_floating_point_v7_1_bitacc_cmodel.a"};
 constexpr char kEmptyArchive[] = "!<arch>\n";
 
 std::string ValueOfVariable(const std::string& name) {
@@ -46,6 +51,30 @@ void AddHeaders(const fs::path& own, const fs::path& amd, LinkTree& tree) {
   }
 }
 
+void AddLibraries(LinkTree& tree) {
+  std::error_code missing;
+  for (const char* variable : {"XILINX_HLS", "XILINX_VIVADO"}) {
+    const fs::path root = ValueOfVariable(variable);
+    if (!root.empty() && fs::exists(root / "lnx64", missing)) {
+      tree.Link("lnx64", root / "lnx64");
+    }
+  }
+  for (const char* library : kUnneededLibraries) {
+    tree.Write(fs::path("lnx64") / library, kEmptyArchive);
+  }
+  // Vitis has its own copies of these two. The system's must not be hidden.
+  for (const char* name : {"libgmp", "libmpfr"}) {
+    const auto is_in = [&](const char* folder) {
+      return fs::exists(absl::StrCat(folder, "/", name, ".so"), missing);
+    };
+    if (is_in("/usr/lib/x86_64-linux-gnu") || is_in("/usr/lib64")) continue;
+    for (const char* folder : {"fpo_v7_0", "fpo_v7_1"}) {
+      tree.Write(absl::StrCat("lnx64/tools/", folder, "/", name, ".a"),
+                 kEmptyArchive);
+    }
+  }
+}
+
 }  // namespace
 
 absl::Status EnterStandIns(const fs::path& temporary) {
@@ -59,8 +88,7 @@ absl::Status EnterStandIns(const fs::path& temporary) {
               fs::read_symlink("/proc/self/exe"));
   }
   AddHeaders(own, amd, tree);
-  for (const char* library : kUnneededLibraries)
-    tree.Write(library, kEmptyArchive);
+  AddLibraries(tree);
   // Makefiles source this, and look for a platform's file.
   tree.Write("settings64.sh", "");
   for (const xclbin::Board& board : xclbin::Boards()) {

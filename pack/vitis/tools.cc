@@ -21,6 +21,14 @@ absl::Status RunHardwareTool(const Call& call) {
                      "kernels in C++, C or OpenCL C");
 }
 
+// Vitis's name for its copy of g++, which keeps a library that comes before the
+// sources that use it.
+absl::Status RunHostCompiler(const Call& call) {
+  std::vector<std::string> words = {"g++", "-Wl,--no-as-needed"};
+  words.insert(words.end(), call.arguments.begin(), call.arguments.end());
+  _exit(Child::Exec(words));
+}
+
 }  // namespace
 
 std::span<const Tool> Tools() {
@@ -29,6 +37,7 @@ std::span<const Tool> Tools() {
       {"v++", RunCompiler},
       {"emconfigutil", RunEmconfigutil},
       {"platforminfo", RunPlatforminfo},
+      {"xcpp", RunHostCompiler},
       {"vitis_hls", RunHardwareTool},
       {"vivado", RunHardwareTool},
   };

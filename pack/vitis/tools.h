@@ -22,6 +22,9 @@ inline constexpr char kVersion[] = "2024.2";
 // that has no emconfig.json of its own.
 inline constexpr char kNotesVariable[] = "POLARIS_VIRTUAL_CARDS";
 
+// If this is set, v++ builds the target hw_emu as it does sw_emu.
+inline constexpr char kHwEmuVariable[] = "POLARIS_RUN_HW_EMU";
+
 struct Call {
   absl::string_view tool;
   std::span<const std::string> arguments;
