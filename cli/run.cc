@@ -49,6 +49,7 @@ constexpr Option kRunOptions[] = {
     {"xclbin_dir", "FOLDER", "The xclbins that it serves."},
     {"launch_timeout", "TIME", "How long a kernel may run (10m)."},
     {"stream_timeout", "TIME", "How long streams wait for a launch (10s)."},
+    {"allow_overreads", "", "Let kernels read past the ends of buffers."},
     {"kernel_memory", "SIZE", "What packed kernels' heaps may hold together."},
     {"session_grace", "TIME",
      "How long a program that has died keeps its memory (10s)."},
@@ -170,7 +171,8 @@ absl::StatusOr<std::vector<std::string>> DaemonFlags(const CommandLine& line) {
     }
     if (name == "debug" || name == "gdb") continue;
     flags.push_back(absl::StrCat(name == "platform" ? "--emulated_" : "--",
-                                 name, "=", value));
+                                 name, name == "allow_overreads" ? "" : "=",
+                                 value));
   }
   return flags;
 }

@@ -35,6 +35,7 @@ class Linker {
   Linker(const xclbin::Platform& platform, const LinkSettings& settings)
       : board_(*platform.board), settings_(settings) {
     result_.platform = platform.name;
+    result_.packed_version = xclbin::kPackedVersion;
     for (const Memory& memory : board_.memories) {
       const bool enlarged = settings.changes_platform &&
                             memory.kind == xclbin::Bank::Kind::kPlram;

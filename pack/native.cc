@@ -62,7 +62,7 @@ Words SanitizerFlags() {
 // As hardware does, integers wrap, pointers alias and loops may never end. A
 // large array on the stack must not jump over the stack's guard.
 Words CodeFlags(int compiler_version) {
-  return Join({{"-c", "-w", "-fno-gnu-unique", "-fPIC", "-fwrapv",
+  return Join({{"-c", "-w", "-Wno-psabi", "-fno-gnu-unique", "-fPIC", "-fwrapv",
                 "-fno-strict-aliasing", "-fno-aggressive-loop-optimizations",
                 "-ffp-contract=off", "-fstack-clash-protection",
                 "-fstack-protector-strong", "-fvisibility=hidden",
@@ -192,11 +192,11 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
                    PreprocessSource(compiler, source, options.standard));
   ASSIGN_OR_RETURN(const std::string file,
                    compiler.WriteTemporary(".i", preprocessed));
-  ASSIGN_OR_RETURN(
-      const std::string described,
-      compiler.Make(source, Join({Dialect(source, options.standard,
-                                          /*preprocessed=*/true),
-                                  {"-O0", "-g", "-fPIC", "-shared", file}})));
+  ASSIGN_OR_RETURN(const std::string described,
+                   compiler.Make(source, Join({Dialect(source, options.standard,
+                                                       /*preprocessed=*/true),
+                                               {"-O0", "-g", "-fPIC", "-shared",
+                                                "-Wno-psabi", file}})));
   ASSIGN_OR_RETURN(const std::vector<Function> functions,
                    ReadFunctions(described));
   for (const Function& function : functions) {

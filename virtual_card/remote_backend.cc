@@ -265,6 +265,11 @@ class RemoteBackend final : public CardBackend {
           "this process was forked from one that had loaded an xclbin, and "
           "cannot use its card; fork before loading, or exec");
     }
+    // Vitis's software emulation once needed such a launch. It runs already.
+    if (xclbin_.packed_version > 0 &&
+        xclbin_.kernels[launch.kernel].free_running) {
+      return done(absl::OkStatus());
+    }
     if (launch.printf_buffer.memory != nullptr) {
       const std::string& kernel = xclbin_.kernels[launch.kernel].name;
       launch = {};

@@ -34,15 +34,20 @@ static size_t polaris_global_id(uint d) {
 )";
 
 // A pipe's declaration becomes that of a type, whose size is a word's and whose
-// alignment is the depth. The worker finds the pipe by its name.
+// alignment is the depth. The worker finds the pipe by its name. OpenCL C has
+// no pointers to functions, so one instruction jumps to the last argument.
 inline constexpr char kPipePrelude[] = R"(
-#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
-static long polaris_use_pipe(int operation, ulong name, ulong depth, ulong word, ulong size) {
-  return ((long (*)(int, ulong, ulong, ulong, ulong))polaris_range(9))(
-      operation, name, depth, word, size);
+__attribute__((naked, noinline))
+long polaris_use_pipe(int operation, ulong name, ulong depth, ulong word, ulong size, ulong function) {
+#ifdef __aarch64__
+  __asm__("br x5");
+#else
+  __asm__("jmp *%r9");
+#endif
 }
-#define POLARIS_PIPE(operation, p, word) \
-  ((int)polaris_use_pipe(operation, (ulong)(constant char*)#p, __alignof__(p), (ulong)(word), sizeof(p)))
+#define POLARIS_PIPE(operation, p, word)                                            \
+  ((int)polaris_use_pipe(operation, (ulong)(constant char*)#p, __alignof__(p), \
+                         (ulong)(word), sizeof(p), polaris_range(9)))
 #define pipe typedef
 #define xcl_reqd_pipe_depth(depth) aligned(depth)
 #define read_pipe_block(p, word) POLARIS_PIPE(0, p, word)

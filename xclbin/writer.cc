@@ -88,12 +88,20 @@ void AddBank(const Bank& bank, Tables& tables) {
   tables.all_banks.push_back(row);
 }
 
-void AddUnit(const std::vector<Bank>& banks, const Kernel& kernel,
+// Hosts that were written for software emulation open free-running kernels,
+// which XRT allows only if they seem to have a start signal.
+bool ShowsStartSignal(const Metadata& metadata, const Kernel& kernel) {
+  return !kernel.free_running || metadata.packed_version > 0;
+}
+
+void AddUnit(const Metadata& metadata, const Kernel& kernel,
              const ComputeUnit& unit, Tables& tables) {
+  const std::vector<Bank>& banks = metadata.banks;
   const int32_t index = tables.units.size();
   IpBlockRow& row = tables.units.emplace_back();
   row.type = kIpKernel;
-  row.control = kernel.free_running ? kControlNone : kControlHandshake;
+  row.control =
+      ShowsStartSignal(metadata, kernel) ? kControlHandshake : kControlNone;
   row.interrupt = row.control == kControlHandshake;
   row.address = unit.address;
   SetField(row.name, absl::StrCat(kernel.name, ":", unit.name));
@@ -169,7 +177,7 @@ void AssignAddresses(Metadata& metadata) {
     NumberArguments(kernel);
     PlaceRegisters(kernel);
     const bool has_registers =
-        !kernel.free_running || !kernel.parameters.empty();
+        ShowsStartSignal(metadata, kernel) || !kernel.parameters.empty();
     for (ComputeUnit& unit : kernel.units) {
       unit.address = has_registers ? next : ComputeUnit::kNoAddress;
       if (has_registers) next += kMaxRegisterBytes;
@@ -182,7 +190,7 @@ std::string Write(const Metadata& metadata) {
   for (const Bank& bank : metadata.banks) AddBank(bank, tables);
   for (const Kernel& kernel : metadata.kernels) {
     for (const ComputeUnit& unit : kernel.units) {
-      AddUnit(metadata.banks, kernel, unit, tables);
+      AddUnit(metadata, kernel, unit, tables);
     }
   }
   std::vector<std::pair<uint32_t, std::string>> sections = {

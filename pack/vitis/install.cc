@@ -62,15 +62,15 @@ void AddLibraries(LinkTree& tree) {
   for (const char* library : kUnneededLibraries) {
     tree.Write(fs::path("lnx64") / library, kEmptyArchive);
   }
-  // Vitis has its own copies of these two. The system's must not be hidden.
+  // Vitis has its own copies of these two, in the same folders.
   for (const char* name : {"libgmp", "libmpfr"}) {
-    const auto is_in = [&](const char* folder) {
-      return fs::exists(absl::StrCat(folder, "/", name, ".so"), missing);
-    };
-    if (is_in("/usr/lib/x86_64-linux-gnu") || is_in("/usr/lib64")) continue;
     for (const char* folder : {"fpo_v7_0", "fpo_v7_1"}) {
-      tree.Write(absl::StrCat("lnx64/tools/", folder, "/", name, ".a"),
-                 kEmptyArchive);
+      const std::string stem = absl::StrCat("lnx64/tools/", folder, "/", name);
+      for (const char* system : {"/usr/lib/x86_64-linux-gnu", "/usr/lib64"}) {
+        const std::string library = absl::StrCat(system, "/", name, ".so");
+        if (fs::exists(library, missing)) tree.Link(stem + ".so", library);
+      }
+      tree.Write(stem + ".a", kEmptyArchive);
     }
   }
 }

@@ -48,6 +48,9 @@ ABSL_FLAG(std::string, emulated_platform, "",
 ABSL_FLAG(std::string, stream_timeout, "10s",
           "How long packed kernels may wait on streams for a kernel that has "
           "not been launched. 0 means until --launch_timeout.");
+ABSL_FLAG(bool, allow_overreads, false,
+          "Packed kernels may read up to 256 MiB past the end of a buffer, as "
+          "some do and ignore the result.");
 ABSL_FLAG(bool, trust_kernels, false,
           "Packed kernels are not confined, run in their client's folder, and "
           "can be debugged and profiled. Only for a daemon whose clients are "
@@ -116,6 +119,7 @@ absl::StatusOr<emulated::Options> EmulatedOptions(int devices) {
                    ParseFlag(FLAGS_stream_timeout, ParseDurationOrZero));
   policy.stream_timeout = absl::ToChronoNanoseconds(
       std::min(stream_timeout, kLongestStreamTimeout));
+  policy.allow_overreads = absl::GetFlag(FLAGS_allow_overreads);
   policy.trusted = absl::GetFlag(FLAGS_trust_kernels);
   policy.debugger_socket = absl::GetFlag(FLAGS_debugger_socket);
   if (!policy.trusted && !policy.debugger_socket.empty()) {

@@ -16,6 +16,8 @@ struct KernelPolicy {
   // How long kernels may wait on streams for one that has not been launched.
   // Zero means for ever.
   Span stream_timeout = std::chrono::seconds(10);
+  // They may read past the end of a buffer, as on a card.
+  bool allow_overreads = false;
   // Their clients are the daemon's own user. So they are not confined, run in
   // their client's folder, and can be debugged and profiled.
   bool trusted = false;

@@ -134,6 +134,8 @@ absl::Status PackedKernels::AddPlans(const xclbin::PackedCode& code,
     plan.setup.stream_timeout_ms =
         std::chrono::ceil<std::chrono::milliseconds>(policy_.stream_timeout)
             .count();
+    plan.setup.allow_overreads =
+        policy_.allow_overreads && !plan.setup.sanitized;
     plan.setup.trusted = policy_.trusted;
     plan.setup.debugger_socket = policy_.debugger_socket;
     for (const WorkerPlan::Member& member : plan.members) {

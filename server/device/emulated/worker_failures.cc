@@ -83,7 +83,12 @@ std::string ExplainReply(const wire::Reply& reply, absl::string_view text,
   using enum wire::Reply::Kind;
   if (reply.kind == kFailed) return "cannot run: " + WholeAscii(text);
   if (reply.kind == kBroken) return WholeAscii(text);
-  return ExplainCrash(reply, staging) + DescribePlace(reply, text);
+  const bool overread =
+      reply.kind == kOutside && reply.was_read != 0 && reply.place >= 0;
+  return absl::StrCat(
+      ExplainCrash(reply, staging), DescribePlace(reply, text),
+      overread ? "; if it ignores what it reads there, use --allow_overreads"
+               : "");
 }
 
 std::string DescribePlace(const wire::Reply& reply, absl::string_view text) {

@@ -81,6 +81,7 @@ struct Setup {
     visit(self.pocl_folder);
     visit(self.sanitized);
     visit(self.stream_timeout_ms);
+    visit(self.allow_overreads);
     visit(self.trusted);
     visit(self.working_folder);
     visit(self.debugger_socket);
@@ -124,6 +125,7 @@ struct Setup {
   std::string working_folder = "/";
   // See KernelPolicy for the rest.
   uint32_t stream_timeout_ms = 0;
+  bool allow_overreads = false;
   bool trusted = false;
   std::string debugger_socket;
 };
@@ -201,6 +203,8 @@ struct Reply {
   // The unit that failed, or kNone if the failure is that of all.
   uint32_t unit = kNone;
   uint64_t region = 0;
+  // With kOutside: whether it is known to be a read that hit a guard.
+  uint64_t was_read = 0;
   int64_t place = 0;
 };
 

@@ -70,13 +70,24 @@ bool LocateBesideBuffer(uintptr_t address, wire::Reply& reply) {
   return false;
 }
 
-void OnSignal(int signal, siginfo_t* info, void* /*context*/) {
+bool IsFaultOnRead([[maybe_unused]] const void* context) {
+#ifdef __x86_64__
+  constexpr greg_t kWriteBit = 2;
+  const auto& registers = static_cast<const ucontext_t*>(context)->uc_mcontext;
+  return (registers.gregs[REG_ERR] & kWriteBit) == 0;
+#else
+  return false;
+#endif
+}
+
+void OnSignal(int signal, siginfo_t* info, void* context) {
   using enum wire::Reply::Kind;
   if (reporting) siglongjmp(give_up, 1);  // NOLINT(cert-err52-cpp)
   wire::Reply reply{.kind = kSignal, .signal = signal, .unit = this_unit};
   if (signal == SIGSEGV || signal == SIGBUS) {
     const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
     reply.place = static_cast<int64_t>(address);
+    reply.was_read = IsFaultOnRead(context);
     if (info->si_code == SI_KERNEL) {
       reply.kind = kBadAccess;
     } else if (!LocateBesideBuffer(address, reply)) {

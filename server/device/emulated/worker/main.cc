@@ -71,8 +71,8 @@ void OfferToDebugger(const wire::Setup& setup) {
 
 // Returns only on failure.
 absl::Status Serve(const wire::Setup& setup) {
-  static std::vector<Mappings>& mappings =
-      *new std::vector<Mappings>(setup.units.size());
+  static std::vector<Mappings>& mappings = *new std::vector<Mappings>(
+      setup.units.size(), Mappings(setup.allow_overreads));
   const SignalStack signal_stack;
   // PoCL needs SIGFPE, to let a division by zero pass.
   CatchCrashes(mappings, /*catch_division=*/!setup.opencl);

@@ -23,15 +23,16 @@ absl::Status MapPart(std::byte* at, uint64_t size, const Descriptor& file,
   return absl::OkStatus();
 }
 
-// Returns the start of `size` unusable bytes between two guards.
-absl::StatusOr<std::byte*> ReserveBetweenGuards(uint64_t size) {
-  void* const room = mmap(nullptr, size + 2 * Mappings::kGuardSize, PROT_NONE,
+}  // namespace
+
+absl::StatusOr<std::byte*> Mappings::ReserveBetweenGuards(uint64_t size) const {
+  void* const room = mmap(nullptr, size + 2 * kGuardSize, PROT_NONE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) return CouldNot("find addresses for a buffer");
-  return static_cast<std::byte*>(room) + Mappings::kGuardSize;
+  std::byte* const start = static_cast<std::byte*>(room) + kGuardSize;
+  if (allow_overreads_) mprotect(start + size, kGuardSize, PROT_READ);
+  return start;
 }
-
-}  // namespace
 
 absl::Status Mappings::Open(std::span<const wire::Region> regions,
                             const std::vector<Descriptor>& files) {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "base/descriptors.h"
 #include "server/device/emulated/worker_protocol.h"
 
@@ -18,6 +18,9 @@ class Mappings {
  public:
   // Wide, so that a stride or a bad index lands in a guard too.
   static constexpr uint64_t kGuardSize = uint64_t{256} << 20;
+
+  // With `allow_overreads`, the guard after each buffer reads as zeros.
+  explicit Mappings(bool allow_overreads) : allow_overreads_(allow_overreads) {}
 
   // Maps the buffers of a launch. `files` are the launch's descriptors. No
   // other buffer stays mapped.
@@ -50,6 +53,10 @@ class Mappings {
   absl::Status Map(std::span<const wire::Region> regions,
                    const std::vector<Descriptor>& files, int sharing);
 
+  // Returns the start of `size` unusable bytes between two guards.
+  absl::StatusOr<std::byte*> ReserveBetweenGuards(uint64_t size) const;
+
+  bool allow_overreads_;
   std::vector<Mapping> mappings_;
 };
 

@@ -15,6 +15,9 @@
 namespace polaris::server::emulated {
 namespace {
 
+// In bytes of code.
+constexpr Dwarf_Addr kFarthestLine = 256;
+
 // The packer's own code, the HLS headers, and the system's.
 bool IsLibraryFile(absl::string_view path) {
   const absl::string_view name = path.substr(path.rfind('/') + 1);
@@ -64,8 +67,11 @@ void AddPlacesOf(Dwarf* dwarf, Dwarf_Addr address,
        dwarf_get_units(dwarf, next, &next, nullptr, nullptr, &unit, nullptr) ==
        0;) {
     if (dwarf_haspc(&unit, address) <= 0) continue;
-    if (Dwarf_Line* const row = dwarf_getsrc_die(&unit, address)) {
-      int line = 0;
+    // An instruction that an optimiser has merged has no line of its own.
+    int line = 0;
+    for (Dwarf_Addr back = 0; line == 0 && back < kFarthestLine; ++back) {
+      Dwarf_Line* const row = dwarf_getsrc_die(&unit, address - back);
+      if (row == nullptr) break;
       dwarf_lineno(row, &line);
       AddPlace(dwarf_linesrc(row, nullptr, nullptr), line, places);
     }
