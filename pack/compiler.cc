@@ -133,10 +133,10 @@ absl::StatusOr<int> Compiler::Version() {
 }
 
 absl::StatusOr<std::string> Compiler::Make(const std::string& source,
-                                           const Words& words, bool quiet) {
+                                           const Words& words) {
   std::string output = Temporary(".o");
   ASSIGN_OR_RETURN(const bool made,
-                   Run(Join({{"g++", "-o", output}, flags_, words}), quiet));
+                   Run(Join({{"g++", "-o", output}, flags_, words})));
   if (made) return output;
   return Invalid(source, " does not build");
 }

@@ -46,7 +46,7 @@ class Compiler {
   // Runs g++ with the user's flags and `words`, and returns the file it made.
   // `source` is the user's file, for messages.
   absl::StatusOr<std::string> Make(const std::string& source,
-                                   const Words& words, bool quiet = false);
+                                   const Words& words);
 
   // Returns the preprocessed text. If a header is missing, says where to get
   // it.

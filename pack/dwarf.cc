@@ -286,11 +286,12 @@ class FunctionReader {
       if (TagOf(child) != DW_TAG_formal_parameter) continue;
       const Type type = Bare(Follow(child));
       const Shape shape = ShapeOf(type);
-      const Type value = IsReference(TagOf(type)) ? Bare(Follow(*type)) : type;
+      Type value = IsReference(TagOf(type)) ? Bare(Follow(*type)) : type;
       function.parameters.push_back(
           {NameOf(child), shape, Spell(Follow(child)), NameInC(Follow(child)),
            NameInCpp(Follow(child)),
-           SizeOf(shape == Shape::kStream ? WordOf(value) : value)});
+           SizeOf(shape == Shape::kStream ? WordOf(value) : value),
+           value && dwarf_hasattr(&*value, DW_AT_declaration) != 0});
     }
     return function;
   }

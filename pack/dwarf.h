@@ -39,6 +39,8 @@ struct Function {
     // The size of the value, of what a reference refers to, or of a stream's
     // word.
     uint64_t size = 0;
+    // It refers to a class whose members the compiler has not needed.
+    bool is_incomplete = false;
   };
 
   std::string name;

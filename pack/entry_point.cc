@@ -78,6 +78,24 @@ std::string EntryInC(const Function& function, const xclbin::Kernel& kernel) {
       kernel.name, "(", absl::StrJoin(arguments, ", "), "); }\n");
 }
 
+std::string ProbeOfTypes(const Function& function) {
+  return absl::Substitute(
+      R"(
+template <class polaris_T> struct polaris_probe_$0 { polaris_T* polaris_p; };
+template <class polaris_T> struct polaris_probe_$0<polaris_T&> { polaris_T polaris_t; };
+template <class... polaris_T> struct polaris_probes_$0 {};
+template <class polaris_T, class... polaris_Rest>
+struct polaris_probes_$0<polaris_T, polaris_Rest...> {
+  polaris_probe_$0<polaris_T> polaris_first;
+  polaris_probes_$0<polaris_Rest...> polaris_rest;
+};
+template <class... polaris_T>
+polaris_probes_$0<polaris_T...> polaris_types_$0(void (*)(polaris_T...));
+int polaris_size_$0(decltype(polaris_types_$0($1))* polaris_p) { return sizeof *polaris_p; }
+)",
+      function.name, function.full_name);
+}
+
 std::string CppAdapters() { return kAdapters; }
 
 // The compiler deduces the types, which also tells the kernel from a library's

@@ -12,6 +12,9 @@ namespace polaris::pack {
 
 std::string EntryInC(const Function& function, const xclbin::Kernel& kernel);
 
+// Code that makes the compiler describe the types of the function's parameters.
+std::string ProbeOfTypes(const Function& function);
+
 // What the entry points of C++ need once.
 std::string CppAdapters();
 

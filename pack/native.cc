@@ -23,6 +23,9 @@ namespace {
 
 bool IsC(const std::string& source) { return absl::EndsWith(source, ".c"); }
 
+// Starts the code that the packer adds to a preprocessed source.
+constexpr char kOwnCodeMarker[] = "\n# 1 \"<entry point>\"\n";
+
 // The headers that the worker must have its own way with.
 constexpr const char* kOwnHeaders[] = {
     "hls_stream.h", "hls_streamofblocks.h", "hls_directio.h",
@@ -43,6 +46,9 @@ Words DebugFlags(const CompileOptions& options) {
   return {options.sanitize ? "-O1" : "-O2", "-g1",
           // Otherwise a store can get the line that computed its value.
           "-fno-tree-ter",
+          // These would merge like code of different lines.
+          "-fno-crossjumping", "-fno-tree-tail-merge", "-fno-code-hoisting",
+          "-fno-ipa-icf",
           // The same sources give the same file, wherever they are.
           absl::StrCat("-fdebug-prefix-map=",
                        std::filesystem::current_path().string(), "=.")};
@@ -178,9 +184,46 @@ absl::StatusOr<std::string> CompileText(Compiler& compiler,
   ASSIGN_OR_RETURN(
       const std::string file,
       compiler.WriteTemporary(
-          ".i", absl::StrCat(text, "\n# 1 \"<entry point>\"\n",
+          ".i", absl::StrCat(text, kOwnCodeMarker,
                              IsC(source) ? "" : CppAdapters(), entries)));
   return compiler.Make(source, Join({words, {file}}));
+}
+
+absl::StatusOr<std::vector<Function>> FunctionsOf(Compiler& compiler,
+                                                  const std::string& source,
+                                                  const std::string& text,
+                                                  const Words& words) {
+  ASSIGN_OR_RETURN(const std::string file, compiler.WriteTemporary(".i", text));
+  ASSIGN_OR_RETURN(const std::string library,
+                   compiler.Make(source, Join({words,
+                                               {"-O0", "-g", "-fPIC", "-shared",
+                                                "-Wno-psabi", file}})));
+  return ReadFunctions(library);
+}
+
+// A kernel may only pass a stream on, and the compiler then knows nothing of
+// its words. So such a source is described again, with code that needs them.
+absl::StatusOr<std::vector<Function>> DescribeSource(
+    Compiler& compiler, const std::string& source,
+    const std::string& preprocessed, const CompileOptions& options) {
+  const Words dialect =
+      Dialect(source, options.standard, /*preprocessed=*/true);
+  ASSIGN_OR_RETURN(std::vector<Function> functions,
+                   FunctionsOf(compiler, source, preprocessed, dialect));
+  std::string probes;
+  for (const std::string& name : options.kernels) {
+    const Function* const kernel =
+        FindKernel(functions, name).value_or(nullptr);
+    if (kernel != nullptr &&
+        absl::c_any_of(kernel->parameters,
+                       [](const auto& each) { return each.is_incomplete; })) {
+      probes += ProbeOfTypes(*kernel);
+    }
+  }
+  if (probes.empty()) return functions;
+  return FunctionsOf(compiler, source,
+                     absl::StrCat(preprocessed, kOwnCodeMarker, probes),
+                     Join({dialect, {"-w"}}));
 }
 
 // Compiles twice: to learn the signatures, and then with their entry points.
@@ -190,15 +233,8 @@ absl::StatusOr<Object> CompileSource(Compiler& compiler,
                                      Compiled& compiled) {
   ASSIGN_OR_RETURN(const std::string preprocessed,
                    PreprocessSource(compiler, source, options.standard));
-  ASSIGN_OR_RETURN(const std::string file,
-                   compiler.WriteTemporary(".i", preprocessed));
-  ASSIGN_OR_RETURN(const std::string described,
-                   compiler.Make(source, Join({Dialect(source, options.standard,
-                                                       /*preprocessed=*/true),
-                                               {"-O0", "-g", "-fPIC", "-shared",
-                                                "-Wno-psabi", file}})));
   ASSIGN_OR_RETURN(const std::vector<Function> functions,
-                   ReadFunctions(described));
+                   DescribeSource(compiler, source, preprocessed, options));
   for (const Function& function : functions) {
     if (!function.returns_value && !function.name.starts_with('_') &&
         std::filesystem::path(function.file).filename() ==

@@ -6,15 +6,22 @@
 #define X_HLS_STREAM_SIM_H
 
 // Sources count on getting these from this header.
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
 #include <limits>
+#include <mutex>
 #include <queue>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <typeinfo>
+#include <unordered_map>
 
 #ifdef POLARIS_KERNEL
 #include "polaris_hls/regions.h"

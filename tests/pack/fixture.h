@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -42,7 +43,10 @@ inline Packed RunPack(std::vector<std::string> words,
                                "pack", "-o", "out.xclbin"});
   std::filesystem::remove(folder.path() / "out.xclbin");
   // PoCL's compiler frees little of its memory.
-  words.insert(words.begin(), {"env", "ASAN_OPTIONS=detect_leaks=0"});
+  words.insert(
+      words.begin(),
+      {"env", "ASAN_OPTIONS=detect_leaks=0", "XDG_CONFIG_HOME=/nonexistent",
+       "XDG_CACHE_HOME=" + (folder.path() / "cache").string()});
   const int status = *Child::Fork([&] {
                         std::filesystem::current_path(folder.path());
                         dup2(creat("messages", 0600), STDERR_FILENO);
@@ -50,6 +54,21 @@ inline Packed RunPack(std::vector<std::string> words,
                       })->Wait();
   return {status, Contents(folder.path() / "messages"),
           Contents(folder.path() / "out.xclbin")};
+}
+
+inline std::string PackOrFail(const std::vector<std::string>& words) {
+  const Packed packed = RunPack(words);
+  EXPECT_EQ(packed.status, 0) << packed.messages;
+  return packed.xclbin;
+}
+
+// The place, as a message names it, of the first line of a data file that has
+// the text.
+inline std::string LineOf(const std::string& name, const std::string& text) {
+  const std::string whole = Contents(Data(name));
+  const std::string before = whole.substr(0, whole.find(text));
+  return Data(name) + ":" +
+         std::to_string(1 + std::ranges::count(before, '\n'));
 }
 
 // A daemon that takes uploads, and whose log can be read.

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tests/pack/fixture.h"
@@ -72,7 +73,7 @@ std::vector<std::string> Wiring(const Packed& packed) {
 }
 
 Packed PackLinked(const std::string& link_file,
-                  const std::string& option = "--layout=") {
+                  const std::string& option = "--std=c++14") {
   const TemporaryFolder folder;
   folder.Write("k.cpp", kTwoPorts);
   folder.Write("k.cfg", link_file);
@@ -150,18 +151,19 @@ TEST(Pack, NamesThatAreUsedTwiceMeanWhatTheyWouldInVitis) {
                 "is ambiguous");
 }
 
-TEST(Pack, OpenClKernelsRunOneWorkGroup) {
+TEST(Pack, OpenClKernelsRunAnyWorkGroupOfARange) {
   const TemporaryFolder folder;
   folder.Write("link.cfg", "sp=cl_values_1.out:DDR[1]");
   const Packed packed = RunPack(
-      {Data("items.cl"), "--kernel=cl_values,cl_ids", "-I" + Data("include"),
-       "-D", "COUNT_BITS=16", "--config=link.cfg"},
+      {Data("items.cl"), "--kernel=cl_values,cl_ids,cl_range,cl_fill",
+       "-I" + Data("include"), "-D", "COUNT_BITS=16", "--config=link.cfg"},
       folder);
   ASSERT_THAT(Wiring(packed), ElementsAre("cl_values_1 DDR[1] DDR[1]"));
   EXPECT_THAT(Signatures(packed.xclbin),
               ElementsAre("cl_values(out:buffer count:uint2 item:raw8 "
                           "four:raw16 table:buffer scratch:raw8)",
-                          "cl_ids(out:buffer)"));
+                          "cl_ids(out:buffer)", "cl_range(out:buffer)",
+                          "cl_fill(out:buffer n:int4)"));
   EXPECT_EQ(xclbin::Read(packed.xclbin)->kernels[1].hidden.size(), 1 + 7 * 3);
 
   const LoggedDaemon daemon;
@@ -190,11 +192,25 @@ TEST(Pack, OpenClKernelsRunOneWorkGroup) {
   run(six)();
   EXPECT_THAT(user.Values<int>(ids),
               ElementsAre(20612, 20611, 20610, 20512, 20511, 20510));
-  EXPECT_THAT(run({{6}, {3}}),
-              ThrowsError(ErrorCode::kInvalidArgument, "one work-group only"));
   EXPECT_THAT(run(six, 4),
               ThrowsError(ErrorCode::kRuntime,
                           "byte 24 of the buffer of argument 0 (out)"));
+  EXPECT_THAT(
+      [&] {
+        user.Run("cl_fill", {ids, 7});
+      },
+      ThrowsError(ErrorCode::kRuntime, LineOf("items.cl", "out[i] = i")));
+
+  const Buffer grid = user.device.Malloc(8 * sizeof(int));
+  for (const uint64_t group : {0, 1, 2, 3}) {
+    user.queue.Run(
+        "cl_range", {grid},
+        {user.name,
+         {},
+         WorkGroup{{4, 2}, {2, 1}, {50, 0}, {group % 2, group / 2}}});
+  }
+  EXPECT_THAT(user.Values<int>(grid), ElementsAre(20050, 20051, 20152, 20153,
+                                                  21050, 21051, 21152, 21153));
 }
 
 TEST(Pack, AFileInFormat1StillRuns) {
@@ -255,9 +271,13 @@ TEST(Pack, DamagedOrForeignFilesAreRefusedWithTheReason) {
         IsInvalid("cut short"));
   }
   xclbin::Metadata metadata = xclbin::Read(file).value();
-  std::vector<xclbin::Module> modules = xclbin::ReadModules(file).value();
-  EXPECT_THAT(xclbin::Read(xclbin::WritePacked(metadata, {modules[1]})),
+  std::vector<xclbin::Module> modules = xclbin::ReadPackedCode(file)->modules;
+  EXPECT_THAT(xclbin::Read(xclbin::WritePacked(metadata, {{modules[1]}})),
               IsInvalid("kernel scale 0 times"));
+
+  const xclbin::Link link = {{"scale_1", 0}, {"scale_1", 1}};
+  EXPECT_THAT(xclbin::Read(xclbin::WritePacked(metadata, {modules, {link}})),
+              IsInvalid("argument 0 of scale_1, which is no stream"));
 
   const LoggedDaemon daemon;
   const auto expect = [](const std::string& bytes, const std::string& text) {
@@ -267,16 +287,16 @@ TEST(Pack, DamagedOrForeignFilesAreRefusedWithTheReason) {
         },
         testing::ThrowsMessage<Error>(HasSubstr(text)));
   };
-  expect(with_code("\2" + code.substr(1)), "packed in format 2");
+  expect(with_code("\3" + code.substr(1)), "packed in format 3");
   modules[0].machine = "vax";
-  expect(xclbin::WritePacked(metadata, modules), "packed on vax");
+  expect(xclbin::WritePacked(metadata, {modules}), "packed on vax");
   modules[0] = {xclbin::Module::Language::kNative,
                 xclbin::ThisMachine(),
                 {"scale"},
                 "junk"};
-  expect(xclbin::WritePacked(metadata, modules), "does not load");
+  expect(xclbin::WritePacked(metadata, {modules}), "does not load");
   metadata.banks[0].size = 2048 * kGiB;
-  expect(xclbin::WritePacked(metadata, modules), "add up to more than 1 TiB");
+  expect(xclbin::WritePacked(metadata, {modules}), "add up to more than 1 TiB");
   metadata.platform = "xilinx_u250_gen3x16_xdma_4_1_202210_1";
   expect(xclbin::Write(metadata), "no code for a CPU");
 }
@@ -305,12 +325,16 @@ TEST(Pack, SourcesThatCannotRunAreRefusedWithTheReason) {
       {"k.cpp", "void k(int) {} void k(char) {}", "several functions"},
       {"k.cpp", "int k() { return 1; }", "returns void"},
       {"k.cpp", "void k(int** rows) {}", "(rows) has the type int**"},
+      {"k.cpp", "#include <hls_video.h>", "Vision library"},
       {"k.cpp",
-       "namespace hls { template <class T> class stream {}; }\n"
-       "typedef hls::stream<int> S; void k(int, S& in) {}",
-       "argument 1 (in) is a stream"},
-      {"k.cpp", "void k() {\n#pragma HLS interface ap_ctrl_none port=return\n}",
-       "free-running"},
+       "#include <hls_stream.h>\nvoid k(int, hls::stream<int> in[2]) {}",
+       "argument 1 (in) has the type hls::stream<int, 0>*, but only a "
+       "reference"},
+      {"k.cpp", "void k(int* in) {\n#pragma HLS interface axis port=in\n}",
+       "only a reference to one hls::stream"},
+      {"k.cpp",
+       "void k(int n) {\n#pragma HLS interface ap_ctrl_none port=return\n}",
+       "argument 0 (n) is not a stream, but the kernel is free-running"},
       {"k.v", "module k; endmodule", "RTL kernel"},
   };
   for (const auto& [file, text, reason] : cases) {
@@ -363,12 +387,81 @@ TEST(LinkFile, HbmChoosesItsLayoutHoweverTheFileWasSaved) {
   EXPECT_TRUE(typed.xclbin == clean.xclbin);
 }
 
+TEST(LinkFile, EachPlatformHasItsBanksAndItsName) {
+  const Packed both =
+      PackLinked("sp=k_1.a:HBM[1]\nsp=k_1.c:DDR[1]\nsp=k_1.d:HOST[0]");
+  EXPECT_THAT(Wiring(both), ElementsAre("k_1 HBM[1] HBM[1] DDR[1] HOST[0]"));
+  EXPECT_EQ(xclbin::Read(both.xclbin)->platform, xclbin::kEmulatedPlatform);
+  const struct {
+    const char *given, *name, *first_bank;
+    uint64_t size;
+  } platforms[] = {
+      {"U50", "xilinx_u50_gen3x16_xdma_5_202210_1", "HBM[0]", 256 * kMiB},
+      {"u55c", "xilinx_u55c_gen3x16_xdma_3_202210_1", "HBM[0]", 512 * kMiB},
+      {"xilinx_u200_other_1", "xilinx_u200_other_1", "DDR[0]", 16 * kGiB},
+      {"/x/u50/xilinx_u280_xdma_1.xpfm", "xilinx_u280_xdma_1", "HBM[0]",
+       256 * kMiB},
+  };
+  for (const auto& [given, name, first_bank, size] : platforms) {
+    const xclbin::Metadata read =
+        xclbin::Read(PackLinked(absl::StrCat("platform=", given)).xclbin)
+            .value();
+    EXPECT_EQ(read.platform, name);
+    EXPECT_EQ(read.banks[0].tag, first_bank);
+    EXPECT_EQ(read.banks[0].size, size);
+  }
+}
+
+TEST(LinkFile, AStreamJoinsTwoEndsOfOneWidthOnce) {
+  const TemporaryFolder folder;
+  folder.Write("k.cpp", R"(#include <hls_stream.h>
+    struct Wrapped { hls::stream<int> inner; };
+    void k(hls::stream<int, 8>& in, Wrapped& out, hls::stream<long>& wide) {})");
+  const auto link = [&](const std::string& lines) {
+    folder.Write("k.cfg", lines);
+    return RunPack({"k.cpp", "-kk", "--config=k.cfg"}, folder);
+  };
+  EXPECT_EQ(link("sc=k_1.out_r:k_1.IN").messages,
+            "polarisctl: no stream_connect line joins k_1.wide, so no word "
+            "will pass through it\n");
+  ExpectRefusal(link("sc=k_1.out:k_1.wide"), "(4 bytes a word) to");
+  ExpectRefusal(link("sc=k_1.out:k_1.in\nsc=k_1.wide:k_1.in"),
+                "in is joined already, by k.cfg:1");
+}
+
+TEST(Pack, CompiledKernelsAreReusedUntilAnythingThatTheyReadChanges) {
+  const TemporaryFolder folder;
+  for (const char* name : {"first", "second"}) {
+    std::filesystem::create_directory(folder.path() / name);
+  }
+  // The compiler prints this each time that it runs.
+  folder.Write("k.cpp",
+               "#include <n.h>\n#pragma message \"compiling\"\nvoid k(int* a) "
+               "{ *a = N; }");
+  folder.Write("second/n.h", "#define N 1");
+  const auto compiles = [&](const std::string& option = "-DA") {
+    const Packed packed =
+        RunPack({"k.cpp", "-kk", "-Ifirst", "-Isecond", option}, folder);
+    EXPECT_EQ(packed.status, 0) << packed.messages;
+    return absl::StrContains(packed.messages, "compiling");
+  };
+  EXPECT_TRUE(compiles());
+  EXPECT_FALSE(compiles());
+  EXPECT_TRUE(compiles("-DB"));
+  folder.Write("second/n.h", "#define N 2");
+  EXPECT_TRUE(compiles());
+  folder.Write("first/n.h", "#define N 3");
+  EXPECT_TRUE(compiles());
+  EXPECT_FALSE(compiles());
+}
+
 TEST(LinkFile, AWrongLineIsNamed) {
   const struct {
     std::string line, reason;
   } cases[] = {
-      {"stream_connect=k_1.a:k_2.b", "no streams"},
-      {"sc=k_1.a:k_2.b:32", "no streams"},
+      {"stream_connect=k_1.a:k_2.b", "k_1 has no stream a"},
+      {"sc=k_1.a", "write stream_connect="},
+      {"sc=k_1.a:k_1.b:99999999999", "depth is at most"},
       {"nk k:2", "neither KEY=VALUE"},
       {"nk=k:0", "1 to 128"},
       {"nk=k:99999999999999999999999", "1 to 128"},
@@ -376,8 +469,8 @@ TEST(LinkFile, AWrongLineIsNamed) {
       {"nk=kk:2", "kk is not being packed"},
       {"sp=k_1.a", "write sp="},
       {"sp=k_1.a:HBM[3:1]", "backwards"},
-      {"sp=k_1.a:DDR[4]", "only DDR[0:3] and PLRAM[0:3]"},
-      {"sp=k_1.a:HOST[0]", "remote host"},
+      {"sp=k_1.a:DDR[4]", "a u250 has only DDR[0:3], PLRAM[0:3], HOST[0]"},
+
       {"sp=k_2.a:DDR[0]", "no compute unit k_2, only k_1"},
       {"sp=k_1.n:DDR[0]",
        "only a, b, c, d, m_axi_gmem, m_axi_gmem0, m_axi_gmem1"},
@@ -388,7 +481,10 @@ TEST(LinkFile, AWrongLineIsNamed) {
     EXPECT_THAT(packed.messages,
                 HasSubstr(absl::StrCat("k.cfg:2: \"", line, "\": ")));
   }
-  ExpectRefusal(PackLinked("sp=k_1.a:HBM[0]", "--layout=u250"), "u55c (HBM)");
+  ExpectRefusal(PackLinked("sp=k_1.a:HBM[0]", "--layout=u250"),
+                "--platform names another");
+  ExpectRefusal(PackLinked("", "--platform=zcu102"),
+                "not a platform of u50, u55c");
   ExpectRefusal(PackLinked(std::string("\xff\xfen\0k\0", 6)), "UTF-16");
 }
 

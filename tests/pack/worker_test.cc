@@ -112,7 +112,9 @@ TEST(Worker, EachWayToDieIsExplainedAndTheNextLaunchWorks) {
   };
   EXPECT_THAT(fail(1), HasSubstr("in none of its buffers"));
   EXPECT_THAT(fail(2), HasSubstr("zero != 0"));
-  EXPECT_THAT(fail(3), HasSubstr("aborted; it last printed \"terminate"));
+  EXPECT_THAT(fail(3), HasSubstr(absl::StrCat(
+                           "aborted (at ", LineOf("faulty.cpp", "throw 1"),
+                           "); it last printed \"terminate")));
   EXPECT_THAT(fail(4), HasSubstr("exited with status 3"));
   EXPECT_EQ(fail(5), "");
   EXPECT_THAT(fail(6), HasSubstr("overflowed its stack of 1 GiB"));
@@ -162,7 +164,7 @@ TEST(Worker, StaticsBelongToOneUnitAndOneSession) {
   std::optional<User> ann(Faulty());
   User bob(Faulty());
   const About first = AskWorker(*ann);
-  EXPECT_EQ(first.descriptors, 5);
+  EXPECT_EQ(first.descriptors, 6);
   EXPECT_FALSE(first.sees_secret);
   EXPECT_EQ(AskWorker(bob).launches, 1);
   EXPECT_EQ(AskWorker(*ann, 2).launches, 1);

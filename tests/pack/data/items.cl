@@ -20,3 +20,15 @@ kernel void cl_ids(global int* out) {
   barrier(CLK_LOCAL_MEM_FENCE);
   out[me] = ids[items - 1 - me];
 }
+
+kernel void cl_range(global int* out) {
+  const size_t x = get_global_id(0) - get_global_offset(0);
+  out[get_global_id(1) * get_global_size(0) + x] =
+      get_num_groups(0) * 10000 + get_group_id(1) * 1000 +
+      get_group_id(0) * 100 + get_global_id(0);
+}
+
+kernel void cl_fill(global int* out, int n) {
+  for (int i = 0; i < n; ++i)
+    out[i] = i;
+}

@@ -79,8 +79,10 @@ bool RestrictFiles(const Allowances& allowances) {
 
 #if defined(__x86_64__)
 constexpr uint32_t kArchitecture = AUDIT_ARCH_X86_64;
+constexpr uint32_t kRseqCall = 334;
 #elif defined(__aarch64__)
 constexpr uint32_t kArchitecture = AUDIT_ARCH_AARCH64;
+constexpr uint32_t kRseqCall = 293;
 #endif
 
 // mremap is missing on purpose: it could stretch a buffer over its neighbours.
@@ -131,6 +133,7 @@ constexpr uint32_t kKernelCalls[] = {
     SYS_set_tid_address,
     SYS_setitimer,
     SYS_sigaltstack,
+    kRseqCall,
     // Facts about itself.
     SYS_getegid,
     SYS_geteuid,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/descriptors.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "pack/hls/polaris_hls/runtime.h"
@@ -54,6 +55,20 @@ int64_t UsePipe(Pocl::PipeOperation operation, const char* name, size_t depth,
     polaris_stream_write(pipe, word, size);
   }
   return 0;
+}
+
+// When PoCL 3 reads a program back from its cache, it drops the source lines
+// and complains on stderr. So kernels do not share an entry there, and the
+// complaint is not taken for what a kernel printed.
+absl::StatusOr<cl_program> BuildFor(const Pocl& pocl, const std::string& source,
+                                    const std::string& kernel) {
+  const Descriptor printed(dup(STDERR_FILENO));
+  const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  dup2(nowhere.get(), STDERR_FILENO);
+  absl::StatusOr<cl_program> program =
+      pocl.Build(absl::StrCat(source, "\ntypedef int polaris_", kernel, "_t;"));
+  dup2(printed.get(), STDERR_FILENO);
+  return program;
 }
 
 absl::Status RunWorkGroup(const Pocl& pocl, cl_command_queue queue,
@@ -109,10 +124,10 @@ class OpenClLoader final : public CodeLoader {
         const std::string source,
         ReadWholeFile(absl::StrCat("/proc/self/fd/", wire::CodeOf(unit)),
                       kGiB));
-    ASSIGN_OR_RETURN(cl_program program, pocl.Build(source));
+    const std::string& name = setup_.units[unit].kernel;
+    ASSIGN_OR_RETURN(cl_program program, BuildFor(pocl, source, name));
     cl_int error = CL_SUCCESS;
-    cl_kernel kernel = pocl.api->clCreateKernel(
-        program, setup_.units[unit].kernel.c_str(), &error);
+    cl_kernel kernel = pocl.api->clCreateKernel(program, name.c_str(), &error);
     RETURN_IF_ERROR(Pocl::Check(error, "find the kernel"));
     cl_command_queue queue = pocl.api->clCreateCommandQueueWithProperties(
         pocl.context, pocl.device, nullptr, &error);

@@ -6,11 +6,11 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include <filesystem>
 #include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 
 namespace polaris::server::emulated {
 namespace {
@@ -34,10 +34,8 @@ bool IsLibraryFile(absl::string_view path) {
 void AddPlace(const char* file, uint64_t line,
               std::vector<std::string>& places) {
   if (file == nullptr || line == 0 || IsLibraryFile(file)) return;
-  absl::string_view path = file;
-  while (absl::ConsumePrefix(&path, "./")) {
-  }
-  std::string place = absl::StrCat(path, ":", line);
+  const std::filesystem::path path = file;
+  std::string place = absl::StrCat(path.lexically_normal().string(), ":", line);
   if (places.empty() || places.back() != place) places.push_back(place);
 }
 
