@@ -93,7 +93,8 @@ void Debugger::Attach(pid_t worker, const std::string& function) {
       GiveTerminalTo(getpid());
     }
     return Child::Exec({"gdb", "--quiet", "-iex", "set print thread-events off",
-                        "-iex", "set breakpoint pending on",
+                        "-iex", "set print symbol-loading off", "-iex",
+                        "set breakpoint pending on",
                         absl::StrCat("--pid=", worker), "-ex",
                         "break -qualified " + function, "-ex", "continue"});
   };

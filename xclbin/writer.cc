@@ -21,7 +21,8 @@ constexpr uint64_t kFirstUnitAddress = 0x1800000;
 // The control and interrupt registers come first.
 constexpr uint32_t kFirstArgumentOffset = 0x10;
 
-// In the order of enum Bank::Kind.
+// In the order of enum Bank::Kind. As in Vitis's files, only its tag tells host
+// memory apart.
 constexpr uint8_t kBankTypes[] = {kMemoryDdr4,
                                   kMemoryHbm,
                                   kMemoryBlockRam,

@@ -107,7 +107,8 @@ Metadata RandomMetadata(Random& random) {
   for (size_t i = random.Between(0, 4); i > 0; --i) {
     const auto kind = static_cast<Bank::Kind>(random.Between(0, 5));
     const uint64_t size = random.Skewed(kGiB) * kKiB;
-    metadata.banks.push_back({std::string(random.Between(0, 15), 't'),
+    const std::string tag(random.Between(0, 15), 't');
+    metadata.banks.push_back({kind == Bank::Kind::kHost ? "HOST[0]" : tag,
                               kind == Bank::Kind::kStream ? 0 : size, kind,
                               random.OneIn(2)});
   }

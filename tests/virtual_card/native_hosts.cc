@@ -328,11 +328,15 @@ TEST(Faulty, WrongBank) {
 TEST(Faulty, Unsupported) {
   const NativeCard card;
   EXPECT_ANY_THROW(xrt::bo(card.device, kBytes, xrt::bo::flags::p2p, 0));
-  EXPECT_ANY_THROW(xrt::bo(card.device, kBytes, xrt::bo::flags::host_only, 0));
   EXPECT_ANY_THROW(card.Holding({1}).export_buffer());
   const xrt::kernel own(card.device, card.xclbin, "say",
                         xrt::kernel::cu_access_mode::exclusive);
   EXPECT_ANY_THROW(own.read_register(0x10));
+}
+
+TEST(Faulty, HostOnlyBufferOnACard) {
+  const NativeCard card("hardware.xclbin");
+  EXPECT_ANY_THROW(xrt::bo(card.device, kBytes, xrt::bo::flags::host_only, 0));
 }
 
 TEST(Faulty, ForkAfterALoad) {

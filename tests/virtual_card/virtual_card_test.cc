@@ -351,8 +351,11 @@ TEST_F(VirtualCard, AFailedLaunchFailsTheRunWithOneLine) {
 TEST_F(VirtualCard, WhatCannotWorkRemotelyIsNamed) {
   EXPECT_THAT(RunHosts("Faulty.Unsupported"),
               FailsAnywayWith(HasSubstr("peer-to-peer buffers"),
-                              HasSubstr("host-memory bank"),
                               HasSubstr("exporting"), HasSubstr("registers")));
+  ModelCards cards;
+  const auto daemon = StartDaemonOn(cards);
+  EXPECT_THAT(RunHosts("Faulty.HostOnlyBufferOnACard"),
+              FailsAnywayWith(HasSubstr("host-memory bank")));
 }
 
 TEST_F(VirtualCard, ALostDaemonEndsTheProgramWithOneLine) {

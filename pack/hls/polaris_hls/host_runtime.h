@@ -1,5 +1,6 @@
 // The functions of runtime.h for a program that is not a packed kernel, such as
-// a host or a test bench. Its streams have no bound.
+// a host or a test bench. Its streams have no bound. Users compile it, so it
+// cannot use base/mutex.h.
 #ifndef POLARIS_HLS_HOST_RUNTIME_H_
 #define POLARIS_HLS_HOST_RUNTIME_H_
 

@@ -40,10 +40,13 @@ constexpr std::chrono::seconds kTimeToFindOverrun(10);
 // A kernel can touch some tens of MiB in this time.
 constexpr std::chrono::milliseconds kMemoryInterval(5);
 
-// Only what finds programs and libraries. The rest may be secret.
-std::vector<std::string> WorkerEnvironment() {
+// Only what finds programs, libraries and the user's cache. The rest may be
+// secret.
+std::vector<std::string> WorkerEnvironment(bool trusted) {
+  std::vector<const char*> names = {"PATH", "LD_LIBRARY_PATH"};
+  if (trusted) names.insert(names.end(), {"HOME", "XDG_CACHE_HOME"});
   std::vector<std::string> environment;
-  for (const char* name : {"PATH", "LD_LIBRARY_PATH"}) {
+  for (const char* name : names) {
     if (const char* value = std::getenv(name)) {
       environment.push_back(absl::StrCat(name, "=", value));
     }
@@ -122,9 +125,10 @@ absl::Status KernelProcess::Execute(const wire::Setup& setup,
     absl::StrAppend(&names, unit == 0 ? "" : ",", port.name);
   }
   MutexLock lock(mutex_);
-  ASSIGN_OR_RETURN(pid_, StartChildProgram({*program, kVersion,
-                                            absl::StrCat(getpid()), names},
-                                           WorkerEnvironment(), files));
+  ASSIGN_OR_RETURN(
+      pid_,
+      StartChildProgram({*program, kVersion, absl::StrCat(getpid()), names},
+                        WorkerEnvironment(setup.trusted), files));
   return absl::OkStatus();
 }
 

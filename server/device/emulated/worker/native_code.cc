@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <string_view>
@@ -81,7 +82,9 @@ std::function<bool()> WatchStatics(const std::string& path, void* library) {
 
 // A debugger opens this path too, so it cannot go through /proc/self.
 std::string PathOfDescriptor(int descriptor) {
-  return absl::StrCat("/proc/", getpid(), "/fd/", descriptor);
+  std::error_code missing;
+  return std::filesystem::canonical("/proc/self/fd", missing) /
+         absl::StrCat(descriptor);
 }
 
 // Returns the path of a lasting copy, in which a profiler finds the functions'
