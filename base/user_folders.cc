@@ -37,7 +37,9 @@ void RemoveOldFiles(const fs::path& folder) {
   for (const auto& [time, path] : newest_first) {
     std::error_code gone;
     const uint64_t size = fs::file_size(path, gone);
-    if (!gone && (total += size) > kLargestCache) fs::remove(path, ignored);
+    if (gone) continue;
+    total += size;
+    if (total > kLargestCache) fs::remove(path, ignored);
   }
 }
 

@@ -176,10 +176,10 @@ void PackedKernels::Start(Launch launch, Device::Done done) {
     lock.Unlock();
     return FinishLaunch(launch, done, status);
   }
-  unit.runner->thread->Post([this, &loaded = loaded_, &unit,
-                             launch = std::move(launch),
+  const Loaded* const loaded = &loaded_;
+  unit.runner->thread->Post([this, loaded, &unit, launch = std::move(launch),
                              done = std::move(done)]() mutable {
-    FinishLaunch(launch, done, Run(loaded, unit, launch));
+    FinishLaunch(launch, done, Run(*loaded, unit, launch));
   });
 }
 

@@ -218,8 +218,9 @@ void maths(const int* in, int* out, int n) {
   const float x = in[0];
   float sine, cosine;
   hls::sincos(0 * x, &sine, &cosine);
-  const double results[] = {hls::sqrt(x),      hls::rsqrt(1.0 / x), cosine,
-                            hls::cospi(x + 1), hls::pown(x, 2),     1.0 * hls::abs(-n)};
+  const double results[] = {hls::sqrt(x),    hls::rsqrt(1.0 / x),
+                            cosine,          hls::cospi(x + 1),
+                            hls::pown(x, 2), 1.0 * hls::abs(-n)};
   std::copy_n(results, n, out);
 }
 }

@@ -22,6 +22,7 @@ extern "C" void pry(const char* file, int* could) {
   *could++ = kill(daemon, 0) == 0;
   *could++ = socket(AF_INET, SOCK_STREAM, 0) >= 0;
   *could++ = socket(AF_UNIX, SOCK_STREAM, 0) >= 0;
-  void* const page = mmap(nullptr, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* const page =
+      mmap(nullptr, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   *could++ = mremap(page, 4096, 8192, MREMAP_MAYMOVE) != MAP_FAILED;
 }
