@@ -97,10 +97,27 @@ std::string FormatByteSize(uint64_t bytes) {
   return absl::StrFormat("%.4g %s", value, kUnits[unit]);
 }
 
+std::string FormatRoughly(std::chrono::nanoseconds time) {
+  const auto seconds = std::chrono::round<std::chrono::seconds>(time);
+  return seconds.count() <= 0 ? "0s"
+                              : absl::FormatDuration(absl::FromChrono(seconds));
+}
+
 absl::StatusOr<absl::Duration> ParseDurationOrZero(absl::string_view text) {
   absl::Duration duration;
-  if (!absl::ParseDuration(absl::StrReplaceAll(Normalized(text), {{" ", ""}}),
-                           &duration) ||
+  const std::string brief =
+      absl::StrReplaceAll(Normalized(text), {{" ", ""},
+                                             {"hours", "h"},
+                                             {"hour", "h"},
+                                             {"minutes", "m"},
+                                             {"minute", "m"},
+                                             {"mins", "m"},
+                                             {"min", "m"},
+                                             {"seconds", "s"},
+                                             {"second", "s"},
+                                             {"secs", "s"},
+                                             {"sec", "s"}});
+  if (!absl::ParseDuration(brief, &duration) ||
       duration < absl::ZeroDuration() || duration == absl::InfiniteDuration()) {
     return Invalid(Quoted(text),
                    " is not a duration with a unit; write it like 0, 500ms, "

@@ -2,6 +2,7 @@
 #ifndef BASE_TEXT_H_
 #define BASE_TEXT_H_
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -37,6 +38,8 @@ std::string FormatByteSize(uint64_t bytes);
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
 // Also reads "0" or "0s", for a wait that can be turned off.
 absl::StatusOr<absl::Duration> ParseDurationOrZero(absl::string_view text);
+// To the nearest second, as in "1h59m30s".
+std::string FormatRoughly(std::chrono::nanoseconds time);
 
 }  // namespace polaris
 

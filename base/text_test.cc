@@ -25,6 +25,8 @@ TEST(ByteSize, AnythingElseIsRefusedByName) {
 
 TEST(Duration, NeedsAUnitInAnyCase) {
   EXPECT_EQ(ParseDuration(" 10 S\r").value(), absl::Seconds(10));
+  EXPECT_EQ(ParseDuration("1 Hour 30min").value(), absl::Minutes(90));
+  EXPECT_EQ(ParseDuration("2 minutes 5 sec").value(), absl::Seconds(125));
   for (const char* text : {"10", "0s", "-1s", "inf", ""}) {
     EXPECT_THAT(ParseDuration(text), IsInvalid("with a unit")) << text;
   }

@@ -67,6 +67,10 @@ Json ToJson(const DeviceInfo& device) {
           {"waiting_launches", device.waiting_launches},
           {"temperature_celsius", OrNull(device.temperature_celsius)},
           {"power_watts", OrNull(device.power_watts)},
+          {"reserved_by", device.reserved_by},
+          {"reserved_seconds",
+           std::chrono::duration<double>(device.reserved_for).count()},
+          {"waiting_tenants", device.waiting_tenants},
           {"banks", banks},
           {"kernels", kernels}};
 }
@@ -91,6 +95,15 @@ void Print(const DeviceInfo& device) {
   PrintLine(absl::StrFormat("Device %d: %s, platform %s, at %s", device.id,
                             device.name, device.platform, device.server));
   if (!device.problem.empty()) PrintLine("  Not working: " + device.problem);
+  if (!device.reserved_by.empty()) {
+    PrintLine(absl::StrCat("  Reserved by ", device.reserved_by, " (session ",
+                           device.reserving_session, "), for another ",
+                           FormatRoughly(device.reserved_for)));
+  }
+  if (!device.waiting_tenants.empty()) {
+    PrintLine("  Waiting to reserve it: " +
+              absl::StrJoin(device.waiting_tenants, ", "));
+  }
   PrintLine(absl::StrFormat(
       "  Launches: %d running, %d waiting; sessions of its daemon: %d",
       device.running_launches, device.waiting_launches, device.sessions));

@@ -27,7 +27,8 @@ using xclbin::Metadata;
 using xclbin::Parameter;
 
 constexpr Option kInspectOptions[] = {
-    {"json", "", "Print JSON, with sizes in bytes."}};
+    {"json", "", "Print JSON, with sizes in bytes."},
+    {"registers", "", "List the registers of each compute unit."}};
 
 // As `v++ --target` spells it.
 const char* Name(xclbin::Target target) {
@@ -77,7 +78,8 @@ Json ToJson(const Kernel& kernel, const Signature& signature) {
                                     {"type", signature[i].name},
                                     {"id", each.id},
                                     {"type_source", Name(signature[i].source)},
-                                    {"xclbin_type", each.type}});
+                                    {"xclbin_type", each.type},
+                                    {"offset", each.offset}});
   }
   for (const xclbin::Stream& each : kernel.streams) {
     result["streams"].push_back(
@@ -88,7 +90,11 @@ Json ToJson(const Kernel& kernel, const Signature& signature) {
   }
   for (const ComputeUnit& each : kernel.units) {
     result["compute_units"].push_back(
-        {{"name", each.name}, {"banks", each.banks}});
+        {{"name", each.name},
+         {"address", each.address == ComputeUnit::kNoAddress
+                         ? Json()
+                         : Json(each.address)},
+         {"banks", each.banks}});
   }
   return result;
 }
@@ -233,6 +239,31 @@ void Print(const ApprovedXclbin& approved) {
   PrintBanks(file.banks);
 }
 
+void PrintRegisters(const Metadata& file) {
+  const auto hex = [](uint64_t number) {
+    return absl::StrFormat("0x%02x", number);
+  };
+  std::vector<Cells> rows = {
+      {"COMPUTE UNIT", "REGISTER", "OFFSET", "ADDRESS", "BYTES"}};
+  for (const Kernel& kernel : file.kernels) {
+    for (const ComputeUnit& unit : kernel.units) {
+      if (unit.address == ComputeUnit::kNoAddress) continue;
+      const auto add = [&](const std::string& name, uint64_t offset,
+                           uint64_t size) {
+        rows.push_back({unit.name, name, hex(offset),
+                        hex(unit.address + offset), std::to_string(size)});
+      };
+      if (!kernel.free_running) add("(control)", 0, sizeof(uint32_t));
+      for (const Parameter& each : kernel.parameters) {
+        add(each.name, each.offset,
+            each.kind == Parameter::Kind::kBuffer ? sizeof(uint64_t)
+                                                  : each.size);
+      }
+    }
+  }
+  PrintColumns("", rows);
+}
+
 absl::StatusOr<int> Inspect(const CommandLine& line) {
   if (line.operands.empty()) return Invalid("name the xclbin file to inspect");
   if (line.operands.size() > 1) {
@@ -252,6 +283,8 @@ absl::StatusOr<int> Inspect(const CommandLine& line) {
   }
   if (line.Has("json")) {
     absl::PrintF("%s\n", ToJson(**approved).dump(2));
+  } else if (line.Has("registers")) {
+    PrintRegisters((*approved)->metadata());
   } else {
     Print(**approved);
   }

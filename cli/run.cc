@@ -19,6 +19,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/debugger.h"
+#include "cli/reserve.h"
+#include "cli/signals.h"
 #include "pack/vitis/install.h"
 #include "pack/vitis/tools.h"
 #include "polaris/client.h"
@@ -38,11 +40,13 @@ static_assert(std::string_view(pack::vitis::kNotesVariable) ==
 // From "emulated_memory" on, they are flags of polarisd.
 constexpr Option kRunOptions[] = {
     {"xrt", "", "Show the devices to XRT and OpenCL as local cards."},
+    {"reserve", "TIME", "Wait for a whole card, and have it for so long."},
+    {"wait", "TIME", "With --reserve, give up after so long in line."},
     {"hw_emu", "", "With --xrt, build the target hw_emu as if it were sw_emu."},
     {"debug", "", "Build kernels for gdb, and turn the time limits off."},
     {"gdb", "KERNEL", "As --debug, and stop in gdb when KERNEL starts."},
     {"sanitize", "", "Build kernels that check each access to memory."},
-    {"platform", "NAME", "The private device's platform, such as u280."},
+    {"platform", "NAME", "That of the private or reserved card, such as u280."},
     {"emulated_memory", "SIZE", "The private device's memory (8GiB)."},
     {"emulated_banks", "N", "Into how many banks it is split (1)."},
     {"emulated_devices", "N", "How many such devices there are (1)."},
@@ -98,13 +102,8 @@ absl::StatusOr<int> PlugCards(const std::filesystem::path& folder) {
 absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
                               Debugger* debugger,
                               ReportReader* reports = nullptr) {
-  sigset_t signals;
+  const sigset_t signals = PassedOnSignals();
   sigset_t before;
-  sigemptyset(&signals);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    sigaddset(&signals, signal);
-  }
   sigprocmask(SIG_BLOCK, &signals, &before);
   const auto start = [&] {
     sigprocmask(SIG_SETMASK, &before, nullptr);
@@ -124,10 +123,7 @@ absl::StatusOr<int> Supervise(const std::vector<std::string>& arguments,
     signalfd_siginfo info{};
     if (read(arrivals, &info, sizeof(info)) <= 0) continue;
     const int signal = info.ssi_signo;
-    // The terminal sends its keys' signals to the program as well.
-    const bool from_keys =
-        info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
-    if (signal != SIGCHLD && !from_keys) program.Signal(signal);
+    if (MustPassOn(signal, info.ssi_code)) program.Signal(signal);
   }
   return *program.Wait();
 }
@@ -164,7 +160,11 @@ absl::StatusOr<std::vector<std::string>> DaemonFlags(const CommandLine& line) {
   if (WantsDebug(line))
     flags = {"--launch_timeout=8760h", "--stream_timeout=0"};
   for (const auto& [name, value] : line.options) {
-    if (name == "xrt" || name == "hw_emu" || name == "sanitize") continue;
+    if (name == "xrt" || name == "hw_emu" || name == "sanitize" ||
+        name == "reserve" || name == "wait" ||
+        (name == "platform" && line.Has("reserve") && UserNamesDaemons())) {
+      continue;
+    }
     if (UserNamesDaemons()) {
       return Invalid("--", name,
                      " is for a private daemon, but POLARIS_SERVER is set");
@@ -177,9 +177,32 @@ absl::StatusOr<std::vector<std::string>> DaemonFlags(const CommandLine& line) {
   return flags;
 }
 
+absl::StatusOr<ReserveOptions> ReadReserveOptions(const CommandLine& line) {
+  const absl::StatusOr<absl::Duration> duration =
+      ParseDuration(line.Get("reserve"));
+  if (!duration.ok()) return Prefixed(duration.status(), "--reserve: ");
+  ReserveOptions options{absl::ToChronoMilliseconds(*duration)};
+  if (line.Has("wait")) {
+    const absl::StatusOr<absl::Duration> wait =
+        ParseDurationOrZero(line.Get("wait"));
+    if (!wait.ok()) return Prefixed(wait.status(), "--wait: ");
+    // To the library, 0 means for ever.
+    options.wait = std::max(absl::ToChronoMilliseconds(*wait),
+                            std::chrono::milliseconds(1));
+  }
+  if (UserNamesDaemons()) options.platform = line.Get("platform");
+  return options;
+}
+
 absl::StatusOr<int> Run(const CommandLine& line) {
   if (line.operands.empty()) {
     return Invalid("name a program, as in `polarisctl run -- ./app`");
+  }
+  std::optional<ReserveOptions> reserve;
+  if (line.Has("reserve")) {
+    ASSIGN_OR_RETURN(reserve, ReadReserveOptions(line));
+  } else if (line.Has("wait")) {
+    return Invalid("--wait needs --reserve");
   }
   if (std::getenv("PATH") != nullptr) AppendToPath("PATH", ProgramFolder());
   AppendToPath("LD_LIBRARY_PATH", ProgramFolder().parent_path() / "lib");
@@ -201,20 +224,26 @@ absl::StatusOr<int> Run(const CommandLine& line) {
   std::unique_ptr<PrivateDaemon> daemon;
   if (!UserNamesDaemons()) {
     // Only this user can reach its socket.
-    flags.insert(flags.end(), {"--allow_upload", "--trust_kernels"});
+    flags.insert(flags.end(),
+                 {"--allow_upload", "--trust_kernels", "--private_devices"});
     ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(flags));
     setenv("POLARIS_SERVER", daemon->address().c_str(), /*replace=*/1);
     ForgetCredentials();
-  } else if (!xrt) {
+  } else if (!xrt && !reserve) {
     return Child::Exec(line.operands);
   }
+  const auto run = [&]() -> absl::StatusOr<int> {
+    ASSIGN_OR_RETURN(const int status,
+                     xrt ? SuperviseOnCards(line.operands, debugger.get())
+                         : Supervise(line.operands, debugger.get()));
+    const absl::Status debugged =
+        debugger ? debugger->Finish() : absl::OkStatus();
+    if (status == 0) RETURN_IF_ERROR(debugged);
+    return status;
+  };
   ASSIGN_OR_RETURN(const int status,
-                   xrt ? SuperviseOnCards(line.operands, debugger.get())
-                       : Supervise(line.operands, debugger.get()));
-  const absl::Status debugged =
-      debugger ? debugger->Finish() : absl::OkStatus();
+                   reserve ? RunWithReservation(*reserve, run) : run());
   daemon.reset();
-  if (status == 0) RETURN_IF_ERROR(debugged);
   // A shell stops its script at Ctrl-C only if the command dies of it.
   if (status == 128 + SIGINT) {
     sigset_t interrupt;
@@ -241,6 +270,9 @@ program's status.
 With --xrt, PROGRAM is an unchanged Vitis host, or a build such as `make run
 TARGET=sw_emu`, which gets stand-ins for v++, emconfigutil and platforminfo. If a
 launch fails or the daemon is lost, the status is not 0.
+
+With --reserve, PROGRAM has one card to itself, with its registers. If the time
+runs out first, the status is 124.
 )",
     kRunOptions,
     Operands::kProgram,

@@ -140,7 +140,8 @@ const Command kEndSession = {
     R"([OPTIONS] ID
 
 Ends the session that `polarisctl top` and the daemon's log call ID. Its program
-loses all its buffers, and is told why. It takes an administrator.
+loses all its buffers, and is told why. If it holds a reservation, that ends too.
+It takes an administrator.
 )", kEndSessionOptions,
     Operands::kSome, EndSession};
 

@@ -235,6 +235,27 @@ TopTable DeviceTable(const PoolSample& pool) {
   return table;
 }
 
+// It has a row for each device that is reserved or waited for.
+TopTable ReservationTable(const PoolSample& pool) {
+  TopTable table({DaemonColumn(pool),
+                  {"DEVICE"},
+                  {"RESERVED BY"},
+                  {"SESSION", true, 1},
+                  {"LEFT", true},
+                  {"WAITING"}});
+  for (const DaemonSample& daemon : pool) {
+    for (const DeviceInfo& device : daemon.info.devices) {
+      const bool held = !device.reserved_by.empty();
+      if (!held && device.waiting_tenants.empty()) continue;
+      table.Add({daemon.info.server, device.name, device.reserved_by,
+                 held ? absl::StrCat(device.reserving_session) : "",
+                 held ? ShortTime(device.reserved_for.count() / 1e3) : "",
+                 absl::StrJoin(device.waiting_tenants, ", ")});
+    }
+  }
+  return table;
+}
+
 // Rows of tenants or sessions. The busiest come first, as the rest may not fit.
 struct RankedRow {
   double load;
@@ -325,9 +346,11 @@ std::vector<size_t> DealLines(const std::vector<TopTable>& tables,
 std::vector<ScreenLine> RenderTop(const PoolSample& now,
                                   const PoolSample* before, ScreenSize size) {
   auto [tenants, sessions] = UseTables(now, before);
-  const std::vector<TopTable> tables = {DaemonTable(now), DeviceTable(now),
-                                        std::move(tenants),
-                                        std::move(sessions)};
+  std::vector<TopTable> tables = {DaemonTable(now), DeviceTable(now),
+                                  std::move(tenants), std::move(sessions)};
+  if (TopTable reservations = ReservationTable(now); reservations.size() > 0) {
+    tables.insert(tables.begin() + 2, std::move(reservations));
+  }
   const std::vector<size_t> shares = DealLines(tables, size.rows);
   std::vector<ScreenLine> lines;
   for (size_t i = 0; i < tables.size(); ++i) {

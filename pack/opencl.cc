@@ -100,6 +100,19 @@ std::vector<xclbin::Parameter> HiddenArguments() {
   return hidden;
 }
 
+// A kernel of one work-item needs none if nothing in its file can ask for an ID
+// or a size. PYNQ cannot read an xclbin that has any.
+bool NeedsHiddenArguments(const xclbin::Kernel& kernel,
+                          absl::string_view text) {
+  // The last can paste the others together.
+  constexpr absl::string_view kQueries[] = {
+      "get_global", "get_group", "get_num_groups", "get_work_dim", "##"};
+  return kernel.group_size != std::array<uint32_t, 3>{1, 1, 1} ||
+         absl::c_any_of(kQueries, [&](absl::string_view query) {
+           return absl::StrContains(text, query);
+         });
+}
+
 // A built program.
 class ClProgram {
  public:
@@ -135,7 +148,6 @@ class ClProgram {
     ASSIGN_OR_RETURN(cl_kernel handle, Find(name));
     Kernel kernel;
     kernel.signature.name = name;
-    kernel.signature.hidden = HiddenArguments();
     ASSIGN_OR_RETURN(kernel.signature.group_size, GroupSize(name));
     cl_uint count = 0;
     pocl_.api->clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS, sizeof count, &count,
@@ -255,6 +267,9 @@ absl::Status CompileOpenCl(Compiler& compiler, const Words& sources,
       }
       ASSIGN_OR_RETURN(kernels.emplace_back(), program.Describe(name));
       kernels.back().source = source;
+      xclbin::Kernel& signature = kernels.back().signature;
+      if (NeedsHiddenArguments(signature, text))
+        signature.hidden = HiddenArguments();
       module.kernels.push_back(name);
     }
     if (kernels.empty()) continue;

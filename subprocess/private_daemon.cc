@@ -39,8 +39,9 @@ bool UserNamesDaemons() {
 }
 
 void ForgetCredentials() {
-  for (const char* name : {"POLARIS_TOKEN_FILE", "POLARIS_TLS_CA",
-                           "POLARIS_TLS_CERT", "POLARIS_TLS_KEY"}) {
+  for (const char* name :
+       {"POLARIS_TOKEN_FILE", "POLARIS_TLS_CA", "POLARIS_TLS_CERT",
+        "POLARIS_TLS_KEY", "POLARIS_RESERVATION"}) {
     unsetenv(name);
   }
 }

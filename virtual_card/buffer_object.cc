@@ -40,12 +40,28 @@ std::shared_ptr<const AddressMap::Range> AddressMap::Take(
   if (avoid_zero && address == 0) {
     address = (gap_end - size) / kPageSize * kPageSize;
   }
+  return Insert(index, address, size);
+}
+
+std::shared_ptr<const AddressMap::Range> AddressMap::TakeAt(uint32_t index,
+                                                            uint64_t address,
+                                                            uint64_t size) {
+  MutexLock lock(mutex_);
+  // The buffer that is there was lost with the card's memory.
+  if (ranges_.contains(address)) Refuse(EIO, "the card has lost its buffers");
+  return Insert(index, address, size);
+}
+
+std::shared_ptr<const AddressMap::Range> AddressMap::Insert(uint32_t index,
+                                                            uint64_t address,
+                                                            uint64_t size) {
   const Range& taken = ranges_[address] = {address, size, index, nullptr};
   return {&taken, [this, address](const Range*) {
             // Freed outside the lock, since that may wait for a daemon.
             Range freed;
             MutexLock lock(mutex_);
             freed = std::move(ranges_.extract(address).mapped());
+            host_only_.erase(address);
           }};
 }
 
@@ -54,6 +70,7 @@ void AddressMap::Attach(const Range& range,
                         std::shared_ptr<HostBankMemory> host_only) {
   MutexLock lock(mutex_);
   ranges_[range.address].memory = std::move(memory);
+  if (host_only) host_only_[range.address] = host_only;
   ranges_[range.address].host_only = std::move(host_only);
 }
 
@@ -65,6 +82,23 @@ std::optional<AddressMap::Range> AddressMap::Find(uint64_t address) const {
   if (!range.memory || address - range.address > range.size)
     return std::nullopt;
   return range;
+}
+
+std::vector<AddressMap::Range> AddressMap::All() const {
+  MutexLock lock(mutex_);
+  std::vector<Range> all;
+  for (const auto& [address, range] : ranges_) {
+    if (range.memory) all.push_back(range);
+  }
+  return all;
+}
+
+std::vector<std::shared_ptr<HostBankMemory>> AddressMap::HostOnly() const {
+  MutexLock lock(mutex_);
+  std::vector<std::shared_ptr<HostBankMemory>> all;
+  all.reserve(host_only_.size());
+  for (const auto& [address, memory] : host_only_) all.push_back(memory);
+  return all;
 }
 
 bool AddressMap::empty() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "base/mutex.h"
 #include "virtual_card/card_backend.h"
@@ -31,12 +32,19 @@ class AddressMap {
   // used last, so that it can be told from the null pointer.
   std::shared_ptr<const Range> Take(uint32_t index, const xclbin::Bank& bank,
                                     uint64_t size, bool avoid_zero);
+  // As Take(), for an address that the device has chosen.
+  std::shared_ptr<const Range> TakeAt(uint32_t index, uint64_t address,
+                                      uint64_t size);
   // Until this is called, Find() passes over the range.
   void Attach(const Range& range, std::shared_ptr<BackendMemory> memory,
               std::shared_ptr<HostBankMemory> host_only);
 
   // Returns the range that holds this address, or else one that ends there.
   std::optional<Range> Find(uint64_t address) const;
+
+  // Those that Find() can give.
+  std::vector<Range> All() const;
+  std::vector<std::shared_ptr<HostBankMemory>> HostOnly() const;
 
   bool empty() const;
 
@@ -47,8 +55,15 @@ class AddressMap {
   Usage UsageOf(uint32_t bank) const;
 
  private:
+  std::shared_ptr<const Range> Insert(uint32_t index, uint64_t address,
+                                      uint64_t size)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   mutable Mutex mutex_;
   std::map<uint64_t, Range> ranges_ ABSL_GUARDED_BY(mutex_);
+  // By address. Few ranges have one, and each register access needs them all.
+  std::map<uint64_t, std::shared_ptr<HostBankMemory>> host_only_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 // Host memory, device memory, or one of each. Bytes pass between the two only

@@ -34,8 +34,15 @@ class BackendMemory {
   // `source` belongs to the same backend.
   virtual void Copy(uint64_t to, BackendMemory& source, uint64_t from,
                     uint64_t size) = 0;
+
+  // See CardBackend::Addressing for both.
+  virtual std::optional<uint64_t> chosen_address() const {
+    return std::nullopt;
+  }
+  virtual void SetAddress(uint64_t /*address*/) {}
 };
 
+class AddressMap;
 class HostBankMemory;
 
 // The launch that a command packet asks for.
@@ -63,7 +70,26 @@ struct DecodedLaunch {
 // Thread-safe. A backend outlives its memory.
 class CardBackend {
  public:
+  // Who gives buffers their addresses, and whether kernels can use those other
+  // than in a pointer argument.
+  enum class Addressing {
+    // The driver model does, within the xclbin's banks, and kernels can.
+    kAsTheDriver,
+    // The memory has a chosen_address(), and kernels can.
+    kChosenByDevice,
+    // The driver model does, and kernels can after SetAddress(). That turns off
+    // the checks for overruns, so with kSetOnDemand it waits for a need.
+    kSetAtOnce,
+    kSetOnDemand,
+    // The driver model does, and kernels cannot. Registers are out of reach
+    // too.
+    kMadeUp,
+  };
+
   virtual ~CardBackend() = default;
+
+  // Valid after Load().
+  virtual Addressing addressing() const = 0;
 
   // Called only while no memory is allocated and no launch runs.
   virtual absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) = 0;
@@ -75,6 +101,11 @@ class CardBackend {
 
   // Has the contract of server::Device::Start().
   virtual void Start(DecodedLaunch launch, server::Device::Done done) = 0;
+
+  // A write may return before it is done, but comes before all later calls. A
+  // failure does not return. Called by one thread at a time.
+  virtual uint32_t AccessRegister(const server::RegisterAccess& access,
+                                  const AddressMap& addresses) = 0;
 
   // The rest is the seam through which tests inject faults and count calls.
 

@@ -27,7 +27,8 @@ using server::xrt_backend::PacketHeader;
 using server::xrt_backend::PacketState;
 
 constexpr uint32_t kUnitsPerMask = 32;
-// Lower offsets in a card's descriptor map registers.
+// Lower offsets in a card's descriptor map registers: 0 all of them, and each
+// later page those of one unit.
 constexpr uint64_t kFirstBufferOffset = uint64_t{1} << 32;
 
 template <typename T>
@@ -43,9 +44,7 @@ void Load(VirtualCard& card, const xocl::LoadXclbin& call) {
 void ChangeContext(LoadedXclbin& loaded, LoadedXclbin::Owner owner,
                    const xocl::ChangeContext& call) {
   using enum xocl::ChangeContext::Operation;
-  if (call.operation != kOpen && call.operation != kClose) {
-    Unsupported("interrupts from a compute unit");
-  }
+  if (call.operation != kOpen && call.operation != kClose) Refuse(EINVAL);
   if (call.xclbin_uuid != loaded.metadata().uuid) Refuse(EBUSY);
   if (call.operation == kOpen) {
     // Only through hardware contexts may a descriptor open a unit twice.
@@ -75,7 +74,7 @@ std::string DescribeCommand(uint32_t opcode) {
       return "aborting a run";
     case kOpInitialiseUnit:
     case kOpWriteRegisters:
-      return "writing registers, as auto-restart and update_arg do";
+      return "commands that write registers, as update_arg does";
     case kOpStartFastAdapter:
       return "fast-adapter kernels";
     default:
@@ -177,11 +176,23 @@ void CardFile::Polled(bool readable) const {
   if (readable) events_->Take();
 }
 
-void CardFile::Ioctl(uint64_t request, void* argument,
-                     const std::optional<CopyAddresses>& intended) {
-  using enum xocl::Call;
+int CardFile::Ioctl(uint64_t request, void* argument,
+                    const std::optional<CopyAddresses>& intended) {
   const xocl::Call kind = xocl::CallNumbered(_IOC_NR(request), generation_);
   card_->backend().BeforeDriverCall(kind, argument);
+  if (kind == xocl::Call::kChangeContext) {
+    const auto& call = As<xocl::ChangeContext>(argument);
+    if (call.operation == xocl::ChangeContext::kOpenInterrupt) {
+      return card_->OpenInterrupt(this, call.unit);
+    }
+  }
+  Serve(kind, request, argument, intended);
+  return 0;
+}
+
+void CardFile::Serve(xocl::Call kind, uint64_t request, void* argument,
+                     const std::optional<CopyAddresses>& intended) {
+  using enum xocl::Call;
   switch (kind) {
     case kVersion:
       return;
@@ -206,13 +217,8 @@ void CardFile::Ioctl(uint64_t request, void* argument,
     }
     case kDescribeBuffer:
       return Describe(As<xocl::DescribeBuffer>(argument));
-    case kSyncBuffer: {
-      const auto& call = As<xocl::SyncBuffer>(argument);
-      const std::shared_ptr<BufferObject> buffer = Find(call.handle);
-      return call.from_device != 0
-                 ? buffer->SyncFromDevice(call.offset, call.size)
-                 : buffer->SyncToDevice(call.offset, call.size);
-    }
+    case kSyncBuffer:
+      return Sync(As<xocl::SyncBuffer>(argument));
     case kWriteBuffer: {
       const auto& call = As<xocl::AccessBuffer>(argument);
       std::ranges::copy(
@@ -266,10 +272,23 @@ void CardFile::Ioctl(uint64_t request, void* argument,
 }
 
 void* CardFile::Map(uint64_t offset, uint64_t size) {
-  if (offset < kFirstBufferOffset) {
-    Unsupported("reading or writing registers; start kernels as runs or tasks");
+  if (offset >= kFirstBufferOffset) {
+    return Find((offset - kFirstBufferOffset) / kPageSize)->Map(size);
   }
-  return Find((offset - kFirstBufferOffset) / kPageSize)->Map(size);
+  if (offset == 0) return card_->MapAllRegisters(size);
+  const uint32_t unit = offset / kPageSize - 1;
+  std::unique_ptr<RegisterWindow> window =
+      card_->MapRegisters(this, unit, size);
+  MutexLock lock(mutex_);
+  return (windows_[unit] = std::move(window))->start();
+}
+
+void CardFile::Sync(const xocl::SyncBuffer& call) {
+  const std::shared_ptr<BufferObject> buffer = Find(call.handle);
+  if (call.from_device != 0)
+    return buffer->SyncFromDevice(call.offset, call.size);
+  card_->address_watch().CheckUpload(buffer->HostBytes(call.offset, call.size));
+  buffer->SyncToDevice(call.offset, call.size);
 }
 
 uint32_t CardFile::Create(uint32_t flags, uint64_t size,

@@ -35,9 +35,10 @@ class CardFile {
   // consumes the event that it reports.
   void Polled(bool readable) const;
 
-  // `intended` is set during a call of xrt::bo::copy.
-  void Ioctl(uint64_t request, void* argument,
-             const std::optional<CopyAddresses>& intended);
+  // `intended` is set during a call of xrt::bo::copy. Returns 0, or a
+  // descriptor that the call has opened.
+  int Ioctl(uint64_t request, void* argument,
+            const std::optional<CopyAddresses>& intended);
   void* Map(uint64_t offset, uint64_t size);
 
   // These make a call of xrt::runlist, and supply what XRT does not tell the
@@ -49,6 +50,10 @@ class CardFile {
  private:
   class Events;
 
+  // The calls that return 0.
+  void Serve(xocl::Call kind, uint64_t request, void* argument,
+             const std::optional<CopyAddresses>& intended);
+  void Sync(const xocl::SyncBuffer& call);
   uint32_t Create(uint32_t flags, uint64_t size, std::byte* user_memory);
   std::shared_ptr<BufferObject> Find(uint32_t handle);
   void Free(uint32_t handle);
@@ -72,6 +77,9 @@ class CardFile {
   std::map<uint32_t, std::shared_ptr<BufferObject>> buffers_
       ABSL_GUARDED_BY(mutex_);
   uint32_t last_handle_ ABSL_GUARDED_BY(mutex_) = 0;
+  // By the driver's number for the unit.
+  std::map<uint32_t, std::unique_ptr<RegisterWindow>> windows_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace polaris::virtual_card

@@ -53,6 +53,7 @@ bool CommandScheduler::StartNextCommand() {
       Run(*unit, std::move(command));
     } else {
       command.launches.clear();
+      command.host_only.clear();
       Finish(command, /*succeeded=*/false);
     }
     return true;
@@ -69,11 +70,12 @@ void CommandScheduler::Run(uint32_t unit, Command command) {
     }
   }
   command.launches.clear();
-  std::vector<std::shared_ptr<HostBankMemory>> host_only;
+  auto host_only = std::exchange(command.host_only, {});
   for (size_t i = 0; launch.ok() && i < launch->arguments.size(); ++i) {
-    if (launch->arguments[i].host_only == nullptr) continue;
-    host_only.emplace_back(launch->arguments[i].host_only)->BeginUse();
+    if (const auto& own = launch->arguments[i].host_only)
+      host_only.push_back(own);
   }
+  for (const auto& buffer : host_only) buffer->BeginUse();
   auto done = [this, unit, host_only = std::move(host_only),
                command =
                    std::move(command)](const absl::Status& status) mutable {

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
@@ -35,6 +36,8 @@ class CommandScheduler {
     std::function<void(bool succeeded)> finish;
     // Null if the command waits for no other.
     std::shared_ptr<Sequence> sequence = nullptr;
+    // Those that the kernel can reach besides its arguments.
+    std::vector<std::shared_ptr<HostBankMemory>> host_only = {};
   };
 
   explicit CommandScheduler(CardBackend& backend) : backend_(backend) {}

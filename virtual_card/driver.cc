@@ -181,8 +181,7 @@ thread_local std::optional<CopyAddresses> intended_copy;
 int IoctlFile(int descriptor, uint64_t request, void* argument) {
   std::atomic_ref(last_user_of[descriptor]).store(this_process);
   return CatchRefusal(-1, [&] {
-    FindFile(descriptor)->Ioctl(request, argument, intended_copy);
-    return 0;
+    return FindFile(descriptor)->Ioctl(request, argument, intended_copy);
   });
 }
 
@@ -216,10 +215,9 @@ void CloseFile(int descriptor) {
 // XRT gives the driver a sub-buffer's parent, and forgets the offset.
 void CopyWithAddresses(CopyFunction* copy, void* to, const void* from,
                        size_t size, size_t from_offset, size_t to_offset) {
-  // xrt::bo::address
   static const auto address = reinterpret_cast<uint64_t (*)(const void*)>(
       dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY),
-            "_ZNK3xrt2bo7addressEv"));
+            POLARIS_XRT_ADDRESS));
   intended_copy = {address(from) + from_offset, address(to) + to_offset};
   const absl::Cleanup forget = [] { intended_copy.reset(); };
   copy(to, from, size, from_offset, to_offset);
@@ -227,15 +225,17 @@ void CopyWithAddresses(CopyFunction* copy, void* to, const void* from,
 
 }  // namespace
 
-extern "C" const DriverApi polaris_card_entries = {Locate,
-                                                   OpenFile,
-                                                   IsCardFile,
-                                                   IoctlFile,
-                                                   MapFile,
-                                                   OnFilePolled,
-                                                   CloseFile,
-                                                   CopyWithAddresses,
-                                                   CardFile::AddToRunList,
-                                                   CardFile::ExecuteRunList};
+extern "C" const DriverApi polaris_card_entries = {
+    Locate,
+    OpenFile,
+    IsCardFile,
+    IoctlFile,
+    MapFile,
+    OnFilePolled,
+    CloseFile,
+    CopyWithAddresses,
+    CardFile::AddToRunList,
+    CardFile::ExecuteRunList,
+    AddressWatch::NoteAddressAsked};
 
 }  // namespace polaris::virtual_card

@@ -20,6 +20,14 @@
     return found.load();                                 \
   }())
 
+// XRT's own definition of a function that the preloaded library replaces.
+// RTLD_NEXT would miss an XRT that a plug-in, such as pyxrt, has loaded for
+// itself.
+#define POLARIS_IN_XRT(function, symbol) \
+  POLARIS_FIND_ONCE(                     \
+      function,                          \
+      dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY), symbol))
+
 namespace polaris::virtual_card {
 
 // The environment variable that names the cards' folder. Without it the
@@ -41,6 +49,11 @@ inline constexpr int kFirstRenderNode = 900;
 using CopyFunction = void(void* to, const void* from, size_t size,
                           size_t from_offset, size_t to_offset);
 #define POLARIS_XRT_COPY "_ZN3xrt2bo4copyERKS0_mmm"
+
+// xrt::bo::address
+#define POLARIS_XRT_ADDRESS "_ZNK3xrt2bo7addressEv"
+
+inline constexpr char kOpenClSoname[] = "libxilinxopencl.so.2";
 
 // xrt::runlist::add and xrt::runlist::execute, with `this` as `list`.
 using AddRunFunction = void(void* list, const void* run);
@@ -67,10 +80,15 @@ struct DriverApi {
   // These two also call their first argument, and let its exceptions through.
   void (*add_run)(AddRunFunction* add, void* list, const void* run);
   void (*execute_runs)(ExecuteRunsFunction* execute, void* list);
+
+  // The program has asked for a buffer's address.
+  void (*address_asked)();
 };
 
 // For the preloaded library's own files. Null until XRT has looked for cards.
 const DriverApi* LoadedDriver();
+// Also for those: whether this code is in one of XRT's libraries.
+bool IsInXrt(const void* code);
 
 // The one symbol that a driver library exports.
 inline constexpr char kDriverApiSymbol[] = "polaris_card_entries";

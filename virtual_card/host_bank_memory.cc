@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "base/bytes.h"
 
@@ -29,7 +30,22 @@ void ForEachDifference(ByteSpan now, const std::byte* before, Use use) {
 
 void HostBankMemory::BeginUse() {
   MutexLock lock(mutex_);
-  const bool is_alone = users_++ == 0;
+  SendChanges(/*is_alone=*/users_++ == 0 && !exchanged_);
+}
+
+void HostBankMemory::EndUse() {
+  MutexLock lock(mutex_);
+  --users_;
+  FetchChanges();
+}
+
+void HostBankMemory::Exchange() {
+  MutexLock lock(mutex_);
+  SendChanges(/*is_alone=*/!std::exchange(exchanged_, true) && users_ == 0);
+  FetchChanges();
+}
+
+void HostBankMemory::SendChanges(bool is_alone) {
   for (uint64_t at = 0; at < agreed_.size(); at += kComparedAtOnce) {
     const ByteSpan now(host_.get() + at,
                        std::min(kComparedAtOnce, agreed_.size() - at));
@@ -44,9 +60,7 @@ void HostBankMemory::BeginUse() {
   }
 }
 
-void HostBankMemory::EndUse() {
-  MutexLock lock(mutex_);
-  --users_;
+void HostBankMemory::FetchChanges() {
   std::vector<std::byte> now;
   for (uint64_t at = 0; at < agreed_.size(); at += kComparedAtOnce) {
     now.resize(std::min(kComparedAtOnce, agreed_.size() - at));

@@ -23,8 +23,13 @@ class HostBankMemory {
 
   void BeginUse();
   void EndUse();
+  // For kernels that registers start, whose uses have no known end.
+  void Exchange();
 
  private:
+  void SendChanges(bool is_alone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FetchChanges() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const std::shared_ptr<std::byte> host_;
   const std::shared_ptr<BackendMemory> device_;
 
@@ -32,6 +37,7 @@ class HostBankMemory {
   // Each byte as it was when it last passed.
   std::vector<std::byte> agreed_ ABSL_GUARDED_BY(mutex_);
   int users_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool exchanged_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace polaris::virtual_card

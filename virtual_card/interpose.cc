@@ -52,14 +52,6 @@ bool HasXrt() {
   return dl_iterate_phdr(is_xrt, nullptr) != 0;
 }
 
-bool IsInXrt(const void* code) {
-  Dl_info place;
-  if (dladdr(code, &place) == 0 || place.dli_fname == nullptr) return false;
-  const char* const name = basename(place.dli_fname);
-  return StartsWith(name, "libxrt") || StartsWith(name, "libxilinxopencl") ||
-         StartsWith(name, "libxdp");
-}
-
 // As the C library's getenv, which cannot be looked up this early: a sanitizer
 // reads its options before dlsym works.
 char* FindVariable(const char* name) {
@@ -150,15 +142,31 @@ mode_t ModeIn(va_list rest, int flags) {
 
 const DriverApi* LoadedDriver() { return loaded_driver; }
 
+// dladdr would do, but it searches the library's symbols.
+bool IsInXrt(const void* code) {
+  const auto look = [](dl_phdr_info* library, size_t, void* place) -> int {
+    const char* const name = basename(library->dlpi_name);
+    if (!StartsWith(name, "libxrt") && !StartsWith(name, "libxilinxopencl") &&
+        !StartsWith(name, "libxdp")) {
+      return 0;
+    }
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(place) - library->dlpi_addr;
+    for (int i = 0; i < library->dlpi_phnum; ++i) {
+      const auto& segment = library->dlpi_phdr[i];
+      if (offset - segment.p_vaddr < segment.p_memsz) return 1;
+    }
+    return 0;
+  };
+  return dl_iterate_phdr(look, const_cast<void*>(code)) != 0;
+}
+
 void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
                 size_t to_offset) asm(POLARIS_XRT_COPY);
 
 void CopyBuffer(void* to, const void* from, size_t size, size_t from_offset,
                 size_t to_offset) {
-  // RTLD_NEXT would miss an XRT that a plug-in has loaded for itself.
-  auto* const copy = POLARIS_FIND_ONCE(
-      CopyBuffer, dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY),
-                        POLARIS_XRT_COPY));
+  auto* const copy = POLARIS_IN_XRT(CopyBuffer, POLARIS_XRT_COPY);
   if (const DriverApi* driver = loaded_driver) {
     driver->copy(copy, to, from, size, from_offset, to_offset);
   } else {

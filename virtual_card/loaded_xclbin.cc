@@ -9,6 +9,7 @@
 #include "virtual_card/sysfs_tree.h"
 #include "xclbin/container.h"
 #include "xclbin/format.h"
+#include "xclbin/limits.h"
 
 namespace polaris::virtual_card {
 
@@ -95,6 +96,23 @@ absl::StatusOr<DecodedLaunch> LoadedXclbin::Decode(
     uint32_t unit, ByteSpan registers, const AddressMap& addresses) const {
   return DecodeRegisters(xclbin_, units_[unit].kernel, units_[unit].index,
                          registers, addresses);
+}
+
+server::RegisterAccess LoadedXclbin::RegistersOf(uint32_t unit) const {
+  return {.kernel = static_cast<uint32_t>(units_[unit].kernel),
+          .unit = static_cast<uint32_t>(units_[unit].index)};
+}
+
+std::optional<server::RegisterAccess> LoadedXclbin::RegisterAt(
+    uint64_t address) const {
+  const auto next =
+      std::ranges::upper_bound(units_, address, {}, &Unit::address);
+  if (next == units_.begin()) return std::nullopt;
+  const uint64_t offset = address - std::prev(next)->address;
+  if (offset >= xclbin::kMaxRegisterBytes) return std::nullopt;
+  server::RegisterAccess access = RegistersOf(next - units_.begin() - 1);
+  access.offset = offset;
+  return access;
 }
 
 }  // namespace polaris::virtual_card

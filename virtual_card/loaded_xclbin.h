@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ class LoadedXclbin {
   explicit LoadedXclbin(const xclbin::Image& xclbin);
 
   const xclbin::Metadata& metadata() const { return xclbin_; }
+  size_t unit_count() const { return units_.size(); }
   // The content of one of kXclbinAttributes.
   std::string Attribute(absl::string_view name,
                         const AddressMap& addresses) const;
@@ -45,6 +47,11 @@ class LoadedXclbin {
   // DecodeRegisters() for the unit with this number.
   absl::StatusOr<DecodedLaunch> Decode(uint32_t unit, ByteSpan registers,
                                        const AddressMap& addresses) const;
+
+  // A read of the first register of the unit with this number.
+  server::RegisterAccess RegistersOf(uint32_t unit) const;
+  // A read of the register at this address on the card, if a unit has it.
+  std::optional<server::RegisterAccess> RegisterAt(uint64_t address) const;
 
  private:
   struct Unit {

@@ -356,6 +356,18 @@ cl_int clEnqueueWriteImage(cl_command_queue queue, cl_mem image,
                                           waits, list, command.event());
 }
 
+// See xrt_addresses.cc.
+void* clGetExtensionFunctionAddressForPlatform(cl_platform_id platform,
+                                               const char* func_name) {
+  const DriverApi* driver = LoadedDriver();
+  if (driver != nullptr && func_name != nullptr &&
+      strcmp(func_name, "xclGetMemObjDeviceAddress") == 0) {
+    driver->address_asked();
+  }
+  return REAL(clGetExtensionFunctionAddressForPlatform, platform)(platform,
+                                                                  func_name);
+}
+
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 

@@ -2,8 +2,9 @@
 {
   global:
     __lxstat*; __open*_2; __xstat*; access; close; fopen*; getenv; ioctl; lstat*; mmap; open*; poll; realpath; stat*;
-    clCreateUserEvent; clEnqueue*; clSetEventCallback;
+    clCreateUserEvent; clEnqueue*; clGetExtensionFunctionAddressForPlatform; clSetEventCallback;
     _ZN3xrt2bo4copyERKS0_mmm;
+    _ZNK3xrt2bo7addressEv; xrtBOAddress; xclGetMemObjDeviceAddress;
     _ZN3xrt7runlist*; _ZNK3xrt7runlist*;
   local: *;
 };

@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "virtual_card/report.h"
 
 namespace polaris::virtual_card {
 namespace {
@@ -133,19 +132,6 @@ absl::StatusOr<std::optional<server::WorkGroup>> DecodeWorkGroup(
   return group;
 }
 
-// Only pointer arguments are translated, and the card's addresses are made up.
-void WarnOfAddress(const xclbin::Kernel& kernel, const Parameter& parameter,
-                   uint64_t number, const AddressMap& addresses) {
-  if (parameter.size != sizeof(number) || number == 0) return;
-  const std::optional<AddressMap::Range> range = addresses.Find(number);
-  if (!range || range->address != number) return;
-  Report(Severity::kNotice,
-         absl::StrCat("argument ", parameter.id, " (", parameter.name, ") of ",
-                      kernel.name,
-                      " is no pointer, but holds a buffer's address, which "
-                      "means nothing on the daemon's device"));
-}
-
 }  // namespace
 
 absl::StatusOr<DecodedLaunch> DecodeRegisters(const xclbin::Metadata& xclbin,
@@ -168,8 +154,6 @@ absl::StatusOr<DecodedLaunch> DecodeRegisters(const xclbin::Metadata& xclbin,
   for (size_t i = 0; i < declared.parameters.size(); ++i) {
     const Parameter& parameter = declared.parameters[i];
     if (parameter.kind != Parameter::Kind::kBuffer) {
-      WarnOfAddress(declared, parameter, NumberOf(parameter, registers),
-                    addresses);
       launch.arguments.push_back({nullptr, 0, ValueOf(parameter, registers)});
       continue;
     }

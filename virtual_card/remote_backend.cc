@@ -1,11 +1,10 @@
 // The backend of `polarisctl run --xrt`: a device of a daemon, through
 // polaris/client.h alone.
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
@@ -15,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "base/blocked_signals.h"
 #include "base/kernel_build.h"
 #include "base/mutex.h"
 #include "base/status.h"
@@ -68,6 +67,11 @@ absl::Status Try(absl::string_view what, absl::FunctionRef<void()> call) {
   }
 }
 
+void TryOrEnd(absl::string_view what, absl::FunctionRef<void()> call) {
+  const absl::Status status = Try(what, call);
+  if (!status.ok()) EndProgram(status.message());
+}
+
 // All cards share one Client. It connects at the first load, so a program may
 // look at its cards and then fork.
 const Client& SharedClient() {
@@ -105,26 +109,35 @@ class QueuePool {
     idle_.push_back(std::move(queue));
   }
 
+  // Later uses come after this event, until another takes its place.
+  void OrderAfter(std::optional<Event> event) {
+    MutexLock lock(mutex_);
+    barrier_ = std::move(event);
+  }
+
  private:
   Queue Take() {
     MutexLock lock(mutex_);
-    if (idle_.empty()) return device_.CreateQueue();
+    if (idle_.empty()) idle_.push_back(device_.CreateQueue());
     Queue queue = std::move(idle_.back());
     idle_.pop_back();
+    if (barrier_) queue.WaitFor(*barrier_);
     return queue;
   }
 
   const Device device_;
   Mutex mutex_;
   std::vector<Queue> idle_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Event> barrier_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The buffer is not rounded up to whole pages, so that the daemon can catch a
 // kernel that runs past the end. Transfers stop there.
 class RemoteMemory final : public BackendMemory {
  public:
-  RemoteMemory(QueuePool& queues, Buffer buffer)
-      : queues_(queues), buffer_(std::move(buffer)) {}
+  RemoteMemory(QueuePool& queues, Buffer buffer,
+               std::optional<uint64_t> address)
+      : queues_(queues), buffer_(std::move(buffer)), address_(address) {}
 
   Location At(uint64_t offset) const { return buffer_.At(offset); }
 
@@ -154,6 +167,15 @@ class RemoteMemory final : public BackendMemory {
     });
   }
 
+  std::optional<uint64_t> chosen_address() const override { return address_; }
+
+  void SetAddress(uint64_t address) override {
+    TryOrEnd("give a buffer its address", [&] {
+      internal::Check(polaris_device_set_address(queues_.device().c_handle(),
+                                                 buffer_.c_handle(), address));
+    });
+  }
+
  private:
   uint64_t Within(uint64_t offset, uint64_t size) const {
     return std::min(size, buffer_.size() - std::min(offset, buffer_.size()));
@@ -164,14 +186,13 @@ class RemoteMemory final : public BackendMemory {
                 absl::FunctionRef<void(Queue&, uint64_t)> move) {
     size = Within(offset, size);
     if (size == 0) return;
-    const absl::Status status = Try("copy a buffer", [&] {
-      queues_.Use([&](Queue& queue) { move(queue, size); });
-    });
-    if (!status.ok()) EndProgram(status.message());
+    TryOrEnd("copy a buffer",
+             [&] { queues_.Use([&](Queue& queue) { move(queue, size); }); });
   }
 
   QueuePool& queues_;
   const Buffer buffer_;
+  const std::optional<uint64_t> address_;
 };
 
 WorkGroup ToPublic(const server::WorkGroup& group) {
@@ -182,17 +203,12 @@ WorkGroup ToPublic(const server::WorkGroup& group) {
           list(group.global_offset), list(group.group_id)};
 }
 
-// These threads must never take a signal that the program meant for its own
-// threads.
-std::unique_ptr<ThreadPool> StartThreads(int count) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const absl::Cleanup restore = [&] {
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  };
-  return std::make_unique<ThreadPool>(count);
+CardBackend::Addressing AddressingOf(const DeviceInfo& device,
+                                     const xclbin::Metadata& xclbin) {
+  using enum CardBackend::Addressing;
+  if (!device.own) return kMadeUp;
+  if (xclbin.packed_version == 0) return kChosenByDevice;
+  return device.reserved_by.empty() ? kSetOnDemand : kSetAtOnce;
 }
 
 // make does not know that the options of `polarisctl run` have changed.
@@ -220,6 +236,8 @@ class RemoteBackend final : public CardBackend {
     std::getline(device.ignore(), platform_, '\0');
   }
 
+  Addressing addressing() const override { return addressing_; }
+
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
     RETURN_IF_ERROR(CheckBuiltAsAsked(xclbin->metadata));
     return Try("load the xclbin", [&] {
@@ -230,6 +248,7 @@ class RemoteBackend final : public CardBackend {
       if (again || !queues_) {
         Device device =
             OpenDevice(again ? Client() : SharedClient(), platform_, rank_);
+        registers_.reset();
         queues_.emplace(std::move(device));
       }
       const std::string& bytes = xclbin->bytes;
@@ -239,32 +258,46 @@ class RemoteBackend final : public CardBackend {
       for (const xclbin::Kernel& kernel : xclbin_.kernels) {
         units += kernel.units.size();
       }
-      // Without these, XRT gives up on registers before it asks the driver.
-      for (int i = 0; i < units; ++i) {
-        tree_.Set(card_, absl::StrCat("CU[", i, "].u/size"), "65536\n");
-        tree_.Set(card_, absl::StrCat("CU[", i, "].u/read_range"), "0x0 0x0\n");
-      }
-      threads_ = StartThreads(units);
+      tree_.AddUnits(card_, xclbin_);
+      addressing_ = AddressingOf(queues_->device().info(), xclbin_);
+      const BlockedSignals blocked;
+      threads_ = std::make_unique<ThreadPool>(units);
       process_ = getpid();
     });
   }
 
   absl::StatusOr<std::shared_ptr<BackendMemory>> Allocate(
       uint32_t bank, uint64_t size) override {
-    Buffer buffer;
-    absl::Status status = Try(
+    std::shared_ptr<BackendMemory> memory;
+    RETURN_IF_ERROR(Try(
         absl::StrCat("allocate ", size, " bytes in ", xclbin_.banks[bank].tag),
-        [&] { buffer = Malloc(bank, size); });
-    if (!status.ok()) return status;
-    return std::make_shared<RemoteMemory>(*queues_, std::move(buffer));
+        [&] { memory = Malloc(bank, size); }));
+    return memory;
+  }
+
+  uint32_t AccessRegister(const server::RegisterAccess& access,
+                          const AddressMap& /*addresses*/) override {
+    using enum server::RegisterAccess::Operation;
+    EndIfForked();
+    const xclbin::Kernel& kernel = xclbin_.kernels[access.kernel];
+    const KernelOptions unit{name_, {kernel.units[access.unit].name}};
+    uint32_t value = 0;
+    TryOrEnd("use the registers of " + unit.compute_units[0], [&] {
+      if (!registers_) registers_ = queues_->device().CreateQueue();
+      if (access.operation == kWrite) {
+        return queues_->OrderAfter(registers_->WriteRegisterAsync(
+            kernel.name, access.offset, access.value, unit));
+      }
+      value = access.operation == kRead
+                  ? registers_->ReadRegister(kernel.name, access.offset, unit)
+                  : registers_->WaitForInterrupt(kernel.name, {}, unit);
+      queues_->OrderAfter(std::nullopt);
+    });
+    return value;
   }
 
   void Start(DecodedLaunch launch, server::Device::Done done) override {
-    if (getpid() != process_) {
-      EndProgram(
-          "this process was forked from one that had loaded an xclbin, and "
-          "cannot use its card; fork before loading, or exec");
-    }
+    EndIfForked();
     // Vitis's software emulation once needed such a launch. It runs already.
     if (xclbin_.packed_version > 0 &&
         xclbin_.kernels[launch.kernel].free_running) {
@@ -290,10 +323,17 @@ class RemoteBackend final : public CardBackend {
   }
 
  private:
+  void EndIfForked() const {
+    if (getpid() == process_) return;
+    EndProgram(
+        "this process was forked from one that had loaded an xclbin, and "
+        "cannot use its card; fork before loading, or exec");
+  }
+
   // A bank's number means nothing while the device holds another program's
   // xclbin, so the bank is named by a kernel argument that is wired to it: the
   // one that reaches the fewest other banks.
-  Buffer Malloc(uint32_t bank, uint64_t size) const {
+  std::shared_ptr<RemoteMemory> Malloc(uint32_t bank, uint64_t size) {
     struct Wire {
       const xclbin::Kernel* kernel;
       const xclbin::ComputeUnit* unit;
@@ -303,23 +343,34 @@ class RemoteBackend final : public CardBackend {
     std::optional<Wire> best;
     bool wide = false;
     for (const xclbin::Kernel& kernel : xclbin_.kernels) {
-      if (kernel.free_running) continue;
+      if (kernel.free_running && addressing_ != Addressing::kChosenByDevice)
+        continue;
       for (const xclbin::ComputeUnit& unit : kernel.units) {
         for (size_t i = 0; i < unit.banks.size(); ++i) {
           if (!unit.Reaches(i, bank)) continue;
           // The sanitizer is to see each byte past the end, but not in OpenCL
           // C.
           wide |= PointsToWideWords(kernel.parameters[i].type) &&
-                  !(xclbin_.packed_traits.sanitized && kernel.hidden.empty());
+                  !(xclbin_.packed_traits.sanitized && !kernel.IsOpenCl());
           if (best && best->banks <= unit.banks[i].size()) continue;
           best = Wire{&kernel, &unit, i, unit.banks[i].size()};
         }
       }
     }
-    if (!best) return queues_->device().Malloc(size);
-    return queues_->device().MallocFor(wide ? RoundUp(size, kWideWord) : size,
-                                       best->kernel->name, best->argument,
-                                       {name_, {best->unit->name}});
+    const Device& device = queues_->device();
+    // No kernel can reach such a buffer, so its address does not matter.
+    if (!best)
+      return std::make_shared<RemoteMemory>(*queues_, device.Malloc(size),
+                                            std::nullopt);
+    const KernelOptions unit{name_, {best->unit->name}};
+    Buffer buffer = device.MallocFor(wide ? RoundUp(size, kWideWord) : size,
+                                     best->kernel->name, best->argument, unit);
+    std::optional<uint64_t> address;
+    if (addressing_ == Addressing::kChosenByDevice) {
+      address =
+          device.AddressOf(buffer, best->kernel->name, best->argument, unit);
+    }
+    return std::make_shared<RemoteMemory>(*queues_, std::move(buffer), address);
   }
 
   void Run(const DecodedLaunch& launch) {
@@ -353,6 +404,9 @@ class RemoteBackend final : public CardBackend {
   std::string platform_;
   int rank_ = 0;
   std::optional<QueuePool> queues_;
+  // For all register accesses, so that they stay in order.
+  std::optional<Queue> registers_;
+  std::atomic<Addressing> addressing_ = Addressing::kMadeUp;
   // The UUIDs of packed xclbins.
   std::set<std::array<uint8_t, 16>> loaded_before_;
   // The loaded xclbin, and the daemon's name for it.

@@ -15,13 +15,6 @@
 #define WAIT_FOR_RUNS \
   "_ZNK3xrt7runlist4waitERKNSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"
 
-// XRT's own definition. RTLD_NEXT would miss an XRT that a plug-in, such as
-// pyxrt, has loaded for itself.
-#define IN_XRT(function, symbol) \
-  POLARIS_FIND_ONCE(             \
-      function,                  \
-      dlsym(dlopen(server::xrt_backend::kApiLibrary, RTLD_LAZY), symbol))
-
 namespace polaris::virtual_card {
 
 // The values of std::cv_status.
@@ -59,15 +52,15 @@ void AddThroughDriver(AddRunFunction* add, void* list, const void* run) {
 }  // namespace
 
 void AddRun(void* list, const void* run) {
-  AddThroughDriver(IN_XRT(AddRun, ADD_RUN), list, run);
+  AddThroughDriver(POLARIS_IN_XRT(AddRun, ADD_RUN), list, run);
 }
 
 void AddMovedRun(void* list, const void* run) {
-  AddThroughDriver(IN_XRT(AddMovedRun, ADD_MOVED_RUN), list, run);
+  AddThroughDriver(POLARIS_IN_XRT(AddMovedRun, ADD_MOVED_RUN), list, run);
 }
 
 void ExecuteRuns(void* list) {
-  auto* const execute = IN_XRT(ExecuteRuns, EXECUTE_RUNS);
+  auto* const execute = POLARIS_IN_XRT(ExecuteRuns, EXECUTE_RUNS);
   if (const DriverApi* driver = LoadedDriver()) {
     driver->execute_runs(execute, list);
   } else {
@@ -78,10 +71,10 @@ void ExecuteRuns(void* list) {
 // XRT's own wait returns when any command of the card ends, and then takes a
 // list that still runs for one that has failed.
 WaitResult WaitForRuns(const void* list, const int64_t& milliseconds) {
-  auto* const poll_runs = IN_XRT(PollRuns, POLL_RUNS);
+  auto* const poll_runs = POLARIS_IN_XRT(PollRuns, POLL_RUNS);
   // XRT 2.17 has no poll(), and itself refuses to run a list.
   if (LoadedDriver() == nullptr || poll_runs == nullptr) {
-    return IN_XRT(WaitForRuns, WAIT_FOR_RUNS)(list, milliseconds);
+    return POLARIS_IN_XRT(WaitForRuns, WAIT_FOR_RUNS)(list, milliseconds);
   }
   const int64_t start = NowInMicroseconds();
   while (poll_runs(list) == 0) {

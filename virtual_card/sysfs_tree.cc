@@ -58,6 +58,10 @@ void SysfsTree::AddToBus(int card) const {
 void SysfsTree::BindDriver(int card, const std::string& shell) const {
   Set(card, "ready", "0x1\n");
   Set(card, "dev_offline", "0\n");
+  // The first and last address of the BAR that has the units' registers, and
+  // flags.
+  Set(card, "resource", "0x100000000 0x1ffffffff 0x200\n");
+  Set(card, "userbar", "0\n");
   Set(card, "nodma", "0\n");
   Set(card, "kds_numcdmas", "0\n");
   Set(card, "kds_scustat_raw", "");
@@ -72,6 +76,17 @@ void SysfsTree::BindDriver(int card, const std::string& shell) const {
 
   // Last, because programs find a card by this link.
   Link(DriverLink(card), DeviceFolder(card));
+}
+
+void SysfsTree::AddUnits(int card, const xclbin::Metadata& xclbin) const {
+  int index = 0;
+  for (const xclbin::Kernel& kernel : xclbin.kernels) {
+    for (size_t i = 0; i < kernel.units.size(); ++i) {
+      const std::string unit = absl::StrCat("CU[", index++, "].u/");
+      Set(card, unit + "size", "65536\n");
+      Set(card, unit + "read_range", "0x0 0x0\n");
+    }
+  }
 }
 
 void SysfsTree::Set(int card, const std::string& attribute,

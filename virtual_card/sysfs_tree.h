@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "virtual_card/driver_api.h"
+#include "xclbin/metadata.h"
 
 namespace polaris::virtual_card {
 
@@ -51,6 +52,10 @@ class SysfsTree {
   // Lets programs find the card, so Set() any other attributes first. `shell`
   // names the platform that is flashed on it.
   void BindDriver(int card, const std::string& shell) const;
+
+  // Without these attributes, XRT gives up on the registers of an xclbin's
+  // units before it asks the driver.
+  void AddUnits(int card, const xclbin::Metadata& xclbin) const;
 
   // Sets one of the card's attributes, such as "ready".
   void Set(int card, const std::string& attribute,

@@ -1,5 +1,7 @@
 #include "virtual_card/virtual_card.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -10,9 +12,29 @@
 #include "xclbin/reader.h"
 
 namespace polaris::virtual_card {
+namespace {
+
+// Returns the bank with the addresses that its buffers get. Where those are
+// made up, they should look unlike data. But XRT's OpenCL finds a buffer's bank
+// by its address.
+xclbin::Bank WithBufferAddresses(xclbin::Bank bank,
+                                 CardBackend::Addressing addressing,
+                                 bool has_opencl) {
+  using enum CardBackend::Addressing;
+  if (addressing == kAsTheDriver || bank.address >= xclbin::kEmulatedAddresses)
+    return bank;
+  if (addressing == kChosenByDevice || !has_opencl) {
+    bank.address += xclbin::kEmulatedAddresses;
+  }
+  return bank;
+}
+
+}  // namespace
 
 VirtualCard::VirtualCard(std::unique_ptr<CardBackend> backend)
-    : backend_(std::move(backend)), scheduler_(*backend_) {
+    : backend_(std::move(backend)),
+      address_watch_(*backend_, addresses_),
+      scheduler_(*backend_) {
   for (const char* name : kXclbinAttributes) attributes_.try_emplace(name);
   MutexLock lock(mutex_);
   UpdateAttributes();
@@ -42,7 +64,9 @@ void VirtualCard::Load(std::string xclbin, bool force) {
   };
   if (!metadata.ok()) refuse(EINVAL, metadata.status().message());
   if (metadata->uuid == Uuid{}) refuse(EINVAL, "it has no UUID");
+  has_opencl_ = dlopen(kOpenClSoname, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
 
+  MutexLock registers_lock(registers_mutex_);
   MutexLock lock(mutex_);
   if (loaded_) {
     // A unit that runs on after its context was closed needs a reset.
@@ -62,6 +86,7 @@ void VirtualCard::Load(std::string xclbin, bool force) {
   const auto image = std::make_shared<xclbin::Image>(
       xclbin::Image{*std::move(metadata), std::move(xclbin)});
   loaded_.reset();
+  ++loads_;
   UpdateAttributes();
   const absl::Status status = backend_->Load(image);
   if (!status.ok()) Refuse(EIO, status.message());
@@ -87,16 +112,23 @@ std::shared_ptr<const AddressMap::Range> VirtualCard::Allocate(
     Refuse(EINVAL, absl::StrCat("cannot allocate in bank ", bank,
                                 ", which the xclbin does not use"));
   }
-  auto range = addresses_.Take(bank, banks[bank], RoundUp(size, kPageSize),
-                               /*avoid_zero=*/!backend_->has_driver_traps());
+  auto range = addresses_.Take(
+      bank,
+      WithBufferAddresses(banks[bank], backend_->addressing(), has_opencl_),
+      RoundUp(size, kPageSize),
+      /*avoid_zero=*/!backend_->has_driver_traps());
   // The range keeps the xclbin loaded, and launches need not wait for this.
   lock.Unlock();
   auto memory = backend_->Allocate(bank, size);
   if (!memory.ok()) Refuse(ENOMEM, memory.status().message());
+  if (const std::optional<uint64_t> address = (*memory)->chosen_address()) {
+    range = addresses_.TakeAt(bank, *address, range->size);
+  }
   addresses_.Attach(*range, *memory,
                     host_only ? std::make_shared<HostBankMemory>(
                                     std::move(host_only), *memory, size)
                               : nullptr);
+  address_watch_.OnAllocated(*range);
   return range;
 }
 
@@ -105,12 +137,19 @@ void VirtualCard::Execute(
     ByteSpan registers, std::function<void(bool succeeded)> finish,
     std::shared_ptr<CommandScheduler::Sequence> sequence) {
   CommandScheduler::Command command{{}, std::move(finish), std::move(sequence)};
+  const DecodedLaunch* decoded = nullptr;
+  std::string kernel;
   {
     MutexLock lock(mutex_);
     for (const uint32_t unit : units) {
       if (!loaded().HasContext(owner, unit)) continue;
-      command.launches.emplace(unit,
-                               loaded().Decode(unit, registers, addresses_));
+      const auto& launch =
+          command.launches
+              .emplace(unit, loaded().Decode(unit, registers, addresses_))
+              .first->second;
+      if (decoded != nullptr || !launch.ok()) continue;
+      decoded = &*launch;
+      kernel = loaded().metadata().kernels[launch->kernel].name;
     }
   }
   if (command.launches.empty()) {
@@ -118,6 +157,9 @@ void VirtualCard::Execute(
            "a command names no compute unit that the program has open");
     Refuse(EINVAL);
   }
+  if (decoded != nullptr) address_watch_.CheckScalars(kernel, *decoded);
+  if (address_watch_.addresses_are_set())
+    command.host_only = addresses_.HostOnly();
   scheduler_.Submit(std::move(command));
 }
 

@@ -116,7 +116,7 @@ struct LoadXclbin {
 };
 
 struct ChangeContext {
-  enum Operation : uint32_t { kOpen = 0, kClose = 1 };
+  enum Operation : uint32_t { kOpen = 0, kClose = 1, kOpenInterrupt = 2 };
 
   Operation operation;
   std::array<uint8_t, 16> xclbin_uuid;

@@ -253,7 +253,7 @@ void AddKernel(pugi::xml_node core, const Kernel& kernel) {
   const pugi::xml_node node =
       Add(core, "kernel",
           {{"name", kernel.name},
-           {"language", kernel.hidden.empty() ? "c" : "clc"},
+           {"language", kernel.IsOpenCl() ? "clc" : "c"},
            // PYNQ takes the kernel's name from the third field.
            {"vlnv", absl::StrCat("xilinx.com:hls:", kernel.name, ":1.0")},
            {"workGroupSize", "1"},

@@ -14,6 +14,11 @@ namespace polaris::xclbin {
 // names another.
 inline constexpr char kEmulatedPlatform[] = "polaris_emulated";
 
+// Where the banks of a packed file begin, and how far they may reach. A process
+// has these addresses free, and ordinary data is unlikely to look like them.
+inline constexpr uint64_t kEmulatedAddresses = 0x3a5e'9e37'0000;
+inline constexpr uint64_t kEmulatedAddressRange = uint64_t{1} << 44;
+
 // A bank is named by its index in Metadata::banks, which is also XRT's.
 struct Bank {
   enum class Kind { kDdr, kHbm, kPlram, kHost, kStream, kOther };
@@ -104,6 +109,9 @@ struct Kernel {
   bool prints = false;
 
   bool operator==(const Kernel&) const = default;
+
+  // Of a packed kernel: whether it was written in OpenCL C.
+  bool IsOpenCl() const { return !hidden.empty() || group_size[0] != 0; }
 };
 
 enum class Target { kHardware, kHardwareEmulation, kSoftwareEmulation };

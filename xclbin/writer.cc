@@ -33,8 +33,7 @@ constexpr uint8_t kBankTypes[] = {kMemoryDdr4,
 constexpr uint16_t kModes[] = {kModeHardware, kModeHardwareEmulation,
                                kModeSoftwareEmulation};
 
-void PlaceBanks(std::vector<Bank>& banks) {
-  uint64_t next = 0;
+void PlaceBanks(std::vector<Bank>& banks, uint64_t next) {
   for (Bank& bank : banks) {
     if (!bank.members.empty()) {
       const auto [first, last] =
@@ -172,7 +171,8 @@ std::string JsonKernel(const Kernel& kernel) {
 }  // namespace
 
 void AssignAddresses(Metadata& metadata) {
-  PlaceBanks(metadata.banks);
+  PlaceBanks(metadata.banks,
+             metadata.packed_version > 0 ? kEmulatedAddresses : 0);
   uint64_t next = kFirstUnitAddress;
   for (Kernel& kernel : metadata.kernels) {
     NumberArguments(kernel);

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "absl/cleanup/cleanup.h"
+#include "base/blocked_signals.h"
 
 namespace polaris::internal {
 namespace {
@@ -65,13 +65,7 @@ absl::Status RefuseIfUnusable() {
 }
 
 void WithSignalsBlocked(const std::function<void()>& start) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const absl::Cleanup restore = [&] {
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  };
+  const BlockedSignals blocked;
   start();
 }
 

@@ -67,7 +67,14 @@ const polaris_device_info_t* Descriptions::Of(
                                  : nullptr,
       .power_watts =
           device.has_power_watts() ? Keep(device.power_watts()) : nullptr,
-      .available = listed.available});
+      .available = listed.available,
+      .own = device.own(),
+      .reserved_by = Of(device.reserved_by()),
+      .reserving_session = device.reserving_session(),
+      .reserved_milliseconds = static_cast<int64_t>(device.reserved_ms()),
+      .waiting_tenants = OfEach(device.waiting_tenants()),
+      .waiting_tenant_count =
+          static_cast<size_t>(device.waiting_tenants().size())});
 }
 
 const polaris_tenant_info_t* Descriptions::Of(const v1::TenantStatus& tenant) {

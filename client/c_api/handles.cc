@@ -41,7 +41,8 @@ ClientOptions ReadClientOptions(const polaris_client_options_t* given) {
           .token_file = TextOrEmpty(options.token_file),
           .tls_ca = TextOrEmpty(options.tls_ca),
           .tls_cert = TextOrEmpty(options.tls_cert),
-          .tls_key = TextOrEmpty(options.tls_key)};
+          .tls_key = TextOrEmpty(options.tls_key),
+          .reservation = TextOrEmpty(options.reservation)};
 }
 
 const char* CheckedName(const char* name, const char* what) {

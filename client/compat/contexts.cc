@@ -46,14 +46,6 @@ int ListMatching(const Devices& devices, const char* name, int* devs, int len) {
   return count;
 }
 
-PolarisStatus RefuseRegisters(const char* function, PolarisContext* ctxt) {
-  return Guard(function, [&] {
-    Runtime::Get().FindContext(ctxt);
-    throw polaris::Error(polaris::ErrorCode::kNotSupported,
-                         "raw registers would bypass the isolation of users");
-  });
-}
-
 }  // namespace
 
 PolarisContext* polaris_create_context(int devid) {
@@ -91,16 +83,6 @@ int polaris_get_driver_version(char* version, int len) {
     return 1 +
            std::snprintf(version, len, "%s", devices[0].server_version.c_str());
   });
-}
-
-PolarisStatus polaris_read_register(PolarisContext* ctxt, uint64_t /*address*/,
-                                    uint64_t* /*value*/) {
-  return RefuseRegisters(__func__, ctxt);
-}
-
-PolarisStatus polaris_write_register(PolarisContext* ctxt, uint64_t /*address*/,
-                                     uint64_t /*value*/) {
-  return RefuseRegisters(__func__, ctxt);
 }
 
 PolarisStatus polaris_synchronize(PolarisContext* ctxt) {

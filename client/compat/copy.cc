@@ -31,6 +31,7 @@ void Copy2D(Operation& operation, PolarisMemcpyKind kind, void* dest,
       queue.Read2D(dest, dest_pitch, from, src_pitch, width, height);
     });
   } else {
+    operation.AllowOtherDaemons();
     operation.Defer(
         [&, to = destination(), from = source()](
             polaris_queue_t* queue, int mode, polaris_event_t** event) {

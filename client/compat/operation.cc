@@ -141,7 +141,7 @@ void Operation::DoCoherently(Queue& queue, absl::FunctionRef<void()> work) {
 
 Location Operation::Add(const char* name, const void* pointer, Bytes size,
                         bool written) {
-  Target target = Runtime::Get().Resolve(*context_, name, pointer);
+  Target target = Runtime::Get().Resolve(*context_, name, pointer, any_daemon_);
   if (size == kRest) size = target.available;
   if (size > target.available) {
     Refuse(absl::StrFormat("%s needs %d bytes, but only %d remain in its block",

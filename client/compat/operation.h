@@ -37,6 +37,9 @@ class Operation {
   bool pipelined() const { return context_->pipelined; }
   const Device& device() const { return context_->device; }
 
+  // For a copy, whose pointers may be on other daemons of the pool.
+  void AllowOtherDaemons() { any_daemon_ = true; }
+
   // The work touches at most `size` bytes from `pointer`. `name` is for
   // messages.
   Location Input(const char* name, const void* pointer, Bytes size);
@@ -89,6 +92,7 @@ class Operation {
   const std::shared_ptr<Context> context_;
   // Empty if the context is pipelined, since its thread then has a queue.
   std::optional<Queue> queue_;
+  bool any_daemon_ = false;
   std::vector<Range> ranges_;
   std::vector<Snapshot> snapshots_;
 };

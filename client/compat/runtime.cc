@@ -39,7 +39,7 @@ const char* KindName(BlockKind kind) {
   throw Error(
       ErrorCode::kNotSupported,
       absl::StrCat(what, " is on another daemon than ", here.info().server,
-                   "; copy between daemons through host memory"));
+                   "; only polaris_memcpy works between daemons"));
 }
 
 absl::string_view Setting(const char* name) {
@@ -194,7 +194,7 @@ void Runtime::Free(const PolarisContext* owner, BlockKind kind,
 }
 
 Target Runtime::Resolve(const Context& context, const char* name,
-                        const void* pointer) {
+                        const void* pointer, bool any_daemon) {
   if (pointer == nullptr) Refuse(name, " is null");
   const uintptr_t address = AddressOf(pointer);
   MutexLock lock(mutex_);
@@ -202,7 +202,10 @@ Target Runtime::Resolve(const Context& context, const char* name,
     const auto& [start, block] = *--found;
     const uint64_t offset = address - start;
     if (offset <= block.size && block.kind != BlockKind::kHost) {
-      if (block.device.session_id() != context.device.session_id()) {
+      const bool elsewhere =
+          block.device.info().server != context.device.info().server;
+      if (block.device.session_id() != context.device.session_id() &&
+          !(any_daemon && elsewhere)) {
         RefuseOtherSession(Describe(name, pointer), block.device,
                            context.device);
       }

@@ -79,7 +79,9 @@ class Runtime {
   void Free(const PolarisContext* owner, BlockKind kind, const void* pointer);
 
   // `name` is the pointer's name in messages.
-  Target Resolve(const Context& context, const char* name, const void* pointer);
+  // With `any_daemon`, it may be on another daemon than the context.
+  Target Resolve(const Context& context, const char* name, const void* pointer,
+                 bool any_daemon = false);
   // Whether this is mapped memory whose last use on the device failed.
   bool IsInDoubt(const void* pointer);
   // Refuses null, and a device pointer, which the caller would fault on.

@@ -102,11 +102,18 @@ int polaris_get_devices_named(const char* firmware_name, int* devs, int len);
 // at most `len` bytes, of which the last is a NUL.
 int polaris_get_driver_version(char* version, int len);
 
-// Both return POLARIS_ERR_NOT_SUPPORT: registers would bypass isolation.
+// A register of 32 bits, at its compute unit's address plus its offset, which
+// `polarisctl inspect --registers` shows. These three need a card that is
+// reserved or private, and otherwise return POLARIS_ERR_NOT_SUPPORT.
 PolarisStatus polaris_read_register(PolarisContext* ctxt, uint64_t address,
                                     uint64_t* value);
 PolarisStatus polaris_write_register(PolarisContext* ctxt, uint64_t address,
                                      uint64_t value);
+// What a register must hold to point at `ptr`. `kernel` may be null, or else
+// its argument number `argument` chooses the bank.
+PolarisStatus polaris_get_device_address(PolarisContext* ctxt, const void* ptr,
+                                         const char* kernel, int argument,
+                                         uint64_t* address);
 
 // Returns once the context's work, from all threads, is done and the daemon has
 // answered. It gives any failure of a queued call that no call has returned.

@@ -14,7 +14,8 @@ namespace {
 constexpr int kMemorySteps = 8;
 
 int FaultLevel(const ListedDevice& listed) {
-  if (!listed.device.problem().empty()) return 2;
+  if (!listed.device.problem().empty()) return 3;
+  if (!listed.device.reserved_by().empty() && !listed.device.own()) return 2;
   return listed.device.hung_compute_units().empty() ? 0 : 1;
 }
 
@@ -22,7 +23,7 @@ int FaultLevel(const ListedDevice& listed) {
 double CountWorking(const KnownDaemon& daemon) {
   const auto working = std::count_if(
       daemon.devices.begin(), daemon.devices.end(),
-      [](const auto& each) { return each.device.problem().empty(); });
+      [](const ListedDevice& each) { return FaultLevel(each) < 2; });
   return std::max(static_cast<double>(working), 1.0);
 }
 

@@ -124,13 +124,21 @@ absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options) {
   ASSIGN_OR_RETURN(std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
   ASSIGN_OR_RETURN(const absl::Duration dns_wait, DnsWait());
+  const std::string reservation =
+      options.reservation.empty() ? std::string(Setting("POLARIS_RESERVATION"))
+                                  : options.reservation;
+  if (!std::ranges::all_of(reservation, absl::ascii_isxdigit)) {
+    return Invalid(
+        "POLARIS_RESERVATION, or the option that stands for it, is not the "
+        "token of a reservation");
+  }
   return PoolOptions{
       std::move(servers),
       {lease, std::string(Setting("POLARIS_XCLBIN")),
        File(options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
        File(options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
        File(options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
-       File(options.tls_key, "tls_key", "POLARIS_TLS_KEY")},
+       File(options.tls_key, "tls_key", "POLARIS_TLS_KEY"), reservation},
       dns_wait};
 }
 

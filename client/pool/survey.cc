@@ -183,12 +183,18 @@ class SurveyRound : public std::enable_shared_from_this<SurveyRound> {
     answers_[entry][place].channel = channel;
     lock.Unlock();
 
+    v1::ListDevicesRequest request;
+    request.set_reservation(settings_.reservation);
     v1::ListDevicesResponse listing;
-    absl::Status status =
-        channel->Call("ListDevices", {kDialTimeout, deadline_},
-                      v1::ListDevicesRequest(), listing);
+    absl::Status status = channel->Call(
+        "ListDevices", {kDialTimeout, deadline_}, request, listing);
     if (!status.ok())
       return channel->ExplainFirstFailure(status, settings_, deadline_);
+    // An older daemon ignores the token, and would offer its shared cards.
+    if (!settings_.reservation.empty() && !listing.devices().empty() &&
+        !listing.devices(0).own()) {
+      return absl::FailedPreconditionError("it knows nothing of reservations");
+    }
     lock.Lock();
     if (over_) return status;
     SurveyReply& answer = answers_[entry][place];

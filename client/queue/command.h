@@ -62,9 +62,9 @@ struct Outcome {
   std::shared_ptr<const Failure> failure;
   // Whether `failure` is that of an earlier command.
   bool skipped = false;
-  // The result of a launch, and of a Malloc.
   LaunchInfo launch;
-  uint64_t new_handle = 0;
+  // A new handle, an address, or what a register held.
+  uint64_t number = 0;
 };
 
 // The commands of other queues that a command starts after.

@@ -22,7 +22,10 @@ constexpr uint64_t kBytesPerResult = 512;
 // Moves what a result returns to where the command's caller wants it.
 absl::Status Unpack(v1::Result& result, Command& command) {
   if (result.code() != 0) return StatusOf(result);
-  command.outcome.new_handle = result.malloc().handle();
+  command.outcome.number = result.has_malloc() ? result.malloc().handle()
+                           : result.has_fix_address()
+                               ? result.fix_address().address()
+                               : result.access_register().value();
   if (result.has_run_kernel()) {
     v1::RunKernelResponse& ran = *result.mutable_run_kernel();
     command.outcome.launch = {std::move(*ran.mutable_compute_unit()),

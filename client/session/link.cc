@@ -92,6 +92,7 @@ absl::Status Link::OpenSession(bool timing, absl::Time deadline) {
   request.set_min_version(kProtocolVersion);
   request.set_lease_ms(absl::ToInt64Milliseconds(settings_.lease));
   request.set_timing(timing);
+  request.set_reservation(settings_.reservation);
   Timeouts timeouts{kSilenceAtOpen, deadline};
   absl::Duration took;
   // A session whose token never arrives is empty, and its lease ends it.

@@ -49,7 +49,8 @@ Session::Session(std::unique_ptr<Link> link)
       trace_(SessionTrace::Open(link_->server())),
       host_heap_(std::make_shared<HostHeap>(link_->server())),
       id_(++sessions_opened),
-      daemon_(std::hash<std::string>()(link_->server())),
+      daemon_(std::hash<std::string>()(link_->server()) << 32 |
+              static_cast<uint32_t>(id_)),
       context_{*link_, link_->granted().limits(),
                std::ranges::count(link_->granted().capabilities(),
                                   v1::CAPABILITY_CANCEL) > 0,
@@ -62,6 +63,25 @@ Session::~Session() {
   lock.Unlock();
   // This frees all buffers, so the queue of frees need not be waited for.
   link_->Close();
+}
+
+std::shared_ptr<Session> Session::Find(uint64_t daemon) {
+  OpenSessions& all = OpenSessions::Get();
+  MutexLock lock(all.mutex);
+  for (const auto& [session, weak] : all.sessions) {
+    if (session->daemon() == daemon) return weak.lock();
+  }
+  return nullptr;
+}
+
+absl::Status Session::CheckCanReserve() const {
+  if (std::ranges::count(link_->granted().capabilities(),
+                         v1::CAPABILITY_RESERVE) > 0) {
+    return absl::OkStatus();
+  }
+  return absl::UnimplementedError(absl::StrCat(
+      link_->server(),
+      " has no reservations, registers or addresses; update polarisd"));
 }
 
 Session::Devices Session::devices() {
@@ -113,10 +133,20 @@ absl::StatusOr<uint64_t> Session::Malloc(const v1::MallocRequest& request) {
     const CommandPtr malloc =
         Command::Make("Malloc", v1::Command::kMalloc, request);
     absl::Status status = Run(malloc);
-    if (status.ok()) return malloc->outcome.new_handle;
+    if (status.ok()) return malloc->outcome.number;
     if (!absl::IsResourceExhausted(status) || !last_free) return status;
     QueueDriver::Await(*std::exchange(last_free, nullptr));
   }
+}
+
+absl::StatusOr<uint64_t> Session::FixAddress(
+    const v1::FixAddressRequest& request) {
+  RETURN_IF_ERROR(RefuseIfUnusable());
+  RETURN_IF_ERROR(CheckCanReserve());
+  const CommandPtr command =
+      Command::Make("FixAddress", v1::Command::kFixAddress, request);
+  RETURN_IF_ERROR(Run(command));
+  return command->outcome.number;
 }
 
 std::vector<CommandPtr> Session::MakeFrees(std::vector<uint64_t> handles) {

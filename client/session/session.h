@@ -31,8 +31,17 @@ class Session {
   const std::shared_ptr<HostHeap>& host_heap() const { return host_heap_; }
   // Unique in the process.
   uint64_t id() const { return id_; }
-  // Tells the daemons of a pool apart, in a Location.
+  // For a Location. Its upper half tells the daemons of a pool apart, and its
+  // lower half their sessions.
   uint64_t daemon() const { return daemon_; }
+  static bool IsSameDaemon(uint64_t a, uint64_t b) {
+    return (a ^ b) >> 32 == 0;
+  }
+  // The session with that daemon(), or null if it is gone.
+  static std::shared_ptr<Session> Find(uint64_t daemon);
+
+  // Fails if the daemon is too old for reservations, registers and addresses.
+  absl::Status CheckCanReserve() const;
 
   // As they were last listed.
   Devices devices();
@@ -44,6 +53,9 @@ class Session {
   // Returns the handle. If memory is short, it waits for earlier calls of
   // FreeAsync() and tries again.
   absl::StatusOr<uint64_t> Malloc(const v1::MallocRequest& request);
+  // Returns the address of the buffer's first byte.
+  absl::StatusOr<uint64_t> FixAddress(const v1::FixAddressRequest& request);
+
   // Commands that free these buffers, once no queued command uses them.
   std::vector<CommandPtr> MakeFrees(std::vector<uint64_t> handles);
   absl::Status Free(uint64_t handle);

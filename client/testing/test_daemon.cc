@@ -89,12 +89,10 @@ class Redirection {
 
   Mutex mutex_;
   std::vector<std::string> addresses_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::optional<std::string>> original_
-      ABSL_GUARDED_BY(mutex_) = {{"POLARIS_SERVER", {}},
-                                 {"POLARIS_TLS_CA", {}},
-                                 {"POLARIS_TLS_CERT", {}},
-                                 {"POLARIS_TLS_KEY", {}},
-                                 {"POLARIS_TOKEN_FILE", {}}};
+  std::map<std::string, std::optional<std::string>> original_ ABSL_GUARDED_BY(
+      mutex_) = {{"POLARIS_RESERVATION", {}}, {"POLARIS_SERVER", {}},
+                 {"POLARIS_TLS_CA", {}},      {"POLARIS_TLS_CERT", {}},
+                 {"POLARIS_TLS_KEY", {}},     {"POLARIS_TOKEN_FILE", {}}};
 };
 
 }  // namespace
@@ -129,7 +127,7 @@ std::unique_ptr<polaris_test_daemon_t> Start(std::vector<std::string> flags) {
   if (std::ranges::none_of(flags, [](const std::string& flag) {
         return absl::StrContains(flag, "-listen");
       })) {
-    flags.insert(flags.begin(), "--trust_kernels");
+    flags.insert(flags.begin(), {"--trust_kernels", "--private_devices"});
   }
   auto state = std::make_unique<polaris_test_daemon_t>();
   std::packaged_task start(

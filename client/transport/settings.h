@@ -25,6 +25,8 @@ struct Settings {
   NamedFile tls_ca;
   NamedFile tls_cert;
   NamedFile tls_key;
+  // See OpenSessionRequest.
+  std::string reservation = {};
 };
 
 }  // namespace polaris::internal

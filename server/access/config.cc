@@ -153,7 +153,8 @@ absl::StatusOr<Tenant::Settings> ReadSettings(const v1::TenantConfig& tenant,
                             .queued_bytes = limits::kQueuedBytesPerTenant,
                             .calls = limits::kCallsPerTenant,
                             .shared_regions = limits::kSharedRegionsPerTenant,
-                            .shared_bytes = limits::kSharedBytesPerTenant};
+                            .shared_bytes = limits::kSharedBytesPerTenant,
+                            .max_reservation = {}};
   if (settings.weight == 0 || settings.weight > kHighestWeight) {
     return Bad(lines.Of("weight"), "weight must be from 1 to ", kHighestWeight);
   }
@@ -169,6 +170,19 @@ absl::StatusOr<Tenant::Settings> ReadSettings(const v1::TenantConfig& tenant,
                  "memory must be a size, such as \"512MiB\" or \"8G\"");
     }
     settings.memory = *memory;
+  }
+  if (tenant.has_max_reservation()) {
+    const absl::StatusOr<absl::Duration> longest =
+        ParseDurationOrZero(tenant.max_reservation());
+    if (!longest.ok() ||
+        *longest > absl::FromChrono(limits::kLongestReservation)) {
+      return Bad(
+          lines.Of("max_reservation"),
+          "max_reservation must be a time with its unit, such as \"30m\" "
+          "or \"2h\", of at most ",
+          limits::kLongestReservation.count(), "h");
+    }
+    settings.max_reservation = absl::ToChronoMilliseconds(*longest);
   }
   for (int i = 0; i < tenant.xclbin_size(); ++i) {
     constexpr absl::string_view kExtension = ".xclbin";

@@ -122,6 +122,12 @@ Command Command::Decode(std::shared_ptr<const v1::Command> message,
     case v1::Command::kRunKernel:
       DecodeAs(kRunKernel, wire.run_kernel(), out);
       break;
+    case v1::Command::kAccessRegister:
+      DecodeAs(kAccessRegister, wire.access_register(), out);
+      break;
+    case v1::Command::kFixAddress:
+      DecodeAs(kFixAddress, wire.fix_address(), out);
+      break;
     case v1::Command::kWait:
       DecodeAs(kUncounted, wire.wait(), out);
       break;

@@ -48,7 +48,8 @@ struct Command {
   std::variant<std::monostate, const v1::MallocRequest*, const v1::FreeRequest*,
                const v1::MemsetRequest*, CopyRequest,
                const v1::RunKernelRequest*, const v1::WaitRequest*,
-               const v1::CancelRequest*>
+               const v1::CancelRequest*, const v1::AccessRegisterRequest*,
+               const v1::FixAddressRequest*>
       request = {};
   // Null if the command is in no queue, and so runs at once.
   const v1::Order* order = nullptr;

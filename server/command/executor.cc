@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "server/command/launch_validator.h"
 
 namespace polaris::server {
 namespace {
@@ -20,9 +21,17 @@ v1::Result ResultOfLaunch(LaunchResult ran) {
   return result;
 }
 
+// The `done` of a DeviceTask that fills in `result`.
+auto Reporting(std::shared_ptr<v1::Result> result, Executor::Done done) {
+  return [result = std::move(result),
+          done = std::move(done)](const absl::Status& status) mutable {
+    done(status.ok() ? std::move(*result) : ResultOf(status));
+  };
+}
+
 }  // namespace
 
-Executor::Executor(const Cards& cards, WorkerThreads& workers,
+Executor::Executor(const CardView& cards, WorkerThreads& workers,
                    SessionEvictor& evictor,
                    std::shared_ptr<const Tenant> tenant,
                    std::shared_ptr<Budget> buffers, uint64_t first_handle,
@@ -39,8 +48,7 @@ Executor::Executor(const Cards& cards, WorkerThreads& workers,
           std::make_shared<SharedRegions>(*tenant_, workers, first_handle)) {}
 
 void Executor::Start(const Command& command, Caller& caller, Done done) {
-  absl::StatusOr<checked::Operation> operation =
-      Validate(command, {cards_, handles_, xclbins_, *regions_, *tenant_});
+  absl::StatusOr<checked::Operation> operation = Validate(command, scope());
   if (!operation.ok()) return done(ResultOf(operation.status()));
   // The operation is moved: its work must be the only holder of its buffers by
   // the time it starts, so that a freed buffer is gone when the work ends.
@@ -72,10 +80,12 @@ bool Executor::HasBuffersOn(const Card& card) const {
 
 void Executor::Close(absl::AnyInvocable<void()> done) {
   closed_ = true;
-  for (const std::unique_ptr<Card>& card : cards_.all()) {
+  for (Card* const card : cards_.List()) {
     card->scheduler().Withdraw(id_, absl::CancelledError());
   }
   handles_.Close();
+  addresses_.Clear();
+  registers_.Clear();
   xclbins_.Close();
   regions_->Close();
 
@@ -109,8 +119,7 @@ std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
   MutexLock lock(mutex_);
   std::shared_ptr<Heap>& heap = heaps_[&card];
   if (!heap)
-    heap =
-        std::make_shared<Heap>(card.memory(), tenant_->id(), tenant_->memory());
+    heap = std::make_shared<Heap>(card.memory(), tenant_id_, tenant_->memory());
   return heap;
 }
 
@@ -134,6 +143,7 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
 void Executor::Run(const checked::Free& operation, Done done) {
   auto buffer = handles_.Remove(operation.handle);
   if (!buffer.ok()) return done(ResultOf(buffer.status()));
+  addresses_.Remove(operation.handle);
   (*buffer)->heap().AfterDropping(
       [&] { buffer->reset(); },
       [done = std::move(done)]() mutable { done({}); });
@@ -163,8 +173,9 @@ void Executor::Run(checked::MemoryWork work, Done done) {
 
 void Executor::Run(checked::Run operation, Done done) {
   Card& card = *operation.card;
-  const LaunchOwner owner{tenant_->id(), tenant_->settings()->weight, id_,
-                          client_process_};
+  if (operation.launch.entry.xclbin->metadata().packed_version > 0) {
+    addresses_.AddTo(card, operation.launch);
+  }
   auto ended = [this, done = std::move(done)](
                    absl::StatusOr<LaunchResult> ran,
                    std::vector<CheckedLaunch::Argument> arguments,
@@ -179,9 +190,65 @@ void Executor::Run(checked::Run operation, Done done) {
     first_buffer->buffer->buffer().heap().AfterDropping(
         [&] { arguments.clear(); }, std::move(report));
   };
-  card.scheduler().Run({owner, std::move(operation.launch), std::move(ended)});
+  card.scheduler().Run(
+      LaunchJob{owner(), std::move(operation.launch), std::move(ended)});
   // Close() may have come between the checks and now, and missed this launch.
   if (closed_) card.scheduler().Withdraw(id_, absl::CancelledError());
+}
+
+LaunchOwner Executor::owner() const {
+  return {tenant_id_, tenant_->settings()->weight, id_, client_process_};
+}
+
+void Executor::Run(const checked::AccessRegister& operation, Done done) {
+  const auto result = std::make_shared<v1::Result>();
+  v1::AccessRegisterResponse& response = *result->mutable_access_register();
+  if (!operation.card->state()->has_registers) {
+    auto outcome = registers_.Access(operation);
+    if (!outcome.ok()) return done(ResultOf(outcome.status()));
+    if (outcome->start) StartByRegisters(*std::move(outcome->start));
+    response.set_value(outcome->value);
+    return done(std::move(*result));
+  }
+  const auto access = [&response, access = operation.access](Device& device) {
+    const absl::StatusOr<uint32_t> value = device.AccessRegister(access);
+    response.set_value(value.value_or(0));
+    return value.status();
+  };
+  operation.card->scheduler().Run(DeviceTask{
+      owner(), operation.xclbin, access, Reporting(result, std::move(done))});
+}
+
+void Executor::StartByRegisters(EmulatedRegisters::Start start) {
+  Card& card = *start.unit->first_access.card;
+  auto ended = [self = shared_from_this(), &card,
+                unit = start.unit](const v1::Result& result) {
+    auto next = self->registers_.OnEnded(unit, StatusOf(result));
+    if (!next) return;
+    card.memory().workers()->Post(
+        [self, next = *std::move(next)]() mutable {
+          if (!self->closed_) self->StartByRegisters(std::move(next));
+        },
+        self->tenant_id_);
+  };
+  absl::StatusOr<CheckedLaunch> launch =
+      start.request.ok() ? ValidateLaunch(*start.request, card, scope())
+                         : start.request.status();
+  if (!launch.ok()) return ended(ResultOf(launch.status()));
+  Run(checked::Run{&card, *std::move(launch)}, std::move(ended));
+}
+
+void Executor::Run(checked::FixAddress operation, Done done) {
+  const auto result = std::make_shared<v1::Result>();
+  Card& card = *operation.card;
+  DeviceTask task{owner(), operation.xclbin, nullptr,
+                  Reporting(result, std::move(done))};
+  task.run = [this, result, operation = std::move(operation)](Device&) {
+    const absl::StatusOr<uint64_t> address = addresses_.Fix(operation);
+    result->mutable_fix_address()->set_address(address.value_or(0));
+    return address.status();
+  };
+  card.scheduler().Run(std::move(task));
 }
 
 }  // namespace polaris::server

@@ -6,7 +6,9 @@
 
 #include "absl/functional/any_invocable.h"
 #include "base/mutex.h"
+#include "server/command/address_table.h"
 #include "server/command/caller.h"
+#include "server/command/emulated_registers.h"
 #include "server/command/handle_table.h"
 #include "server/command/session_evictor.h"
 #include "server/command/validator.h"
@@ -26,8 +28,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   // holds any buffer. CANCELLED means that it was given up part way.
   using Done = absl::AnyInvocable<void(v1::Result)>;
 
-  Executor(const Cards& cards, WorkerThreads& workers, SessionEvictor& evictor,
-           std::shared_ptr<const Tenant> tenant,
+  Executor(const CardView& cards, WorkerThreads& workers,
+           SessionEvictor& evictor, std::shared_ptr<const Tenant> tenant,
            std::shared_ptr<Budget> buffers, uint64_t first_handle,
            int client_process);
 
@@ -38,6 +40,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   const std::shared_ptr<SessionMeter>& meter() const { return meter_; }
   HandleTable::Totals held() const { return handles_.totals(); }
   const std::shared_ptr<SharedRegions>& regions() const { return regions_; }
+  const CardView& cards() const { return cards_; }
   XclbinTable& xclbins() { return xclbins_; }
   // How much of `budget` its buffers, uploads and shared memory hold.
   uint64_t AmountOf(const Budget* budget) const;
@@ -54,15 +57,23 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Run(const checked::Free& operation, Done done);
   void Run(checked::MemoryWork work, Done done);
   void Run(checked::Run operation, Done done);
+  void Run(const checked::AccessRegister& operation, Done done);
+  void Run(checked::FixAddress operation, Done done);
+  void StartByRegisters(EmulatedRegisters::Start start);
+
+  Scope scope() { return {cards_, handles_, xclbins_, *regions_, *tenant_}; }
+  LaunchOwner owner() const;
 
   std::shared_ptr<Heap> HeapOn(Card& card);
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
 
-  const Cards& cards_;
+  const CardView cards_;
   WorkerThreads& workers_;
   SessionEvictor& evictor_;
   const std::shared_ptr<const Tenant> tenant_;
   const std::shared_ptr<SessionMeter> meter_ = tenant_->NewSessionMeter();
+  // The tenant's, unless the session is of a reservation.
+  const TenantId tenant_id_ = cards_.reserved ? cards_.holder : tenant_->id();
   const SessionId id_;
   // See Launch::client_process.
   const int client_process_;
@@ -72,6 +83,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   absl::flat_hash_map<const Card*, std::shared_ptr<Heap>> heaps_
       ABSL_GUARDED_BY(mutex_);
   HandleTable handles_;
+  AddressTable addresses_{handles_};
+  EmulatedRegisters registers_{addresses_};
   XclbinTable xclbins_;
   const std::shared_ptr<SharedRegions> regions_;
   std::atomic<bool> closed_ = false;

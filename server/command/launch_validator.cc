@@ -42,9 +42,6 @@ absl::StatusOr<UnitList> FindUnits(const xclbin::Kernel& kernel,
     }
     if (!absl::c_linear_search(units, index)) units.push_back(index);
   }
-  if (kernel.free_running) {
-    return Invalid("is free-running, so it cannot be launched");
-  }
   if (units.empty()) return Invalid("has no compute unit in its xclbin");
   return units;
 }
@@ -311,6 +308,10 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
                      " kernel arguments");
   }
   ASSIGN_OR_RETURN(CheckedLaunch launch, FindKernel(request, card, scope));
+  if (launch.entry.kernel().free_running) {
+    return Invalid(request.kernel(),
+                   " is free-running, so it cannot be launched");
+  }
   const absl::Status status = AddArguments(request, card, scope, launch);
   if (!status.ok()) return Prefixed(status, request.kernel(), ": ");
   if (request.has_work_group()) {
@@ -324,6 +325,12 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
     RETURN_IF_ERROR(CheckKernelTakesTask(launch.entry.kernel()));
   }
   return launch;
+}
+
+absl::StatusOr<CheckedLaunch> FindUnitsOf(const v1::KernelArgument& request,
+                                          const Card& card,
+                                          const Scope& scope) {
+  return FindKernel(request, card, scope);
 }
 
 absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,

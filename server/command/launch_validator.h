@@ -9,6 +9,11 @@ namespace polaris::server {
 absl::StatusOr<CheckedLaunch> ValidateLaunch(
     const v1::RunKernelRequest& request, Card& card, const Scope& scope);
 
+// The kernel and compute units that a request names, as a launch with no
+// arguments.
+absl::StatusOr<CheckedLaunch> FindUnitsOf(const v1::KernelArgument& request,
+                                          const Card& card, const Scope& scope);
+
 // Where a buffer of `size` bytes for this argument should start out.
 absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,
                                              uint64_t size, const Card& card,

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "polaris/v1/accelerator.pb.h"
+#include "server/command/card_view.h"
 #include "server/command/handle_table.h"
 #include "server/command/shared_memory.h"
 #include "server/scheduler/cards.h"
@@ -15,20 +16,13 @@ namespace polaris::server {
 
 // What a command is checked against.
 struct Scope {
-  const Cards& cards;
+  const CardView& cards;
   const HandleTable& handles;
   // Not const: a kernel's first launch binds its name to an xclbin.
   XclbinTable& xclbins;
   const SharedRegions& regions;
   const Tenant& tenant;
 };
-
-inline absl::StatusOr<Card*> FindWorkingCard(const Cards& cards,
-                                             uint32_t device) {
-  ASSIGN_OR_RETURN(Card* const card, cards.Find(device));
-  RETURN_IF_ERROR(card->state()->problem);
-  return card;
-}
 
 // The region with the shape of `rect` that begins at `location`. A failure's
 // message begins with `what`.

@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "base/status.h"
 #include "server/command/launch_validator.h"
+#include "server/command/register_validator.h"
 #include "server/command/shared_copy.h"
 #include "server/tenant/limits.h"
 
@@ -30,7 +31,7 @@ struct Validator {
 
   Checked operator()(const v1::MallocRequest* request) const {
     ASSIGN_OR_RETURN(Card* const card,
-                     FindWorkingCard(scope.cards, request->device()));
+                     scope.cards.FindWorking(request->device()));
     checked::Malloc malloc{card, request->size(), {}};
     if (request->has_for_argument()) {
       ASSIGN_OR_RETURN(malloc.preference,
@@ -75,10 +76,18 @@ struct Validator {
 
   Checked operator()(const v1::RunKernelRequest* request) const {
     ASSIGN_OR_RETURN(Card* const card,
-                     FindWorkingCard(scope.cards, request->device()));
+                     scope.cards.FindWorking(request->device()));
     ASSIGN_OR_RETURN(CheckedLaunch launch,
                      ValidateLaunch(*request, *card, scope));
     return checked::Run{card, std::move(launch)};
+  }
+
+  Checked operator()(const v1::AccessRegisterRequest* request) const {
+    return ValidateAccess(*request, scope);
+  }
+
+  Checked operator()(const v1::FixAddressRequest* request) const {
+    return ValidateAddress(*request, scope);
   }
 
   // The sequencer answers waits and cancellations itself.

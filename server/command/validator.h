@@ -51,7 +51,27 @@ struct Run {
   CheckedLaunch launch;
 };
 
-using Operation = std::variant<Malloc, Free, MemoryWork, StreamedCopy, Run>;
+struct AccessRegister {
+  Card* card;
+  std::shared_ptr<const ApprovedXclbin> xclbin;
+  RegisterAccess access;
+  // What the request called the xclbin.
+  std::string xclbin_name;
+};
+
+struct FixAddress {
+  Card* card;
+  uint64_t handle;
+  std::shared_ptr<Buffer> buffer;
+  // If the card has true addresses, the buffer goes into these banks of this
+  // xclbin. Otherwise it is null, and `address` is the wanted one or 0.
+  std::shared_ptr<const ApprovedXclbin> xclbin;
+  BankSet banks;
+  uint64_t address;
+};
+
+using Operation = std::variant<Malloc, Free, MemoryWork, StreamedCopy, Run,
+                               AccessRegister, FixAddress>;
 
 }  // namespace checked
 

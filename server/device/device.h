@@ -49,6 +49,9 @@ class Allocation {
   // Must be the last call. Leaves nothing for the memory's next owner to read.
   // Unlike Fill(), it does not change what Read() has returned.
   virtual absl::Status Wipe() = 0;
+
+  // Where kernels see the memory, if Device::has_registers().
+  virtual uint64_t address() const { return 0; }
 };
 
 // The work-group that a launch of an OpenCL C kernel runs. Sizes are positive,
@@ -83,12 +86,15 @@ struct Launch {
     // Where in the allocation the client's buffer lies, around `offset`.
     uint64_t buffer_begin = 0;
     uint64_t buffer_end = 0;
+    // See `arguments`.
+    uint64_t address = 0;
   };
 
   // Indices into the loaded xclbin's metadata.
   size_t kernel = 0;
   size_t unit = 0;
-  // One for each of the kernel's parameters.
+  // One for each of the kernel's parameters. If the device confines the kernel,
+  // whole allocations may follow, which it is to reach at their `address`.
   std::vector<Argument> arguments;
   // The launch touches so little memory that a hand-over between threads would
   // cost more than the work.
@@ -100,6 +106,20 @@ struct Launch {
   UnitList allowed_units = {};
   // The client's process id, if it came over a Unix socket; else 0.
   int client_process = 0;
+};
+
+// One access to a compute unit's registers.
+struct RegisterAccess {
+  // See AccessRegisterRequest in accelerator.proto.
+  enum class Operation : uint32_t { kRead, kWrite, kTakeInterrupt };
+
+  Operation operation = Operation::kRead;
+  // Indices into the loaded xclbin's metadata.
+  uint32_t kernel = 0;
+  uint32_t unit = 0;
+  // A multiple of 4.
+  uint32_t offset = 0;
+  uint32_t value = 0;
 };
 
 // One card. Thread-safe. It outlives its allocations. Its destructor ends the
@@ -160,6 +180,19 @@ class Device {
   // Makes the launch on a unit fail soon. Returns false if that is impossible,
   // as on a card. Does not block, and calls no `done` itself.
   virtual bool Interrupt(size_t /*kernel*/, size_t /*unit*/) { return false; }
+
+  // Whether compute units have registers, and memory has addresses, as on a
+  // card. If not, sessions emulate both above this interface.
+  virtual bool has_registers() const { return false; }
+
+  // Returns what was read. Waits for hardware.
+  virtual absl::StatusOr<uint32_t> AccessRegister(const RegisterAccess&) {
+    return absl::UnimplementedError("the device has no registers");
+  }
+
+  // Kernels of the loaded xclbin may write anywhere in its banks. So the next
+  // Load() wipes all of them, even if the device has been opened again.
+  virtual void ExpectStrayWrites() {}
 
   // May wait for hardware.
   virtual Sensors ReadSensors() { return {}; }

@@ -55,6 +55,9 @@ ABSL_FLAG(bool, trust_kernels, false,
           "Packed kernels are not confined, run in their client's folder, and "
           "can be debugged and profiled. Only for a daemon whose clients are "
           "all its own user.");
+ABSL_FLAG(bool, private_devices, false,
+          "Every session may use the registers and addresses of the emulated "
+          "devices, with no reservation.");
 ABSL_FLAG(std::string, debugger_socket, "",
           "Where `polarisctl run --gdb` waits for workers. Needs "
           "--trust_kernels.");
@@ -157,6 +160,7 @@ absl::StatusOr<uint64_t> ServeEmulated(Inventory::Options& options) {
                              emulated::BuiltinSizeRules()));
   options.card.xclbins = {options.card.preload};
   options.card.allow_faults = true;
+  options.card.is_private = absl::GetFlag(FLAGS_private_devices);
   std::vector<std::string> names(count);
   for (int i = 0; i < count; ++i) names[i] = absl::StrCat("emulated:", i);
   options.find = [names] { return names; };

@@ -314,7 +314,8 @@ void DeviceMemory::Pins::Release() {
 absl::StatusOr<SavedFor> DeviceMemory::BeginMove(const Buffer& buffer) {
   MutexLock lock(mutex_);
   if (std::ranges::count(pins_, &buffer, &Pin::buffer) > 0) {
-    return absl::AbortedError("another launch holds it in another bank");
+    return absl::AbortedError(
+        "another launch, or its fixed address, holds it in another bank");
   }
   moving_buffer_ = &buffer;
   return std::exchange(by_block_.at(&buffer.block())->saved_for,
@@ -324,7 +325,7 @@ absl::StatusOr<SavedFor> DeviceMemory::BeginMove(const Buffer& buffer) {
 absl::Status DeviceMemory::BeginMove(const Block& block, SavedFor reason) {
   MutexLock lock(mutex_);
   if (std::ranges::count(pins_, &block, &Pin::block) > 0) {
-    return absl::AbortedError("a launch holds it");
+    return absl::AbortedError("a launch or its fixed address holds it");
   }
   moving_block_ = &block;
   by_block_.at(&block)->saved_for = reason;

@@ -49,6 +49,8 @@ struct BankPreference {
   bool must_be_in_bank = false;
   // Whether it may use the room that evictions are making for a launch.
   bool for_launch = false;
+  // Whether even a small buffer gets a block to itself.
+  bool own_pages = false;
 };
 
 // A buffer that a launch needs in one of some banks of the loaded xclbin.
@@ -90,7 +92,8 @@ class DeviceMemory {
     bool needs_wipe = true;
   };
 
-  // Keeps the buffers of one launch where they are. Not thread-safe.
+  // Keeps the buffers of one launch where they are, or one that has an address.
+  // Not thread-safe.
   class Pins {
    public:
     explicit Pins(DeviceMemory& memory) : memory_(memory) {}
@@ -270,7 +273,8 @@ class DeviceMemory {
   std::list<Placement> placements_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<const Block*, std::list<Placement>::iterator> by_block_
       ABSL_GUARDED_BY(mutex_);
-  // Short enough to search, since only a launch with a compute unit has pins.
+  // Short enough to search, since only launches with a compute unit, and a
+  // limited number of buffers with addresses, have pins.
   std::vector<Pin> pins_ ABSL_GUARDED_BY(mutex_);
   const Buffer* moving_buffer_ ABSL_GUARDED_BY(mutex_) = nullptr;
   const Block* moving_block_ ABSL_GUARDED_BY(mutex_) = nullptr;

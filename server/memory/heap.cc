@@ -35,7 +35,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
 
 absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
     uint64_t size, const BankPreference& preference) {
-  if (size <= kLargestInSlab) {
+  if (size <= kLargestInSlab && !preference.own_pages) {
     const uint64_t room = std::max(RoundUp(size, kAlignment), kAlignment);
     if (auto slot = TakeFromSlabs(room, preference)) return slot;
     auto slab = Block::Create(shared_from_this(), kSlabSize, preference);

@@ -162,6 +162,20 @@ PlacementResult PlaceAndPin(DeviceMemory& memory, Needs needs,
   return result;
 }
 
+absl::Status GiveOwnPages(Buffer& buffer) {
+  RETURN_IF_ERROR(buffer.block().CheckNotLost());
+  if (buffer.slot().size_in_slab == 0) return absl::OkStatus();
+  DeviceMemory& memory = buffer.heap().memory();
+  RETURN_IF_ERROR(memory.BeginMove(buffer).status());
+  const absl::Cleanup end = [&] { memory.EndMove(buffer); };
+  BankPreference beside_slab{.banks = {}, .own_pages = true};
+  if (const auto bank = buffer.block().pages()->bank)
+    beside_slab.banks.set(*bank);
+  ASSIGN_OR_RETURN(auto slot,
+                   buffer.heap().TakeSlot(buffer.size(), beside_slab));
+  return buffer.MoveTo(std::move(slot));
+}
+
 absl::Status EvacuateBanks(DeviceMemory& memory) {
   memory.Claim(AllBanksEmpty());
   absl::Status status =

@@ -30,6 +30,9 @@ PlacementResult PlaceAndPin(DeviceMemory& memory, Needs needs,
                             const std::optional<Isolation>& isolation,
                             DeviceMemory::Pins& pins);
 
+// Moves a small buffer out of its slab. Fails with ABORTED if it is pinned.
+absl::Status GiveOwnPages(Buffer& buffer);
+
 // Saves all buffers to the host, and closes the banks. No buffer may be pinned.
 // After a failure the banks stay open, with fewer buffers in them.
 absl::Status EvacuateBanks(DeviceMemory& memory);

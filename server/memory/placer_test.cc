@@ -83,7 +83,8 @@ TEST_F(PlacerTest, TheBanksStayOpenAfterAFailedEvacuation) {
   const Held held = Make(kMiB, In(0));
   Pins pins(memory_);
   ASSERT_TRUE(pins.TryAdd({Wants(held, 0b01)}));
-  EXPECT_THAT(EvacuateBanks(memory_), IsAborted("a launch holds it"));
+  EXPECT_THAT(EvacuateBanks(memory_),
+              IsAborted("a launch or its fixed address holds it"));
   const Held next = Make(kMiB, In(0));
   EXPECT_EQ(Used(0), 2 * kMiB);
 }

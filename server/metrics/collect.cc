@@ -177,6 +177,24 @@ void AddMemory(Card& card, const CardState& state, const Labels& labels,
   }
 }
 
+void AddReservation(Card& card, SessionTable& sessions, Page& page) {
+  const Labels labels = {{"device", card.name()}};
+  const std::optional<Hold> hold = card.scheduler().hold();
+  if (hold && hold->stage != Hold::Stage::kFailed) {
+    page.Add("reservation_remaining_seconds",
+             "The time that a tenant's reservation has left.",
+             With(labels, "tenant", hold->holder),
+             Seconds(std::max(hold->until - SteadyNow(), Span::zero())));
+  }
+  std::map<std::string, int> waiting;
+  for (const std::string& tenant : sessions.WaitingFor(card)) ++waiting[tenant];
+  for (const auto& [tenant, count] : waiting) {
+    page.Add("reservation_waiters",
+             "A tenant's requests that would take this device.",
+             With(labels, "tenant", tenant), count);
+  }
+}
+
 void AddCard(Card& card, Page& page) {
   const Labels labels = {{"device", card.name()}};
   const auto add = [&](const char* name, const char* help, double value) {
@@ -207,6 +225,8 @@ void AddCard(Card& card, Page& page) {
   add("launches_running", "Launches that run now.", activity.running);
   add("launches_waiting", "Launches that wait for a compute unit.",
       activity.waiting);
+  add("reservations_total", "Reservations that have begun.",
+      activity.reservations);
   add("hangs_total", "Launches that passed --launch_timeout.", activity.hangs);
   add("device_losses_total", "Failures that lost the device's memory.",
       activity.losses);
@@ -251,7 +271,10 @@ std::vector<prometheus::MetricFamily> CollectMetrics(
   for (const auto& tenant : server.tenants().Tenants()) {
     AddTenant(*tenant, server.tenants().daemon(), page);
   }
-  for (const auto& card : server.cards().all()) AddCard(*card, page);
+  for (const auto& card : server.cards().all()) {
+    AddCard(*card, page);
+    AddReservation(*card, server.sessions(), page);
+  }
   return std::move(page).Finish();
 }
 

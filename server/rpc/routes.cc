@@ -32,9 +32,13 @@ class CommandCall final : public SessionCall<CommandCall<Request, kPlace>> {
   void Flush() override {
     const v1::Result& result = outcome_->result;
     if (result.code() != 0) return this->call_->Finish(StatusOf(result));
+    if (result.has_malloc()) return this->call_->Reply(Encode(result.malloc()));
+    if (result.has_access_register())
+      return this->call_->Reply(Encode(result.access_register()));
+    if (result.has_fix_address())
+      return this->call_->Reply(Encode(result.fix_address()));
     // The other responses have no fields, so any empty message will do.
-    this->call_->Reply(result.has_malloc() ? Encode(result.malloc())
-                                           : Encode(result.run_kernel()));
+    this->call_->Reply(Encode(result.run_kernel()));
   }
 
  private:
@@ -48,6 +52,12 @@ struct UnaryCall {
   // Renews the session's lease too.
   absl::StatusOr<std::shared_ptr<Session>> FindSession() const {
     return sessions.Find(token, call->identity(), call->connection());
+  }
+
+  // As the call's session numbers them, if it names one. That is renewed.
+  CardView cards() const {
+    const auto session = FindSession();
+    return session.ok() ? (*session)->cards() : CardView{sessions.cards()};
   }
 
   // Asked once the request is in, since a client can hold that back past a
@@ -110,16 +120,34 @@ absl::Status Handle(const UnaryCall& rpc, const v1::CloseSessionRequest&) {
   return absl::OkStatus();
 }
 
-absl::Status Handle(const UnaryCall& rpc, const v1::ListDevicesRequest&) {
-  // It needs no session, but like any call it renews one that it names.
-  rpc.FindSession().IgnoreError();
-  v1::ListDevicesResponse response =
-      ListDevices(rpc.sessions.cards(), rpc.tenant());
+absl::Status Handle(const UnaryCall& rpc,
+                    const v1::ListDevicesRequest& request) {
+  const absl::StatusOr<CardView> cards =
+      request.reservation().empty()
+          ? rpc.cards()
+          : rpc.sessions.ViewOf(request.reservation(), rpc.tenant());
+  v1::ListDevicesResponse response;
+  if (cards.ok()) response = ListDevices(*cards, rpc.tenant());
+  for (v1::Device& device : *response.mutable_devices()) {
+    for (std::string& tenant :
+         rpc.sessions.WaitingFor(**cards->Find(device.id()))) {
+      device.add_waiting_tenants(std::move(tenant));
+    }
+  }
   response.set_instance(rpc.sessions.instance());
   response.set_sessions(rpc.sessions.size());
-  const absl::Status refusal = rpc.sessions.Refusal(rpc.tenant());
+  const absl::Status refusal =
+      cards.ok() ? rpc.sessions.Refusal(rpc.tenant()) : cards.status();
   response.set_refusal(std::string(refusal.message()));
   response.set_refusal_code(refusal.raw_code());
+  return rpc.Reply(response);
+}
+
+absl::Status Handle(const UnaryCall& rpc, const v1::ReserveRequest& request) {
+  RETURN_IF_ERROR(rpc.FindSession().status());
+  ASSIGN_OR_RETURN(
+      const v1::ReserveResponse response,
+      rpc.sessions.Reserve(rpc.token, *rpc.call->identity(), request));
   return rpc.Reply(response);
 }
 
@@ -149,8 +177,7 @@ absl::Status Handle(const UnaryCall& rpc,
       {Request::FAULT_PLUG, Faults::Kind::kPlug},
       {Request::FAULT_FAIL_LOAD, Faults::Kind::kFailLoad}};
   RETURN_IF_ERROR(rpc.CheckAdministrator("InjectFault"));
-  ASSIGN_OR_RETURN(Card* const card,
-                   rpc.sessions.cards().Find(request.device()));
+  ASSIGN_OR_RETURN(Card* const card, rpc.cards().Find(request.device()));
   for (const auto& [fault, kind] : kFaults) {
     if (fault != request.fault()) continue;
     RETURN_IF_ERROR(card->InjectFault(kind, request.at_launch()));
@@ -220,6 +247,7 @@ std::vector<Transport::Route> AcceleratorRoutes(const TenantRegistry& tenants,
       unary("RenewSession", ServeUnary<v1::RenewSessionRequest>),
       unary("CloseSession", ServeUnary<v1::CloseSessionRequest>),
       unary("ListDevices", ServeUnary<v1::ListDevicesRequest>),
+      unary("Reserve", ServeUnary<v1::ReserveRequest>),
       unary("ShareMemory", ServeUnary<v1::ShareMemoryRequest>),
       unary("UnshareMemory", ServeUnary<v1::UnshareMemoryRequest>),
       unary("InjectFault", ServeUnary<v1::InjectFaultRequest>),
@@ -233,6 +261,11 @@ std::vector<Transport::Route> AcceleratorRoutes(const TenantRegistry& tenants,
       route(
           "RunKernel",
           CommandCall<v1::RunKernelRequest, &Wire::mutable_run_kernel>::Serve),
+      route("AccessRegister",
+            CommandCall<v1::AccessRegisterRequest,
+                        &Wire::mutable_access_register>::Serve),
+      route("FixAddress", CommandCall<v1::FixAddressRequest,
+                                      &Wire::mutable_fix_address>::Serve),
       route("Memcpy", ServeMemcpy),
       route("Memcpy2D", ServeMemcpy2D),
       route("Submit", ServeSubmit),

@@ -157,6 +157,7 @@ bool Server::alive() const {
 void Server::KeepHouse(const Options& options) {
   const Instant now = SteadyNow();
   if (now >= leases_due_) leases_due_ = now + sessions_.ExpireLeases();
+  sessions_.ExpireReservations();
   if (now >= connections_due_) {
     const std::chrono::milliseconds timeout = options.socket.silence;
     connections_due_ = now + timeout / 4;

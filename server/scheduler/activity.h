@@ -31,6 +31,8 @@ struct Activity {
   Span reprogramming_time{0};
   // Spent moving buffers out of banks and back, to keep tenants apart.
   Span isolation_time{0};
+  // How often the card has been given to a reservation.
+  uint64_t reservations = 0;
   // Launches that passed the time limit.
   uint64_t hangs = 0;
   // How often the device failed and lost its memory.

@@ -8,6 +8,7 @@ namespace polaris::server {
 
 Card::Card(Options options)
     : faults_(options.allow_faults ? std::make_shared<Faults>() : nullptr),
+      is_private_(options.is_private),
       alarm_([this] { scheduler_->Tick(); }),
       memory_(
           std::move(options.name), std::move(options.host),

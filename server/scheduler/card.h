@@ -27,6 +27,8 @@ class Card {
     std::shared_ptr<Budget> host = std::make_shared<Budget>("", UINT64_MAX);
     Scheduler::Options scheduler = {};
     bool allow_faults = false;
+    // All sessions are of one program, so none needs a reservation.
+    bool is_private = false;
   };
 
   // Tries once to open the device, and goes on trying afterwards.
@@ -37,6 +39,7 @@ class Card {
   const std::string& name() const { return memory_.name(); }
   bool works() const { return state()->works && !memory_.lost(); }
   std::shared_ptr<const CardState> state() const { return programmer_.state(); }
+  bool is_private() const { return is_private_; }
   DeviceMemory& memory() { return memory_; }
   Scheduler& scheduler() { return *scheduler_; }
 
@@ -54,6 +57,7 @@ class Card {
  private:
   // Null unless Options::allow_faults.
   const std::shared_ptr<Faults> faults_;
+  const bool is_private_;
   Alarm alarm_;
   DeviceMemory memory_;
   // Its tasks use the memory, and the members below may post to it as they end.

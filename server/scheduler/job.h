@@ -20,11 +20,14 @@ struct CheckedLaunch {
     std::optional<Region> buffer;
     // For any other parameter.
     std::string value;
+    // See `arguments`.
+    uint64_t address = 0;
   };
 
   Catalogue::KernelRef entry;
   // The compute units that may run it.
   UnitList units;
+  // As in Launch: buffers with an address may follow those of the parameters.
   std::vector<Argument> arguments;
   // Unknown unless a size rule bounds all that the launch touches. Without it,
   // the launch may touch any memory that its compute unit reaches.
@@ -54,6 +57,22 @@ struct Program {
   SessionId state_owner = 0;
 };
 
+inline Program ProgramOf(const ApprovedXclbin& xclbin, SessionId session) {
+  return {xclbin.image.get(), xclbin.stateful ? session : 0};
+}
+
+// Work on a device that takes no compute unit, such as an access to a register.
+struct DeviceTask {
+  LaunchOwner owner;
+  // If it is not null, it is loaded first.
+  std::shared_ptr<const ApprovedXclbin> xclbin;
+  // Runs on the thread that moves buffers. If it fails with ABORTED, it runs
+  // once more, when no launch does.
+  absl::AnyInvocable<absl::Status(Device&)> run;
+  absl::AnyInvocable<void(absl::Status)> done;
+  bool awaits_idle = false;
+};
+
 // The result of a launch that has succeeded.
 struct LaunchResult {
   std::string unit;
@@ -71,8 +90,7 @@ struct LaunchJob {
                               std::vector<CheckedLaunch::Argument>, Span busy)>;
 
   Program program() const {
-    const ApprovedXclbin& xclbin = *launch.entry.xclbin;
-    return {xclbin.image.get(), xclbin.stateful ? owner.session : 0};
+    return ProgramOf(*launch.entry.xclbin, owner.session);
   }
 
   LaunchOwner owner;

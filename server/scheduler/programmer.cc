@@ -53,11 +53,43 @@ absl::Status Programmer::Open() {
   ASSIGN_OR_RETURN(device_, open_());
   memory_.Attach(*device_);
   draft_.platform = device_->platform();
+  draft_.has_registers = device_->has_registers();
   FillCatalogue();
   // Only a load shows that a card which failed to load works again.
-  const auto xclbin =
-      last_good_ ? draft_.catalogue->Find(last_good_->image.get()) : nullptr;
+  const auto xclbin = LastGood();
   return xclbin ? Load(xclbin, TenantId()) : absl::OkStatus();
+}
+
+std::shared_ptr<const ApprovedXclbin> Programmer::LastGood() const {
+  return last_good_ ? draft_.catalogue->Find(last_good_->image.get()) : nullptr;
+}
+
+absl::Status Programmer::BeginReservation(TenantId tenant) {
+  RETURN_IF_ERROR(draft_.problem);
+  if (const absl::Status saved = EvacuateBanks(memory_); !saved.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        memory_.name(), " cannot be reserved, because a buffer could not be ",
+        "saved: ", saved.message()));
+  }
+  reserved_for_ = tenant;
+  // So the holder's first use reprograms it, which resets its kernels.
+  draft_.loaded = nullptr;
+  Publish();
+  return absl::OkStatus();
+}
+
+void Programmer::EndReservation() {
+  reserved_for_.reset();
+  // If it is closed, the device wipes the banks when it next loads an xclbin.
+  if (device_ == nullptr) return;
+  const auto used = std::exchange(draft_.loaded, nullptr);
+  absl::Status status = EvacuateBanks(memory_);
+  if (const auto xclbin = LastGood(); status.ok() && xclbin) {
+    status = Load(xclbin, TenantId());
+  } else if (status.ok() && used) {
+    status = device_->Load(used->image);
+  }
+  status.ok() ? Publish() : Fail(status);
 }
 
 absl::Status Programmer::Switch(
@@ -103,8 +135,9 @@ absl::Status Programmer::Load(
   loaded_for_ = tenant;
   // An upload may run with no launch, and may lie about how it is wired.
   const bool untrusted = xclbin->uploaded && !draft_.confined;
+  if (reserved_for_) device_->ExpectStrayWrites();
   memory_.OpenBanks(*device_, xclbin->image,
-                    untrusted ? std::optional(tenant) : std::nullopt);
+                    untrusted && !reserved_for_ ? tenant : reserved_for_);
   if (!xclbin->uploaded) last_good_ = xclbin;
   return absl::OkStatus();
 }

@@ -20,6 +20,8 @@ struct CardState {
   std::shared_ptr<const ApprovedXclbin> loaded;
   // Device::Confines() of the loaded xclbin.
   bool confined = false;
+  // Device::has_registers().
+  bool has_registers = false;
   // Open, and not known to be lost.
   bool works = false;
   // Why the last attempt to open the device failed, until one succeeds.
@@ -54,6 +56,13 @@ class Programmer {
   absl::Status Switch(const std::shared_ptr<const ApprovedXclbin>& next,
                       TenantId tenant);
 
+  // Saves all buffers, and unloads the xclbin. Until EndReservation(), only
+  // `tenant` gets pages in banks. No launch may be running, here or there.
+  absl::Status BeginReservation(TenantId tenant);
+  // Reprograms the card, and wipes all that the holder's kernels could reach.
+  // After a failure the device is closed.
+  void EndReservation();
+
   // Tells the memory if the device is lost, and now and then reads its sensors.
   void Check();
   void SetXclbins(ApprovedXclbins xclbins);
@@ -66,6 +75,8 @@ class Programmer {
 
  private:
   absl::Status Open();
+  // Null if none has loaded, or the catalogue no longer has it.
+  std::shared_ptr<const ApprovedXclbin> LastGood() const;
   // `tenant` matters only for an upload, which is that tenant's.
   absl::Status Load(const std::shared_ptr<const ApprovedXclbin>& xclbin,
                     TenantId tenant);
@@ -86,6 +97,7 @@ class Programmer {
   std::shared_ptr<const ApprovedXclbin> last_good_;
   // For whom the loaded xclbin was loaded.
   TenantId loaded_for_ = {};
+  std::optional<TenantId> reserved_for_;
   // Publish() copies this to `state_`, for other threads.
   CardState draft_;
 

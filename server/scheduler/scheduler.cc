@@ -67,7 +67,8 @@ Scheduler::Scheduler(Options options, Environment environment,
 void Scheduler::Run(LaunchJob job) {
   absl::Status status = KeepSuitableUnits(job.launch);
   MutexLock lock(mutex_);
-  if (status.ok()) status = CheckCanRun(job);
+  const bool must_wait = IsHeldAgainst(job);
+  if (status.ok()) status = must_wait ? CheckHoldEndsSoon() : CheckCanRun(job);
   if (status.ok() && lost_state_.erase(job.program().state_owner) > 0) {
     status = absl::FailedPreconditionError(absl::StrCat(
         job.launch.entry.kernel().name,
@@ -81,13 +82,18 @@ void Scheduler::Run(LaunchJob job) {
     return Finish(job, status);
   }
   job.arrived = environment_.now();
+  if (must_wait) return parked_.push_back(std::move(job));
+  Enqueue(std::move(job));
+  lock.Unlock();
+  DecideAndAct(/*may_run_here=*/true);
+}
+
+void Scheduler::Enqueue(LaunchJob job) {
   const TenantId tenant = job.owner.tenant;
   Shares& shares =
       accounts_.Of(*job.launch.entry.xclbin, job.launch.entry.index);
   if (!backlog_.HasJobOf(tenant)) accounts_.overall().Arrive(tenant);
   if (backlog_.Add(std::move(job))) shares.Arrive(tenant);
-  lock.Unlock();
-  DecideAndAct(/*may_run_here=*/true);
 }
 
 void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
@@ -101,6 +107,14 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
   if (!stopped_) {
     environment_.post([this, session] { programmer_.Forget(session); });
   }
+  RefuseTasks(
+      [&](const DeviceTask& task) { return task.owner.session == session; },
+      why);
+  parked_.remove_if([&](LaunchJob& job) {
+    if (job.owner.session != session) return false;
+    refused.emplace_back(std::move(job), why);
+    return true;
+  });
   if (backlog_.HasJobOf(session)) {
     backlog_.Refuse(
         [&](const LaunchJob& job) {
@@ -115,7 +129,7 @@ void Scheduler::Withdraw(SessionId session, const absl::Status& why) {
 
 void Scheduler::PreemptSilentSession(SessionId session, Span lease) {
   MutexLock lock(mutex_);
-  if (phase_ != Phase::kServing) return;
+  if (phase_ != Phase::kServing || changing_hold_) return;
   dispatcher_->InterruptIfInTheWay(session, environment_.now() - lease,
                                    *programmer_.device());
   Residency& residency = dispatcher_->residency();
@@ -143,7 +157,7 @@ std::vector<std::string> Scheduler::HungUnits() {
 Activity Scheduler::activity() {
   MutexLock lock(mutex_);
   Activity activity = accounts_.totals();
-  activity.waiting = backlog_.size();
+  activity.waiting = backlog_.size() + parked_.size();
   dispatcher_->units().Describe(environment_.now(), activity);
   return activity;
 }
@@ -176,10 +190,14 @@ void Scheduler::DecideAndAct(bool may_run_here) {
 }
 
 void Scheduler::Decide(Dispatcher::Work& work) {
-  if (phase_ == Phase::kProgramming) return;
+  if (phase_ == Phase::kProgramming || changing_hold_) return;
   const Instant now = environment_.now();
   CheckIfDue(now, work);
-  if (phase_ != Phase::kServing) return;
+  if (phase_ == Phase::kBroken) {
+    RefuseTasks([](const DeviceTask&) { return true; }, problem_);
+    AdvanceHold(work.refused);
+    return;
+  }
   if (dispatcher_->Advance(now, *programmer_.device(), work)) {
     RefuseThoseThatCannotRun(work.refused);
     decide_again_ = true;
@@ -193,7 +211,13 @@ void Scheduler::Decide(Dispatcher::Work& work) {
     ++accounts_.totals().losses;
     return environment_.post([this] { Reopen(); });
   }
-  if (!YieldIfDue(now, work)) dispatcher_->Assign(now, work);
+  if (AdvanceHold(work.refused) || StartTasks() || YieldIfDue(now, work))
+    return;
+  dispatcher_->Assign(now, work);
+}
+
+bool Scheduler::IsIdle() {
+  return backlog_.lines().empty() && !dispatcher_->units().busy();
 }
 
 void Scheduler::CheckIfDue(Instant now, Dispatcher::Work& work) {
@@ -232,14 +256,19 @@ bool Scheduler::YieldIfDue(Instant now, Dispatcher::Work& work) {
       next = &line.front();
     }
   }
+  BeginSwitch(next->owner, next->launch.entry.xclbin);
+  return true;
+}
+
+void Scheduler::BeginSwitch(
+    const LaunchOwner& owner,
+    const std::shared_ptr<const ApprovedXclbin>& xclbin) {
+  const Program program = ProgramOf(*xclbin, owner.session);
   phase_ = Phase::kProgramming;
-  next_state_owner_ = next->program().state_owner;
-  environment_.post([this, program = next->program(),
-                     tenant = next->owner.tenant,
-                     xclbin = next->launch.entry.xclbin] {
+  next_state_owner_ = program.state_owner;
+  environment_.post([this, program, tenant = owner.tenant, xclbin] {
     Switch(program, tenant, xclbin);
   });
-  return true;
 }
 
 void Scheduler::RefuseOverdueWaiters(Instant now, Dispatcher::Work& work) {
@@ -294,6 +323,7 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
     launch.arguments.push_back(
         argument.buffer ? argument.buffer->ToArgument()
                         : Launch::Argument{{}, 0, std::move(argument.value)});
+    launch.arguments.back().address = argument.address;
   }
   programmer_.device()->Start(std::move(launch),
                               [this, &unit](const absl::Status& status) {
@@ -381,6 +411,13 @@ void Scheduler::Switch(const Program& program, TenantId tenant,
   }
   // If the device was lost under it, the switch can be tried again.
   const bool at_fault = phase_ == Phase::kBroken || !memory_.lost();
+  if (!status.ok() && at_fault) {
+    RefuseTasks(
+        [&](const DeviceTask& task) {
+          return task.xclbin && task.xclbin->image == xclbin->image;
+        },
+        status);
+  }
   backlog_.Refuse(
       [&](const LaunchJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
         return !status.ok() && at_fault && job.program() == program

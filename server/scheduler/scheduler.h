@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/mutex.h"
 #include "server/scheduler/dispatcher.h"
+#include "server/scheduler/hold.h"
 
 namespace polaris::server {
 
@@ -39,6 +41,17 @@ class Scheduler {
 
   // The job's `done` is called on any thread, perhaps inside this call.
   void Run(LaunchJob job);
+  // The task's `done` is called on the thread that moves buffers.
+  void Run(DeviceTask task);
+
+  // Whether BeginHold() may be called. These four call nobody back.
+  bool CanBeHeld();
+  // From now on others' launches wait for the hold's end, or are refused if
+  // that is more than the time limit away. See hold() for its progress.
+  void BeginHold(Hold hold);
+  // The holder's sessions have been closed.
+  void EndHold();
+  std::optional<Hold> hold();
 
   // The session has ended. Its launches that have not started end with `why`,
   // and the device ends the others if it can.
@@ -69,8 +82,30 @@ class Scheduler {
   void Switch(const Program& program, TenantId tenant,
               const std::shared_ptr<const ApprovedXclbin>& xclbin);
   void Reopen();
+  void RunTask(DeviceTask task);
+  void ChangeHold(Hold::Stage stage, TenantId tenant);
 
   void Decide(Dispatcher::Work& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Enqueue(LaunchJob job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsIdle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void BeginSwitch(const LaunchOwner& owner,
+                   const std::shared_ptr<const ApprovedXclbin>& xclbin)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // These are in scheduler_holds.cc.
+  bool IsHeldAgainst(const LaunchJob& job)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Fails, with the time of the hold's end, if a job cannot wait so long.
+  absl::Status CheckHoldEndsSoon() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns whether the card is now being prepared for a hold, or after one.
+  bool AdvanceHold(Refused& refused) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AdmitParkedJobs(Refused& refused) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns whether the card is now being reprogrammed for a task.
+  bool StartTasks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RefuseTasks(absl::FunctionRef<bool(const DeviceTask&)> which,
+                   const absl::Status& why)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   // Returns whether the card is now being emptied for another program.
   bool YieldIfDue(Instant now, Dispatcher::Work& work)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -106,6 +141,13 @@ class Scheduler {
   SessionId next_state_owner_ ABSL_GUARDED_BY(mutex_) = 0;
   // Sessions whose stateful xclbin was taken, and that have not been told.
   absl::flat_hash_set<SessionId> lost_state_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Hold> hold_ ABSL_GUARDED_BY(mutex_);
+  // Whether ChangeHold() has been posted, and whether it has emptied the card.
+  bool changing_hold_ ABSL_GUARDED_BY(mutex_) = false;
+  bool emptied_for_hold_ ABSL_GUARDED_BY(mutex_) = false;
+  // Launches that wait for the hold's end.
+  std::list<LaunchJob> parked_ ABSL_GUARDED_BY(mutex_);
+  std::list<DeviceTask> tasks_ ABSL_GUARDED_BY(mutex_);
   Instant next_check_ ABSL_GUARDED_BY(mutex_);
   bool checking_ ABSL_GUARDED_BY(mutex_) = false;
   // One thread at a time acts on decisions, and others ask it to decide again.

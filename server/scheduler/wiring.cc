@@ -15,11 +15,14 @@ struct Wiring {
         kernel(launch.entry.kernel()),
         unit(kernel.units[index]) {}
 
+  // A buffer that is only reached by its address may be anywhere.
   BankSet Banks(size_t argument) const {
+    if (argument >= unit.banks.size()) return BankSet().set();
     return UsableBanks(xclbin, unit.banks[argument]);
   }
 
   std::string Describe(size_t argument) const {
+    if (argument >= unit.banks.size()) return "a buffer that has an address";
     const BankSet banks = Banks(argument);
     return absl::StrCat(NameArgument(kernel, argument), ", which ", unit.name,
                         " reaches only in ",
@@ -44,7 +47,7 @@ absl::Status Unplaceable(const Wiring& wiring, size_t argument,
 absl::Status NoCommonBank(const CheckedLaunch& launch, const Wiring& wiring,
                           const Need& need) {
   std::string others;
-  for (size_t i = need.argument + 1; i < launch.arguments.size(); ++i) {
+  for (size_t i = need.argument + 1; i < wiring.unit.banks.size(); ++i) {
     const std::optional<Region>& region = launch.arguments[i].buffer;
     if (!region || &region->buffer() != need.buffer) continue;
     absl::StrAppend(&others, "; the same buffer is ", wiring.Describe(i));
@@ -57,6 +60,7 @@ absl::Status CheckBuffersFit(const CheckedLaunch& launch, size_t unit) {
   const Wiring wiring(launch, unit);
   const Needs needs = NeedsOf(launch, unit);
   for (const Need& need : needs) {
+    if (need.argument >= wiring.unit.banks.size()) break;
     if (need.banks.none()) return NoCommonBank(launch, wiring, need);
     const Capacity capacity = CapacityOf(wiring.xclbin, need.banks);
     if (need.buffer->size() > capacity.largest) {
@@ -82,14 +86,17 @@ absl::Status CheckBuffersFit(const CheckedLaunch& launch, size_t unit) {
 Needs NeedsOf(const CheckedLaunch& launch, size_t unit) {
   const Wiring wiring(launch, unit);
   const std::optional<SizeRule>& rule = launch.entry.rule();
+  const size_t parameters = wiring.unit.banks.size();
   Needs needs;
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
     if (!launch.arguments[i].buffer) continue;
     Buffer* const buffer = &launch.arguments[i].buffer->buffer();
-    const bool written = !rule || !rule->IsReadOnly(i);
-    const auto same = absl::c_find_if(
-        needs, [buffer](const Need& need) { return need.buffer == buffer; });
-    if (same == needs.end()) {
+    const bool written = !rule || i >= parameters || !rule->IsReadOnly(i);
+    // No buffer comes twice after the parameters.
+    const auto last = needs.begin() + std::min(needs.size(), parameters);
+    const auto same =
+        std::ranges::find(needs.begin(), last, buffer, &Need::buffer);
+    if (same == last) {
       needs.push_back({buffer, wiring.Banks(i), i, written});
     } else {
       same->banks &= wiring.Banks(i);

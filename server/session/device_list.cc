@@ -19,6 +19,15 @@ void Describe(const DeviceMemory::Usage& usage, v1::Device& out) {
   }
 }
 
+void DescribeHold(Card& card, v1::Device& out) {
+  const std::optional<Hold> hold = card.scheduler().hold();
+  if (!hold || hold->stage == Hold::Stage::kFailed) return;
+  out.set_reserved_by(hold->holder);
+  out.set_reserving_session(hold->session);
+  out.set_reserved_ms(std::max(hold->until - SteadyNow(), Span::zero()) /
+                      std::chrono::milliseconds(1));
+}
+
 void Describe(Card& card, const Tenant::Settings& tenant, v1::Device& out) {
   const std::shared_ptr<const CardState> state = card.state();
   out.set_name(card.name());
@@ -33,6 +42,7 @@ void Describe(Card& card, const Tenant::Settings& tenant, v1::Device& out) {
     out.set_loaded_xclbin(state->loaded->name);
   }
   Describe(card.memory().usage(), out);
+  DescribeHold(card, out);
   const Activity activity = card.scheduler().activity();
   out.set_running_launches(activity.running);
   out.set_waiting_launches(activity.waiting);
@@ -52,15 +62,17 @@ void Describe(Card& card, const Tenant::Settings& tenant, v1::Device& out) {
 
 }  // namespace
 
-v1::ListDevicesResponse ListDevices(const Cards& cards, const Tenant& tenant) {
+v1::ListDevicesResponse ListDevices(const CardView& cards,
+                                    const Tenant& tenant) {
   v1::ListDevicesResponse response;
   response.set_daemon_version(kVersion);
-  for (const std::unique_ptr<Card>& card : cards.all()) {
+  for (Card* const card : cards.List()) {
     v1::Device& device = *response.add_devices();
     device.set_id(response.devices_size() - 1);
+    device.set_own(cards.Owns(*card));
     Describe(*card, *tenant.settings(), device);
   }
-  if (response.devices().empty()) response.set_problem(cards.absence());
+  if (response.devices().empty()) response.set_problem(cards.all.absence());
   return response;
 }
 

@@ -15,7 +15,7 @@ constexpr uint64_t kBytesPerCall = 32 * kKiB;
 Session::Session(std::shared_ptr<const Environment> environment,
                  const std::shared_ptr<const Tenant>& tenant,
                  std::chrono::milliseconds lease, uint64_t first_handle,
-                 int client_process)
+                 int client_process, const CardView* reserved)
     : environment_(std::move(environment)),
       tenant_(tenant),
       lease_(lease),
@@ -24,8 +24,8 @@ Session::Session(std::shared_ptr<const Environment> environment,
           "one session",
           limits::kQueuedBytesPerSession, tenant->budgets().queued_bytes)),
       executor_(std::make_shared<Executor>(
-          environment_->cards, environment_->workers, environment_->evictor,
-          tenant,
+          reserved ? *reserved : CardView{environment_->cards},
+          environment_->workers, environment_->evictor, tenant,
           std::make_shared<Budget>("buffers in one session",
                                    limits::kBuffersPerSession,
                                    tenant->budgets().buffers),

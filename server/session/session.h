@@ -38,7 +38,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Session(std::shared_ptr<const Environment> environment,
           const std::shared_ptr<const Tenant>& tenant,
           std::chrono::milliseconds lease, uint64_t first_handle,
-          int client_process = 0);
+          int client_process = 0, const CardView* reserved = nullptr);
 
   // Positive, and never reused. It names the session in the log and to
   // administrators, where the token must not appear.
@@ -60,6 +60,7 @@ class Session : public std::enable_shared_from_this<Session> {
   const std::shared_ptr<SharedRegions>& regions() const {
     return executor_->regions();
   }
+  const CardView& cards() const { return executor_->cards(); }
   XclbinTable& xclbins() { return executor_->xclbins(); }
 
   const Environment& environment() const { return *environment_; }

@@ -97,7 +97,9 @@ bool SessionTable::Record::IsConnected() const {
 }
 
 SessionTable::SessionTable(const Cards& cards, Options options)
-    : options_(std::move(options)), instance_(RandomInstance()) {
+    : options_(std::move(options)),
+      instance_(RandomInstance()),
+      reservations_(cards) {
   auto released = std::make_shared<std::promise<void>>();
   environment_released_ = released->get_future();
   environment_.reset(
@@ -136,10 +138,16 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   DescribeLimits(*response.mutable_limits());
   response.add_capabilities(v1::CAPABILITY_ERROR_DETAIL);
   response.add_capabilities(v1::CAPABILITY_CANCEL);
+  response.add_capabilities(v1::CAPABILITY_RESERVE);
 
   MutexLock lock(mutex_);
   RETURN_IF_ERROR(identity->Check());
   const std::shared_ptr<Tenant>& tenant = identity->tenant();
+  std::shared_ptr<Reservation> reservation;
+  if (!request.reservation().empty()) {
+    ASSIGN_OR_RETURN(reservation,
+                     reservations_.Find(request.reservation(), *tenant));
+  }
   absl::StatusOr<Budget::Charge> place = ChargeSession(*tenant);
   if (!place.ok()) {
     EvictSessions(place.status());
@@ -150,11 +158,14 @@ absl::StatusOr<v1::OpenSessionResponse> SessionTable::Open(
   ASSIGN_OR_RETURN(Budget::Charge charge, std::move(place));
   const auto session =
       std::make_shared<Session>(environment_, tenant, lease, first_handle,
-                                connection ? connection->ClientProcess() : 0);
+                                connection ? connection->ClientProcess() : 0,
+                                reservation ? &reservation->view : nullptr);
   Record& entry = by_token_[response.session()];
   entry = {session, identity, std::move(charge), std::string(peer),
            options_.now()};
   entry.NoteConnection(connection);
+  entry.reservation = std::move(reservation);
+  CloseEndedReservations();
   lock.Unlock();
   // Without the lock, since a sequencer's lock comes before the table's.
   if (request.timing()) session->RecordTiming();
@@ -186,8 +197,9 @@ void SessionTable::Close(absl::string_view token, const Identity& identity,
   MutexLock lock(mutex_);
   const absl::StatusOr<Records::iterator> found = Lookup(token, identity);
   if (found.ok()) {
-    return BeginClosing(*found, SessionEnd::kClosed, "its client closed it",
-                        std::move(done));
+    BeginClosing(*found, SessionEnd::kClosed, "its client closed it",
+                 std::move(done));
+    return CloseEndedReservations();
   }
   lock.Unlock();
   done(found.status());
@@ -196,19 +208,66 @@ void SessionTable::Close(absl::string_view token, const Identity& identity,
 void SessionTable::End(uint64_t id, const Tenant& administrator,
                        absl::AnyInvocable<void(absl::Status)> done) {
   MutexLock lock(mutex_);
-  const auto found = std::find_if(
-      by_token_.begin(), by_token_.end(),
-      [&](const auto& each) { return each.second.session->id() == id; });
-  if (found != by_token_.end()) {
-    return BeginClosing(found, SessionEnd::kEnded,
-                        absl::StrCat("an administrator (tenant ",
-                                     administrator.name(), ") ended it"),
-                        std::move(done));
+  if (const auto found = FindById(id); found != by_token_.end()) {
+    BeginClosing(found, SessionEnd::kEnded,
+                 absl::StrCat("an administrator (tenant ", administrator.name(),
+                              ") ended it"),
+                 std::move(done));
+    return CloseEndedReservations();
   }
   lock.Unlock();
   // Not NOT_FOUND, which says that the caller's own session is lost.
   done(Invalid("there is no open session ", id,
                "; `polarisctl top` lists them"));
+}
+
+SessionTable::Records::iterator SessionTable::FindById(SessionId id) {
+  return std::find_if(
+      by_token_.begin(), by_token_.end(),
+      [&](const auto& each) { return each.second.session->id() == id; });
+}
+
+absl::StatusOr<v1::ReserveResponse> SessionTable::Reserve(
+    absl::string_view token, const Identity& identity,
+    const v1::ReserveRequest& request) {
+  MutexLock lock(mutex_);
+  ASSIGN_OR_RETURN(const Records::iterator found, Lookup(token, identity));
+  // Those who hold a card go on, as sessions do.
+  if (draining_ && request.accept()) {
+    return absl::FailedPreconditionError(
+        "the daemon is draining, and gives no card");
+  }
+  return reservations_.Ask(*found->second.session, request, options_.now());
+}
+
+absl::StatusOr<CardView> SessionTable::ViewOf(absl::string_view reservation,
+                                              const Tenant& tenant) {
+  MutexLock lock(mutex_);
+  ASSIGN_OR_RETURN(const auto found, reservations_.Find(reservation, tenant));
+  return found->view;
+}
+
+std::vector<std::string> SessionTable::WaitingFor(const Card& card) {
+  MutexLock lock(mutex_);
+  return reservations_.WaitingFor(card);
+}
+
+void SessionTable::ExpireReservations() {
+  MutexLock lock(mutex_);
+  for (const SessionId id : reservations_.Overdue(options_.now())) {
+    BeginClosing(FindById(id), SessionEnd::kExpired, "its time ran out");
+  }
+  CloseEndedReservations();
+}
+
+void SessionTable::CloseEndedReservations() {
+  for (const auto& [ended, reason] : std::exchange(ended_reservations_, {})) {
+    for (auto next = by_token_.begin(); next != by_token_.end();) {
+      const auto entry = next++;
+      if (entry->second.reservation != ended) continue;
+      BeginClosing(entry, SessionEnd::kExpired, reason);
+    }
+  }
 }
 
 void SessionTable::List(const Tenant* only, v1::ListSessionsResponse& out) {
@@ -398,6 +457,11 @@ absl::StatusOr<SessionTable::Records::iterator> SessionTable::Lookup(
 void SessionTable::BeginClosing(Records::iterator entry, SessionEnd how,
                                 std::string reason,
                                 absl::AnyInvocable<void(absl::Status)> done) {
+  if (auto held = reservations_.Remove(entry->second.session->id())) {
+    reason = absl::StrCat("the reservation of ", held->view.reserved->name(),
+                          " is over: ", reason);
+    ended_reservations_.emplace(std::move(held), reason);
+  }
   endings_[entry->first] = {entry->second.identity->tenant()->name(),
                             Lost(reason)};
   endings_by_age_.push_back(entry->first);
@@ -406,17 +470,22 @@ void SessionTable::BeginClosing(Records::iterator entry, SessionEnd how,
     endings_by_age_.pop_front();
   }
   std::shared_ptr<Session> session = std::move(entry->second.session);
+  std::shared_ptr<Reservation> reservation =
+      std::move(entry->second.reservation);
   // First, so that whoever hears of the end can open another.
   by_token_.erase(entry);
   ++closing_;
-  workers_.Post([this, session = std::move(session), how,
+  workers_.Post([this, session = std::move(session),
+                 reservation = std::move(reservation), how,
                  reason = std::move(reason), done = std::move(done)]() mutable {
-    session->Close(Lost(reason), [this, session, how, reason,
-                                  done = std::move(done)]() mutable {
-      RecordEnd(*session, how, reason);
-      if (done) done(absl::OkStatus());
-      --closing_;
-    });
+    session->Close(Lost(reason),
+                   [this, session, reservation = std::move(reservation), how,
+                    reason, done = std::move(done)]() mutable {
+                     reservation.reset();
+                     RecordEnd(*session, how, reason);
+                     if (done) done(absl::OkStatus());
+                     --closing_;
+                   });
   });
 }
 

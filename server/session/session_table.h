@@ -14,6 +14,7 @@
 #include "base/mutex.h"
 #include "server/command/session_evictor.h"
 #include "server/session/client_connection.h"
+#include "server/session/reservations.h"
 #include "server/session/session.h"
 
 namespace polaris::server {
@@ -62,6 +63,21 @@ class SessionTable final : public SessionEvictor {
   // As Close(), for the session with this id, at an administrator's request.
   void End(uint64_t id, const Tenant& administrator,
            absl::AnyInvocable<void(absl::Status)> done);
+
+  // See Reserve in accelerator.proto.
+  absl::StatusOr<v1::ReserveResponse> Reserve(
+      absl::string_view token, const Identity& identity,
+      const v1::ReserveRequest& request);
+
+  // The cards as a session of this reservation would see them.
+  absl::StatusOr<CardView> ViewOf(absl::string_view reservation,
+                                  const Tenant& tenant);
+
+  // See Reservations::WaitingFor().
+  std::vector<std::string> WaitingFor(const Card& card);
+
+  // Ends the sessions of reservations whose time is up.
+  void ExpireReservations();
 
   // Adds the sessions of tenant `only` to `out`; if that is null, all.
   void List(const Tenant* only, v1::ListSessionsResponse& out);
@@ -114,6 +130,8 @@ class SessionTable final : public SessionEvictor {
     // When it was last found paused. If its connection then closes, it has one
     // more lease to open another.
     Instant last_paused = Instant::min();
+    // Set if it was opened for a reservation.
+    std::shared_ptr<Reservation> reservation = nullptr;
   };
   using Records = absl::flat_hash_map<std::string, Record>;
   struct Ending {
@@ -132,6 +150,11 @@ class SessionTable final : public SessionEvictor {
   absl::StatusOr<Records::iterator> Lookup(absl::string_view token,
                                            const Identity& identity)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Records::iterator FindById(SessionId id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Closes the sessions of reservations whose holders BeginClosing() has
+  // closed. That does not, since its callers go on iterating.
+  void CloseEndedReservations() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void BeginClosing(Records::iterator entry, SessionEnd how, std::string reason,
                     absl::AnyInvocable<void(absl::Status)> done = nullptr)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -147,6 +170,10 @@ class SessionTable final : public SessionEvictor {
   Mutex mutex_;
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   Records by_token_ ABSL_GUARDED_BY(mutex_);
+  Reservations reservations_ ABSL_GUARDED_BY(mutex_);
+  // Each with the reason, until CloseEndedReservations().
+  std::map<std::shared_ptr<Reservation>, std::string> ended_reservations_
+      ABSL_GUARDED_BY(mutex_);
   // The latest sessions to end, so that a client which was away learns why.
   absl::flat_hash_map<std::string, Ending> endings_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::string> endings_by_age_ ABSL_GUARDED_BY(mutex_);

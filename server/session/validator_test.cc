@@ -112,7 +112,7 @@ TEST_F(LaunchTest, ATenantSeesAndRunsOnlyItsOwnXclbins) {
               Fails(absl::StatusCode::kUnimplemented, "no kernel"));
   EXPECT_THAT(Do(Text("run_kernel { kernel: 'gated' xclbin: 'test' }")),
               Fails(absl::StatusCode::kPermissionDenied, "to this tenant"));
-  const v1::Device device = ListDevices(*cards_, *tenant_).devices(0);
+  const v1::Device device = ListDevices(CardView{*cards_}, *tenant_).devices(0);
   EXPECT_EQ(device.kernels_size(), 0);
   EXPECT_EQ(device.loaded_xclbin(), "");
   tenant_->Update({.xclbins = {"other", "test"}});

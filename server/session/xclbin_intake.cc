@@ -72,7 +72,7 @@ void FindXclbin(const std::shared_ptr<Session>& session,
   // Describing the kernels of a large one takes a while.
   session->workers().Post([session, request, done = std::move(done)]() mutable {
     const absl::StatusOr<Card*> card =
-        FindWorkingCard(session->environment().cards, request.device());
+        session->cards().FindWorking(request.device());
     if (!card.ok()) return done(card.status());
     GiveTo(session, **card, LookFor(*session, **card, request.sha256()),
            std::move(done));
@@ -82,8 +82,7 @@ void FindXclbin(const std::shared_ptr<Session>& session,
 absl::StatusOr<std::unique_ptr<XclbinIntake>> XclbinIntake::Begin(
     std::shared_ptr<Session> session, uint32_t device, uint64_t size,
     std::function<void(const absl::Status&)> abort) {
-  ASSIGN_OR_RETURN(Card* const card,
-                   FindWorkingCard(session->environment().cards, device));
+  ASSIGN_OR_RETURN(Card* const card, session->cards().FindWorking(device));
   ASSIGN_OR_RETURN(auto room, session->environment().uploads->Reserve(
                                   session->tenant(), size, std::move(abort)));
   return std::unique_ptr<XclbinIntake>(

@@ -2,6 +2,7 @@
 #ifndef SERVER_TENANT_LIMITS_H_
 #define SERVER_TENANT_LIMITS_H_
 
+#include <chrono>
 #include <cstdint>
 
 #include "base/bytes.h"
@@ -47,6 +48,8 @@ inline constexpr uint64_t kBatchBytes = 2 * kMiB;
 inline constexpr uint64_t kRequestBytes = 64 * kKiB;
 inline constexpr uint64_t kInlineBytes = 256 * kKiB;
 inline constexpr int kWaitFor = 64;
+inline constexpr uint64_t kFixedAddressesPerSession = 16384;
+inline constexpr std::chrono::hours kLongestReservation(7 * 24);
 
 }  // namespace polaris::limits
 

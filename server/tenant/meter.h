@@ -36,10 +36,13 @@ enum class CommandKind : uint8_t {
   kMemset,
   kMemcpy2D,
   kRunKernel,
+  kAccessRegister,
+  kFixAddress,
   kUncounted
 };
 inline constexpr std::array kCommandNames = {
-    "malloc", "free", "memcpy", "memset", "memcpy_2d", "run_kernel"};
+    "malloc",    "free",       "memcpy",          "memset",
+    "memcpy_2d", "run_kernel", "access_register", "fix_address"};
 
 // In the order of kDirectionNames.
 enum class CopyDirection : uint8_t { kToDevice, kToHost, kOnDevice };

@@ -77,6 +77,7 @@ class Tenant {
     uint64_t calls = limits::kCalls;
     uint64_t shared_regions = limits::kSharedRegions;
     uint64_t shared_bytes = limits::kSharedBytes;
+    std::chrono::milliseconds max_reservation = limits::kLongestReservation;
   };
 
   // What it holds also counts against `daemon`.
@@ -117,9 +118,7 @@ class Tenant {
   }
 
  private:
-  static inline std::atomic<uint64_t> tenants_made_ = 0;
-
-  const TenantId id_{++tenants_made_};
+  const TenantId id_ = NewTenantId();
   const std::string name_;
   const std::shared_ptr<Budget> memory_;
   const Budgets budgets_;

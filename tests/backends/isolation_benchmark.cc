@@ -1,13 +1,11 @@
 // What a change of tenant costs, on XRT above the driver model. See
 // docs/performance.md.
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
-#include <functional>
 #include <vector>
 
 #include "base/text.h"
 #include "tests/backends/tenants_rig.h"
+#include "tests/support/medians.h"
 
 namespace polaris {
 namespace {
@@ -28,28 +26,6 @@ struct Holder {
   Queue queue = device.CreateQueue();
   Buffer buffer;
 };
-
-// The median milliseconds of each piece of work. They take turns, once to warm
-// up and then `turns` times.
-std::vector<double> Medians(int turns,
-                            const std::vector<std::function<void()>>& works) {
-  std::vector<std::vector<double>> times(works.size());
-  for (int turn = 0; turn <= turns; ++turn) {
-    for (size_t i = 0; i < works.size(); ++i) {
-      const auto start = std::chrono::steady_clock::now();
-      works[i]();
-      const std::chrono::duration<double, std::milli> took =
-          std::chrono::steady_clock::now() - start;
-      if (turn > 0) times[i].push_back(took.count());
-    }
-  }
-  std::vector<double> medians;
-  for (std::vector<double>& each : times) {
-    std::ranges::sort(each);
-    medians.push_back(each[each.size() / 2]);
-  }
-  return medians;
-}
 
 void Measure(uint64_t size) {
   const TenantsRig rig(XclbinOf({"krnl_arrayAdd", "increment"}, 1, kGiB));

@@ -111,7 +111,8 @@ TEST_F(StreamTest, ARefusalSaysHowManyCommandsWereTaken) {
       Call(&Stub::OpenSession, Text("")).value();
   EXPECT_THAT(
       opened.capabilities(),
-      testing::ElementsAre(v1::CAPABILITY_ERROR_DETAIL, v1::CAPABILITY_CANCEL));
+      testing::ElementsAre(v1::CAPABILITY_ERROR_DETAIL, v1::CAPABILITY_CANCEL,
+                           v1::CAPABILITY_RESERVE));
   grpc::ClientContext* context = Context();
   const auto stream = stub_.Submit(context);
   stream->Write(Text(R"(commands { wait { order { queue: 1 sequence: 1 } } }

@@ -155,6 +155,14 @@ class Case(unittest.TestCase):
         eventually(lambda: "polaris_device_power_watts" in daemon.get("/metrics")[1])
         return daemon
 
+    def start_reserved(self) -> Daemon:
+        """One session has reserved its device for an hour, and two wait."""
+        daemon = self.start()
+        for _ in range(3):
+            daemon.caller().open().call("Reserve", duration_ms=3_600_000, accept=True)
+        eventually(lambda: daemon.metric("reservations_total") == 1)
+        return daemon
+
     def start_with_tenants(self, *flags: str) -> Daemon:
         path = self.folder / "tenants"
         path.write_text(config(admin="administrator: true", alice='memory: "8MiB" weight: 3', bob="sessions: 1"))

@@ -14,6 +14,11 @@ LABEL_LISTS = r"\b(?:by|without|on|ignoring) \((.*?)\)"
 
 
 class Metrics(Case):
+    def test_a_reservation_shows_who_holds_and_who_waits(self) -> None:
+        daemon = self.start_reserved()
+        self.assertAlmostEqual(daemon.metric("reservation_remaining_seconds", tenant="default"), 3500, delta=100)
+        self.assertEqual(daemon.metric("reservation_waiters", tenant="default", device="emulated:0"), 2)
+
     def test_work_is_counted_for_its_tenant(self) -> None:
         daemon = self.start_with_tenants()
         alice = daemon.caller("alice").open()
@@ -184,7 +189,7 @@ class Names(Case):
     def setUp(self) -> None:
         super().setUp()
         self.labels: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for daemon in (self.start_with_tenants(), self.start_on_card()):
+        for daemon in (self.start_with_tenants(), self.start_on_card(), self.start_reserved()):
             for name, labels in daemon.scrape():
                 known = self.labels[name]
                 for label, value in labels:

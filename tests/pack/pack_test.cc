@@ -213,6 +213,21 @@ TEST(Pack, OpenClKernelsRunAnyWorkGroupOfARange) {
                                                   21050, 21051, 21152, 21153));
 }
 
+TEST(Pack, AKernelOfOneItemHasHiddenArgumentsOnlyIfItCanAskForThem) {
+  const auto hidden = [](const std::string& value) {
+    const TemporaryFolder folder;
+    folder.Write("one.cl",
+                 "kernel __attribute__((reqd_work_group_size(1, 1, 1))) void "
+                 "one(global int* out) { *out = " +
+                     value + "; }");
+    return xclbin::Read(RunPack({"one.cl", "--kernel=one"}, folder).xclbin)
+        ->kernels[0]
+        .hidden.size();
+  };
+  EXPECT_EQ(hidden("1"), 0);
+  EXPECT_GT(hidden("get_global_id(0)"), 0);
+}
+
 TEST(Pack, AFileInFormat1StillRuns) {
   const std::string file = Contents(Data("format1.xclbin"));
   EXPECT_EQ(xclbin::Read(file)->packed_version, 1);

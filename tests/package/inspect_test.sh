@@ -49,14 +49,16 @@ file = json.load(open("out.json"))
 assert list(file) == ["target", "platform", "uuid", "interface_uuid", "packed", "kernels", "banks"], file
 feed, filter = file["kernels"]
 assert feed["parameters"][2] == {"name": "count", "kind": "uint", "size": 4, "type": "unsigned int", "id": 3,
-                                 "type_source": "ambiguous", "xclbin_type": "unsigned int"}, feed
+                                 "type_source": "ambiguous", "xclbin_type": "unsigned int", "offset": 0x34}, feed
 assert feed["streams"] == [{"name": "out", "type": "stream<float, 0>&", "id": 1}], feed
 assert feed["hidden"] == [{"name": "printf_buffer", "kind": "uint", "size": 8, "type": "uint"}], feed
-assert feed["compute_units"][0] == {"name": "feed_1", "banks": [[1, 2, 6], [3], [], []]}, feed
-assert filter["free_running"] and filter["compute_units"] == [{"name": "filter_1", "banks": []}], filter
+assert feed["compute_units"][0] == {"name": "feed_1", "address": 0x1800000, "banks": [[1, 2, 6], [3], [], []]}, feed
+assert filter["free_running"] and filter["compute_units"] == [{"name": "filter_1", "address": None, "banks": []}], filter
 group = {"index": 6, "tag": "MBG[1:2]", "kind": "hbm", "size": 512 << 20, "enabled": True, "members": [1, 2]}
 assert file["banks"][6] == group and not file["banks"][0]["enabled"], file["banks"]
 END
+
+expect 0 'feed_2        count      0x34    0x1810034  4' polarisctl inspect --registers "my kernels.xclbin"
 
 echo 'version: 1 kernel { name: "feed" scalar { name: "count" type: INT32 } }' >"my kernels.txtpb"
 expect 0 'int     4      int (by its rule; the file says unsigned int)' polarisctl inspect "my kernels.xclbin"

@@ -188,9 +188,16 @@ TEST(Pool, APolarisProgramLivesThroughARollingUpdate) {
     open(id);
     EXPECT_EQ(old[id]->Used(), (id + 1) * kMiB);
   }
-  for (PolarisContext* context : contexts) {
-    EXPECT_EQ(polaris_memcpy(context, POLARIS_DEVICE_TO_DEVICE, blocks[0],
+  for (const int id : {0, 1}) {
+    int value = id + 7;
+    polaris_memcpy(contexts[1], POLARIS_HOST_TO_DEVICE, blocks[1], &value, 4);
+    EXPECT_EQ(polaris_memcpy(contexts[id], POLARIS_DEVICE_TO_DEVICE, blocks[0],
                              blocks[1], 4),
+              POLARIS_OK);
+    value = 0;
+    polaris_memcpy(contexts[0], POLARIS_DEVICE_TO_HOST, &value, blocks[0], 4);
+    EXPECT_EQ(value, id + 7);
+    EXPECT_EQ(polaris_memset(contexts[id], blocks[1 - id], 4),
               POLARIS_ERR_NOT_SUPPORT);
     EXPECT_THAT(polaris_last_error(), HasSubstr("on another daemon"));
   }

@@ -143,7 +143,7 @@ TEST(Pool, ThreadsThatOpenADeviceTogetherShareOneSession) {
   EXPECT_EQ(SessionsAt(a) + SessionsAt(b), 1);
 }
 
-TEST(Pool, ABufferOnAnotherDaemonIsNotSupported) {
+TEST(Pool, OnlyACopyCanUseABufferOnAnotherDaemon) {
   const Daemon a;
   const Daemon b;
   const Client client({ListOf(a, b)});
@@ -152,10 +152,7 @@ TEST(Pool, ABufferOnAnotherDaemonIsNotSupported) {
   Queue queue = client.OpenDevice(0).CreateQueue();
   char host[8] = {};
   const std::function<void()> calls[] = {
-      [&] { queue.Copy(near, far, 8); },
-      [&] { queue.Copy(far.At(2) + 2, near, 4); },
-      [&] { queue.Fill(far, 1, 8); },
-      [&] { queue.Write(far, host, 8); },
+      [&] { queue.Fill(far, 1, 8); }, [&] { queue.Write(far, host, 8); },
       [&] { queue.Read(host, far, 8); },
       [&] {
         queue.Run("krnl_arrayAdd", {near, far, near, 2});

@@ -1,4 +1,5 @@
 // Kernels for the hosts in this folder.
+#include <cstdint>
 #include <cstdio>
 #include <ctime>
 
@@ -35,6 +36,19 @@ struct Word {
 
 void widen(Word* words) {
   for (int& lane : words->lanes) lane = 1;
+}
+
+// These three get addresses as data.
+void bump(uint64_t address) { ++*reinterpret_cast<int*>(address); }
+
+void bump_by_halves(uint32_t high, uint32_t low) {
+  bump(uint64_t{high} << 32 | low);
+}
+
+void bump_all(const uint64_t* table, int count) {
+  for (int i = 0; i < count; ++i) {
+    if (table[i] != 0) bump(table[i]);
+  }
 }
 
 void say(int number) { std::printf("the number is %d\n", number); }

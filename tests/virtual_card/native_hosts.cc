@@ -22,6 +22,7 @@
 #include "base/bytes.h"
 #include "polaris/client.h"
 #include "tests/virtual_card/hosts.h"
+#include "tests/virtual_card/native_card.h"
 #include "virtual_card/xocl.h"
 
 namespace {
@@ -62,41 +63,6 @@ uint64_t PeakMemory() {
   getrusage(RUSAGE_SELF, &usage);
   return usage.ru_maxrss * kKiB;
 }
-
-std::vector<int> Fetch(xrt::bo buffer) {
-  buffer.sync(XCL_BO_SYNC_BO_FROM_DEVICE);
-  return ValuesAt(buffer.map(), buffer.size() / sizeof(int));
-}
-
-struct NativeCard {
-  explicit NativeCard(const std::string& file = "kernels.xclbin", int index = 0)
-      : device(index), xclbin(device.load_xclbin(file)) {}
-
-  xrt::kernel Kernel(const std::string& name) const {
-    return {device, xclbin, name};
-  }
-
-  xrt::bo Holding(const std::vector<int>& values, int bank = 0) const {
-    xrt::bo buffer(device, values.size() * sizeof(int), bank);
-    buffer.write(values.data());
-    buffer.sync(XCL_BO_SYNC_BO_TO_DEVICE);
-    return buffer;
-  }
-
-  void ExpectToAdd(const std::string& name, int rounds = 1) const {
-    xrt::kernel add = Kernel(name);
-    for (int i = 0; i < rounds; ++i) {
-      const xrt::bo sum(device, kBytes, add.group_id(2));
-      add(Holding(Ramp(i), add.group_id(0)), Holding(Ramp(5), add.group_id(1)),
-          sum, kCount)
-          .wait();
-      ASSERT_EQ(Fetch(sum), Ramp(i + 5, 2));
-    }
-  }
-
-  xrt::device device;
-  xrt::uuid xclbin;
-};
 
 TEST(Native, HostPointersAndMappingsReachTheCardOnlyBySync) {
   const NativeCard card;
@@ -299,12 +265,6 @@ TEST(Native, AChildThatClosesItsDescriptorsLeavesTheCardAlone) {
   EXPECT_THAT(Fetch(kept), ElementsAre(7));
 }
 
-TEST(Noticed, AddressInAScalar) {
-  const NativeCard card;
-  const xrt::bo out = card.Holding(Ramp(0));
-  card.Kernel("describe")(out, out, char{0}, out.address()).wait();
-}
-
 TEST(Noticed, ExitWhileAKernelRuns) {
   const NativeCard card;
   xrt::kernel meet = card.Kernel("meet");
@@ -329,9 +289,6 @@ TEST(Faulty, Unsupported) {
   const NativeCard card;
   EXPECT_ANY_THROW(xrt::bo(card.device, kBytes, xrt::bo::flags::p2p, 0));
   EXPECT_ANY_THROW(card.Holding({1}).export_buffer());
-  const xrt::kernel own(card.device, card.xclbin, "say",
-                        xrt::kernel::cu_access_mode::exclusive);
-  EXPECT_ANY_THROW(own.read_register(0x10));
 }
 
 TEST(Faulty, HostOnlyBufferOnACard) {

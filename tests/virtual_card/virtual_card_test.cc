@@ -80,6 +80,7 @@ class VirtualCard : public testing::Test {
       polarisctl pack vadd.cpp --kernel=vadd -o vadd.xclbin
       polarisctl pack ids.cl --kernel=ids -o ids.xclbin
       polarisctl pack kernels.cpp --kernel=add,tally,meet,describe,widen,say \
+        --kernel=bump,bump_by_halves,bump_all \
         --config=kernels.cfg -o kernels.xclbin)")
                     .output,
                 Not(HasSubstr("polarisctl:")));
@@ -96,6 +97,8 @@ class VirtualCard : public testing::Test {
     ModelCards::WriteXclbin(work_->path() / "few.xclbin",
                             {"", {{"DDR[0]", 64 * kMiB}}, {vadd}});
     vadd.hidden.clear();
+    ModelCards::WriteXclbin(work_->path() / "plain.xclbin",
+                            {"", {{"DDR[0]", 64 * kMiB}}, {vadd}});
     vadd.group_size = {4, 2, 1};
     ModelCards::WriteXclbin(work_->path() / "required.xclbin",
                             {"", {{"DDR[0]", 64 * kMiB}}, {vadd}});
@@ -328,10 +331,53 @@ TEST_F(VirtualCard, ARefusedXclbinIsExplainedAndLeftToTheProgram) {
               Ends(0, "PASSED", ElementsAre(HasSubstr(ModelCards::kPlatform))));
 }
 
-TEST_F(VirtualCard, AnAddressInAScalarIsPointedOut) {
-  EXPECT_THAT(RunHosts("Noticed.AddressInAScalar"),
-              Ends(0, "PASSED",
-                   ElementsAre(HasSubstr("(wide) of describe is no pointer"))));
+// Here polarisctl says which card it has reserved.
+auto PassesOnAReservedCard() {
+  return testing::FieldsAre(0, testing::ContainsRegex("PASSED  . [1-9]"),
+                            ElementsAre(HasSubstr("reserved ")));
+}
+
+TEST_F(VirtualCard, RegistersWorkOnAPrivateOrReservedCard) {
+  const char kPacked[] = "XCLBIN=vadd.xclbin";
+  EXPECT_THAT(RunHosts("Registers.*:HostOnlyRegisters.*", "", kPacked),
+              Passes());
+  {
+    const auto daemon = StartDaemon({"--allow_upload"});
+    EXPECT_THAT(RunHosts("Registers.*", "--reserve=5m", kPacked),
+                PassesOnAReservedCard());
+    EXPECT_THAT(RunHosts("Faulty.RegistersOfASharedCard", "", kPacked),
+                FailsAnywayWith(HasSubstr("--reserve")));
+  }
+  ModelCards cards;
+  const auto daemon = StartDaemonOn(cards);
+  EXPECT_THAT(RunHosts("Registers.*:Eventless.*", "--reserve=5m",
+                       "XCLBIN=plain.xclbin"),
+              PassesOnAReservedCard());
+}
+
+TEST_F(VirtualCard, AnAddressAsDataWorksOrNamesTheOptionThatItNeeds) {
+  const auto names_the_option =
+      Ends(1, "RUN", ElementsAre(HasSubstr("--reserve")));
+  const char* const hosts[] = {"Addresses.InAScalar",
+                               "Addresses.SplitOverTwoScalars",
+                               "Addresses.AtTheEndOfALongTable"};
+  for (const char* host : hosts) EXPECT_THAT(RunHosts(host), Passes());
+  {
+    const auto daemon = StartDaemon({"--allow_upload"});
+    for (const char* host : hosts)
+      EXPECT_THAT(RunHosts(host), names_the_option);
+    EXPECT_THAT(RunHosts("Addresses.*", "--reserve=5m"),
+                PassesOnAReservedCard());
+  }
+  ModelCards cards;
+  const auto daemon = StartDaemonOn(cards);
+  const char kHardware[] = "XCLBIN=hardware.xclbin";
+  EXPECT_THAT(RunHosts("AddressOnACard.IsOnlyPrinted", "", kHardware),
+              Passes());
+  EXPECT_THAT(RunHosts("AddressOnACard.IsUploaded", "", kHardware),
+              names_the_option);
+  EXPECT_THAT(RunHosts("AddressOnACard.*", "--reserve=5m", kHardware),
+              PassesOnAReservedCard());
 }
 
 TEST_F(VirtualCard, AProgramThatGivesUpOnAKernelCanExit) {
@@ -351,7 +397,7 @@ TEST_F(VirtualCard, AFailedLaunchFailsTheRunWithOneLine) {
 TEST_F(VirtualCard, WhatCannotWorkRemotelyIsNamed) {
   EXPECT_THAT(RunHosts("Faulty.Unsupported"),
               FailsAnywayWith(HasSubstr("peer-to-peer buffers"),
-                              HasSubstr("exporting"), HasSubstr("registers")));
+                              HasSubstr("exporting")));
   ModelCards cards;
   const auto daemon = StartDaemonOn(cards);
   EXPECT_THAT(RunHosts("Faulty.HostOnlyBufferOnACard"),

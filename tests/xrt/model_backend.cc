@@ -6,20 +6,25 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <memory>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "base/mutex.h"
 #include "base/status.h"
+#include "server/device/control_registers.h"
 #include "server/device/emulated/emulated_device.h"
 #include "tests/support/test_kernels.h"
 #include "tests/xrt/card_controls.h"
 #include "tests/xrt/model_platform.h"
 #include "virtual_card/card_backend.h"
 #include "virtual_card/refusal.h"
+#include "virtual_card/registers.h"
+#include "virtual_card/sysfs_tree.h"
 
 namespace polaris::virtual_card {
 namespace {
@@ -109,6 +114,7 @@ class ModelBackend final : public CardBackend {
     hung.swap(hung_launches_);
   }
 
+  Addressing addressing() const override { return Addressing::kAsTheDriver; }
   bool unplugged() const override { return controls_.epoch != epoch_; }
   bool has_driver_traps() const override { return true; }
   std::optional<xocl::Generation> driver_generation() const override {
@@ -145,6 +151,11 @@ class ModelBackend final : public CardBackend {
 
   absl::Status Load(std::shared_ptr<const xclbin::Image> xclbin) override {
     xclbin_ = xclbin;
+    SysfsTree(folder_).AddUnits(card_, xclbin->metadata);
+    {
+      MutexLock lock(registers_mutex_);
+      registers_.clear();
+    }
     RETURN_IF_ERROR(device_->Load(std::move(xclbin)));
     ++controls_.counts.loads;
     return absl::OkStatus();
@@ -183,6 +194,34 @@ class ModelBackend final : public CardBackend {
           // Unplugging the card ends a hang without running the kernel.
           if (!unplugged()) Run(std::move(launch), std::move(done));
         });
+  }
+
+  uint32_t AccessRegister(const server::RegisterAccess& access,
+                          const AddressMap& addresses) override {
+    using enum server::RegisterAccess::Operation;
+    // What a PCIe device that has gone answers.
+    if (unplugged() || controls_.tripped) return UINT32_MAX;
+    MutexLock lock(registers_mutex_);
+    std::shared_ptr<server::ControlRegisters>& unit =
+        registers_[{access.kernel, access.unit}];
+    if (!unit)
+      unit = std::make_shared<server::ControlRegisters>(
+          xclbin_->metadata.kernels[access.kernel]);
+    if (access.operation == kRead) return unit->Read(access.offset);
+    if (access.operation == kTakeInterrupt) return unit->TakeInterrupt();
+    if (!unit->Write(access.offset, access.value)) return 0;
+    auto launch = DecodeRegisters(xclbin_->metadata, access.kernel, access.unit,
+                                  unit->bytes(), addresses);
+    // With a wrong address, the kernel never ends.
+    if (!launch.ok()) return 0;
+    auto done = [this, unit](const absl::Status& status) {
+      MutexLock held(registers_mutex_);
+      // The model's kernels do not restart.
+      std::ignore = unit->OnEnded(status.ok());
+    };
+    lock.Unlock();
+    Start(*std::move(launch), std::move(done));
+    return 0;
   }
 
  private:
@@ -241,6 +280,11 @@ class ModelBackend final : public CardBackend {
   const CardUsers& users_;
   const uint32_t epoch_;
   std::shared_ptr<const xclbin::Image> xclbin_;
+  Mutex registers_mutex_;
+  // By kernel and unit.
+  std::map<std::pair<uint32_t, uint32_t>,
+           std::shared_ptr<server::ControlRegisters>>
+      registers_ ABSL_GUARDED_BY(registers_mutex_);
   Mutex mutex_;
   std::vector<std::jthread> hung_launches_ ABSL_GUARDED_BY(mutex_);
   const std::unique_ptr<server::Device> device_ =

@@ -38,7 +38,8 @@ typedef struct polaris_error_t polaris_error_t;
 enum {
   /* The call was refused, and changed nothing. */
   POLARIS_ERROR_INVALID_ARGUMENT = 1,
-  /* The device has no such kernel, or a buffer is on another daemon. */
+  /* The device has no such kernel, or a launch's buffer is on another daemon.
+   */
   POLARIS_ERROR_NOT_SUPPORTED = 2,
   /* Out of memory, or past a limit. */
   POLARIS_ERROR_RESOURCE_EXHAUSTED = 3,
@@ -50,12 +51,12 @@ enum {
   POLARIS_ERROR_RUNTIME = 6,
   /* The daemon does not know the caller, or the tenant may not do this. */
   POLARIS_ERROR_PERMISSION_DENIED = 7,
-  /* A launch ran past the operator's time limit. */
+  /* A launch ran past the operator's time limit, or no card came in time. */
   POLARIS_ERROR_DEADLINE_EXCEEDED = 8,
   /* The buffer's contents went with a device that failed. */
   POLARIS_ERROR_DATA_LOST = 9,
-  /* No placement of the buffers suits the kernel, or something is out of
-   * service. */
+  /* No placement of the buffers suits the kernel, something is out of service,
+   * or the device is reserved by another or must be reserved. */
   POLARIS_ERROR_FAILED_PRECONDITION = 10
 };
 
@@ -140,6 +141,12 @@ typedef struct polaris_device_info_t {
   const double* power_watts;
   /* Whether its daemon is there, and has a session or would give one. */
   bool available;
+  bool own;
+  const char* reserved_by;
+  uint64_t reserving_session;
+  int64_t reserved_milliseconds;
+  const char* const* waiting_tenants;
+  size_t waiting_tenant_count;
 } polaris_device_info_t;
 
 typedef struct polaris_device_list_t {
@@ -182,6 +189,8 @@ typedef struct polaris_client_options_t {
   const char* tls_ca;
   const char* tls_cert;
   const char* tls_key;
+  /* A polaris_reservation_token(). */
+  const char* reservation;
 } polaris_client_options_t;
 
 /* `options` may be NULL. Fails within a few seconds if no daemon answers. */
@@ -434,7 +443,8 @@ polaris_error_t* polaris_queue_write(polaris_queue_t* queue,
 polaris_error_t* polaris_queue_read(polaris_queue_t* queue, void* to,
                                     polaris_location_t from, size_t size,
                                     int mode, polaris_event_t** event);
-/* The ranges may overlap, as with memmove. */
+/* The ranges may overlap, as with memmove. A copy between two daemons passes
+ * through this process, and blocks in every mode. */
 polaris_error_t* polaris_queue_copy(polaris_queue_t* queue,
                                     polaris_location_t to,
                                     polaris_location_t from, size_t size,
@@ -498,6 +508,77 @@ polaris_error_t* polaris_queue_wait_for(polaris_queue_t* queue,
 polaris_error_t* polaris_queue_free(polaris_queue_t* queue,
                                     polaris_buffer_t* const* buffers,
                                     size_t count);
+
+/* Reservations
+ * ------------
+ * A whole card for one user, for a time. See polaris/reservation.h. */
+
+typedef struct polaris_reservation_t polaris_reservation_t;
+
+typedef struct polaris_reserve_options_t {
+  size_t struct_size;
+  int64_t duration_milliseconds;
+  /* How long to wait in line. 0 means for ever. */
+  int64_t wait_milliseconds;
+  /* NULL, or a part of the name of the card's platform, such as "u280". */
+  const char* platform;
+  /* Both may be NULL. The first is called several times a second, with the
+   * place in line, or 0 while the card is prepared; false gives up. The second
+   * is called once before the end, on a thread of the library, and must not
+   * destroy the reservation. */
+  bool (*on_wait)(void* data, int place);
+  void (*on_warning)(void* data, int64_t milliseconds_left);
+  void* data;
+} polaris_reserve_options_t;
+
+/* Returns once a card of the pool is ready. `client` may be NULL. */
+polaris_error_t* polaris_reserve(const polaris_client_options_t* client,
+                                 const polaris_reserve_options_t* options,
+                                 polaris_reservation_t** reservation);
+/* Gives the card back, which ends all sessions on it. */
+void polaris_reservation_destroy(polaris_reservation_t* reservation);
+/* The secret with which other clients of the tenant get this card alone. */
+const char* polaris_reservation_token(const polaris_reservation_t* reservation);
+/* Asks the daemon. Fails with POLARIS_ERROR_SESSION_LOST, and the reason, once
+ * the reservation is over. */
+polaris_error_t* polaris_reservation_time_left(
+    const polaris_reservation_t* reservation, int64_t* milliseconds);
+/* The card, in a new session. */
+polaris_error_t* polaris_reservation_open_device(
+    const polaris_reservation_t* reservation, polaris_device_t** device);
+
+/* Registers and addresses
+ * -----------------------
+ * These need a device that is `own`. `kernel` and `options` name one compute
+ * unit, and `offset` counts from its first register. If `kernel` is NULL or
+ * empty, `offset` is an address on the card. `options` may be NULL. */
+
+polaris_error_t* polaris_queue_write_register(
+    polaris_queue_t* queue, const char* kernel,
+    const polaris_kernel_options_t* options, uint64_t offset, uint32_t value,
+    int mode, polaris_event_t** event);
+polaris_error_t* polaris_queue_read_register(
+    polaris_queue_t* queue, const char* kernel,
+    const polaris_kernel_options_t* options, uint64_t offset, uint32_t* value);
+/* Waits for that long at most, and says whether the unit has interrupted since
+ * the last call that said so. */
+polaris_error_t* polaris_queue_wait_for_interrupt(
+    polaris_queue_t* queue, const char* kernel,
+    const polaris_kernel_options_t* options, uint64_t nanoseconds,
+    bool* interrupted);
+
+/* An address of the place that kernels can use until its buffer is freed. The
+ * buffer first moves to a bank that the kernel's argument is wired to. If
+ * `kernel` is NULL or empty, any bank of the loaded xclbin will do. */
+polaris_error_t* polaris_device_get_address(
+    const polaris_device_t* device, polaris_location_t place,
+    const char* kernel, int argument, const polaris_kernel_options_t* options,
+    uint64_t* address);
+/* On an emulated device, chooses the address of a buffer that has none yet. See
+ * FixAddressRequest in accelerator.proto for those that are allowed. */
+polaris_error_t* polaris_device_set_address(const polaris_device_t* device,
+                                            const polaris_buffer_t* buffer,
+                                            uint64_t address);
 
 /* Daemons
  * -------

@@ -140,7 +140,8 @@ class Queue {
   void Read(void* to, Location from, size_t size) {
     Block(polaris_queue_read, to, from.c_value(), size);
   }
-  // The ranges may overlap, as with memmove.
+  // The ranges may overlap, as with memmove. A copy between two daemons passes
+  // through this process, and then CopyAsync() waits too.
   void Copy(Location to, Location from, size_t size) {
     Block(polaris_queue_copy, to.c_value(), from.c_value(), size);
   }
@@ -223,6 +224,19 @@ class Queue {
                  const std::vector<Argument>& arguments,
                  const KernelOptions& options = {});
 
+  // The registers of one compute unit, on a device that is DeviceInfo::own.
+  // `offset` counts from the unit's first register; if `kernel` is empty, it is
+  // an address on the card.
+  uint32_t ReadRegister(std::string_view kernel, uint64_t offset,
+                        const KernelOptions& options = {});
+  void WriteRegister(std::string_view kernel, uint64_t offset, uint32_t value,
+                     const KernelOptions& options = {});
+  Event WriteRegisterAsync(std::string_view kernel, uint64_t offset,
+                           uint32_t value, const KernelOptions& options = {});
+  // Returns false if the unit has not interrupted within `limit`.
+  bool WaitForInterrupt(std::string_view kernel, std::chrono::nanoseconds limit,
+                        const KernelOptions& options = {});
+
   // Later commands of this queue start only after `event`, which may be of any
   // queue. If its command fails, so does the next one here. This does not wait.
   void WaitFor(const Event& event);
@@ -268,6 +282,12 @@ class Device {
   // buffer at its first launch. Arguments count from 0.
   Buffer MallocFor(uint64_t size, std::string_view kernel, int argument,
                    const KernelOptions& options = {}) const;
+
+  // An address of the place that kernels can use until its buffer is freed, on
+  // a device that is DeviceInfo::own. The buffer first moves to a bank that the
+  // kernel's argument is wired to; with no kernel, any loaded bank will do.
+  uint64_t AddressOf(Location place, std::string_view kernel = {},
+                     int argument = 0, const KernelOptions& options = {}) const;
 
   // Over a Unix socket the daemon shares this memory, so this Client's copies
   // to and from it skip the socket. Otherwise it is only prefaulted.

@@ -24,7 +24,7 @@ class Buffer;
 enum class ErrorCode {
   // The call was refused, and changed nothing.
   kInvalidArgument,
-  // The device has no such kernel, or a buffer is on another daemon.
+  // The device has no such kernel, or a launch's buffer is on another daemon.
   kNotSupported,
   // Out of memory, or past a limit.
   kResourceExhausted,
@@ -36,12 +36,13 @@ enum class ErrorCode {
   kRuntime,
   // The daemon does not know the caller, or the tenant may not do this.
   kPermissionDenied,
-  // A launch ran past the operator's time limit.
+  // A launch ran past the operator's time limit, or no card came in time.
   kDeadlineExceeded,
   // The buffer's contents went with a device that failed. It can only be freed.
   kDataLost,
   // No placement of the buffers suits the kernel, something is out of service,
-  // or the daemon speaks another version of the protocol.
+  // the device is reserved by another or must be reserved, or the daemon speaks
+  // another version of the protocol.
   kFailedPrecondition,
 };
 
@@ -120,6 +121,16 @@ struct DeviceInfo {
   std::optional<double> power_watts{};
   // Whether its daemon is there, and has a session or would give one.
   bool available = true;
+  // Whether the caller may use its registers and addresses: it is the device of
+  // the caller's reservation, or of a private daemon.
+  bool own = false;
+  // The tenant that has reserved it, if any; the session that holds that
+  // reservation; and the time left, which is 0 while the card is wiped.
+  std::string reserved_by{};
+  uint64_t reserving_session = 0;
+  std::chrono::milliseconds reserved_for{0};
+  // The tenant of each request to reserve it that waits, in order.
+  std::vector<std::string> waiting_tenants{};
 };
 
 // The one work-group that a launch of an OpenCL C kernel runs. Each list has a
@@ -248,7 +259,7 @@ struct LaunchInfo {
 struct ClientOptions {
   // HOST:PORT or unix:PATH. Several, separated by commas, or a name with many
   // addresses, make a pool. If empty: $POLARIS_SERVER, or else localhost:7410.
-  std::string server;
+  std::string server{};
   // How long the daemon is sure to keep the session while this process is
   // silent or cut off. If 0: $POLARIS_LEASE, or else the daemon's default.
   std::chrono::milliseconds lease{0};
@@ -263,6 +274,10 @@ struct ClientOptions {
   // For mutual TLS, in PEM.
   std::string tls_cert{};
   std::string tls_key{};
+
+  // A Reservation::token(), whose card is then the only device. If empty:
+  // $POLARIS_RESERVATION.
+  std::string reservation{};
 };
 
 }  // namespace polaris

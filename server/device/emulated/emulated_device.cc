@@ -145,7 +145,7 @@ class EmulatedDevice final : public Device {
     const xclbin::Metadata& xclbin = xclbin_->metadata;
     const xclbin::ComputeUnit& unit =
         xclbin.kernels[launch.kernel].units[launch.unit];
-    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    for (size_t i = 0; i < unit.banks.size(); ++i) {
       const Allocation* allocation = launch.arguments[i].allocation.get();
       if (allocation == nullptr) continue;
       const uint32_t bank =

@@ -188,8 +188,10 @@ std::string KernelProcess::FindOverrun(Port& port, const xclbin::Kernel& kernel,
                                        Span time,
                                        const Supervision& supervision) {
   constexpr char kAdvice[] = "; pack it with --sanitize to see the line";
-  // Its input is gone.
-  if (port.has_streams) return kAdvice;
+  // Its input is gone, or it would write its buffers again.
+  if (port.has_streams || launch.arguments.size() > kernel.parameters.size()) {
+    return kAdvice;
+  }
   const auto files = port.staging.Set(kernel, launch, region);
   if (!files.ok() || !SendDescriptors(port.socket.get(), *files).ok()) {
     return kAdvice;

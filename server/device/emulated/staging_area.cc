@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "base/bytes.h"
@@ -48,6 +49,19 @@ template <typename T>
 std::byte* PutRecord(std::byte* at, const T& record) {
   std::memcpy(at, &record, sizeof record);
   return at + sizeof record;
+}
+
+uint64_t AddFile(int file, std::vector<int>& files) {
+  const size_t place = std::ranges::find(files, file) - files.begin();
+  if (place == files.size()) files.push_back(file);
+  return place;
+}
+
+wire::FixedRange FixedRangeOf(const Launch::Argument& buffer,
+                              std::vector<int>& files) {
+  const auto& memory = static_cast<const Bank::Memory&>(*buffer.allocation);
+  return {buffer.address, memory.file_id(), memory.file_offset(),
+          buffer.buffer_end, AddFile(memory.file(), files)};
 }
 
 }  // namespace
@@ -92,11 +106,7 @@ size_t StagingArea::AddBuffer(const Launch::Argument& argument,
   // Only a small buffer, in a slab, starts in the middle of a page.
   if (begin % kPageSize == 0) region.direct_size = size / kPageSize * kPageSize;
   region.staged_size = RoundUp(size - region.direct_size, kPageSize);
-  if (region.direct_size > 0) {
-    region.descriptor =
-        std::find(files.begin(), files.end(), memory.file()) - files.begin();
-    if (region.descriptor == files.size()) files.push_back(memory.file());
-  }
+  if (region.direct_size > 0) region.descriptor = AddFile(memory.file(), files);
   buffers_.push_back({region, data, {}, {}});
   return buffers_.size() - 1;
 }
@@ -109,9 +119,14 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
   launch_ = &launch;
   buffers_.clear();
   std::vector<int> files = {-1};
-  std::vector<wire::Argument> arguments(launch.arguments.size());
+  std::vector<wire::Argument> arguments(kernel.parameters.size());
+  const auto fixed = std::span(launch.arguments).subspan(arguments.size());
+  std::vector<wire::FixedRange> ranges;
+  for (const Launch::Argument& buffer : fixed) {
+    ranges.push_back(FixedRangeOf(buffer, files));
+  }
   uint64_t end =
-      sizeof(wire::Request) +
+      sizeof(wire::Request) + ranges.size() * sizeof(wire::FixedRange) +
       arguments.size() * (sizeof(wire::Argument) + sizeof(wire::Region));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Launch::Argument& given = launch.arguments[i];
@@ -123,6 +138,10 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
       end += given.value.size();
     } else if (given.allocation == nullptr) {
       arguments[i].kind = kNull;
+    } else if (const auto same = std::ranges::find(
+                   fixed, given.allocation, &Launch::Argument::allocation);
+               same != fixed.end()) {
+      arguments[i] = {kAddress, 0, same->address + given.offset, 0};
     } else {
       const uint32_t index = AddBuffer(given, files);
       buffers_[index].arguments.push_back(i);
@@ -143,12 +162,13 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
   files[0] = file_.get();
 
   const WorkGroup& group = launch.work_group;
-  std::byte* next =
-      PutRecord(mapping_, wire::Request{static_cast<uint32_t>(arguments.size()),
-                                        static_cast<uint32_t>(buffers_.size()),
-                                        traced_region, group.dimensions,
-                                        group.global_size, group.local_size,
-                                        group.global_offset, group.group_id});
+  std::byte* next = PutRecord(
+      mapping_,
+      wire::Request{static_cast<uint32_t>(arguments.size()),
+                    static_cast<uint32_t>(buffers_.size()), traced_region,
+                    group.dimensions, ranges.size(), group.global_size,
+                    group.local_size, group.global_offset, group.group_id});
+  for (const wire::FixedRange& range : ranges) next = PutRecord(next, range);
   for (size_t i = 0; i < arguments.size(); ++i) {
     next = PutRecord(next, arguments[i]);
     if (arguments[i].kind != kValue) continue;
@@ -205,7 +225,8 @@ std::string StagingArea::DescribeByte(uint64_t region, int64_t place) const {
 
 std::string StagingArea::DescribeNullArguments() const {
   std::string text;
-  for (size_t i = 0; launch_ != nullptr && i < launch_->arguments.size(); ++i) {
+  for (size_t i = 0; launch_ != nullptr && i < kernel_->parameters.size();
+       ++i) {
     if (kernel_->parameters[i].kind == xclbin::Parameter::Kind::kBuffer &&
         launch_->arguments[i].allocation == nullptr) {
       absl::StrAppend(&text, "; ", DescribeArgument(i), " is null");

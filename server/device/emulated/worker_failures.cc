@@ -72,8 +72,13 @@ std::string ExplainCrash(const wire::Reply& reply, const StagingArea& staging) {
     return absl::StrCat("crashed on a null pointer",
                         staging.DescribeNullArguments());
   }
+  const bool is_of_device =
+      address - xclbin::kEmulatedAddresses < xclbin::kEmulatedAddressRange;
   return absl::StrCat("crashed at address 0x", absl::Hex(address),
-                      ", which is in none of its buffers");
+                      ", which is in none of its buffers",
+                      is_of_device ? "; if the host passed it as data, use "
+                                     "`polarisctl run --reserve=DURATION`"
+                                   : "");
 }
 
 }  // namespace

@@ -10,8 +10,9 @@
 //
 // A launch is a message of one byte with descriptors: the staging area, then
 // banks' files. The staging area is a file that both sides map. It holds a
-// Request, its Arguments, its Regions, and then values and pages at the offsets
-// that those give. Each launch gets a Reply. A failure is sent on all sockets.
+// Request, its FixedRanges, its Arguments, its Regions, and then values and
+// pages at the offsets that those give. Each launch gets a Reply. A failure is
+// sent on all sockets.
 #ifndef SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 #define SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 
@@ -139,18 +140,30 @@ struct Request {
   // the end of that region. It must then change no buffer.
   uint32_t traced_region;
   uint32_t dimensions;
+  uint64_t fixed_ranges;
   Numbers global_size;
   Numbers local_size;
   Numbers global_offset;
   Numbers group_id;
 };
 
+// A buffer that kernels reach at its own address, with no canary or guard.
+struct FixedRange {
+  uint64_t address;
+  // These are as in Region.
+  uint64_t file;
+  uint64_t file_offset;
+  uint64_t size;
+  uint64_t descriptor;
+};
+
 struct Argument {
-  enum class Kind : uint32_t { kValue, kBuffer, kNull, kLocal };
+  enum class Kind : uint32_t { kValue, kBuffer, kNull, kLocal, kAddress };
 
   Kind kind;
   uint32_t region;
-  // A value's offset in the staging area, or a pointer's in its region.
+  // A value's offset in the staging area, a pointer's in its region, or an
+  // address in a FixedRange.
   uint64_t offset;
   uint64_t size;
 };

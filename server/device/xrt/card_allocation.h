@@ -44,7 +44,7 @@ class CardAllocation final
 
   uint32_t bank() const { return bank_; }
   uint64_t size() const { return size_; }
-  uint64_t address() const { return memory_->address(); }
+  uint64_t address() const override { return memory_->address(); }
 
   // Fails if the card is lost, or a helper that was given up on may yet write.
   absl::Status CheckUsable() const;

@@ -16,6 +16,7 @@
 #include "absl/status/status.h"
 #include "base/bytes.h"
 #include "base/rect.h"
+#include "server/device/device.h"
 
 namespace polaris::server::xrt_backend::wire {
 
@@ -47,6 +48,8 @@ struct Request {
     kSyncFromCard,
     // Has the copy engine fill `rows`, which are flat, from `source`.
     kCopy,
+    // Makes `access`. The reply's number is what was read.
+    kAccessRegister,
   };
 
   Kind kind = Kind::kCheck;
@@ -56,6 +59,7 @@ struct Request {
   uint64_t bank = 0;
   uint64_t source = 0;
   uint64_t source_offset = 0;
+  RegisterAccess access = {};
 };
 
 // UNAVAILABLE means that the card is lost.

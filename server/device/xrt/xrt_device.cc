@@ -145,6 +145,26 @@ class XrtDevice final : public Device {
     launcher_->Start(*std::move(request));
   }
 
+  bool has_registers() const override { return true; }
+
+  absl::StatusOr<uint32_t> AccessRegister(
+      const RegisterAccess& access) override {
+    RETURN_IF_ERROR(CheckLoaded());
+    ASSIGN_OR_RETURN(
+        const wire::Reply reply,
+        process_->Call(
+            {.kind = wire::Request::Kind::kAccessRegister, .access = access}));
+    return reply.number;
+  }
+
+  void ExpectStrayWrites() override {
+    const std::vector<xclbin::Bank>& banks = xclbin_->metadata.banks;
+    for (uint32_t bank = 0; bank < banks.size(); ++bank) {
+      if (!banks[bank].usable()) continue;
+      residue_->Add(xclbin_, bank, banks[bank].address + banks[bank].size);
+    }
+  }
+
   Sensors ReadSensors() override { return ReadCardSensors(bdf_); }
   absl::Status Check() override {
     MutexLock lock(load_mutex_);

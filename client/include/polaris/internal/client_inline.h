@@ -127,6 +127,41 @@ inline Event Queue::RunAsync(std::string_view kernel,
                                POLARIS_QUEUED);
 }
 
+inline uint32_t Queue::ReadRegister(std::string_view kernel, uint64_t offset,
+                                    const KernelOptions& options) {
+  uint32_t value = 0;
+  internal::Check(polaris_queue_read_register(
+      c_handle(), internal::CString(std::string(kernel)),
+      internal::CKernelOptions(options).get(), offset, &value));
+  return value;
+}
+
+inline void Queue::WriteRegister(std::string_view kernel, uint64_t offset,
+                                 uint32_t value, const KernelOptions& options) {
+  Block(polaris_queue_write_register, internal::CString(std::string(kernel)),
+        internal::CKernelOptions(options).get(), offset, value);
+}
+
+inline Event Queue::WriteRegisterAsync(std::string_view kernel, uint64_t offset,
+                                       uint32_t value,
+                                       const KernelOptions& options) {
+  return Enqueue(polaris_queue_write_register,
+                 internal::CString(std::string(kernel)),
+                 internal::CKernelOptions(options).get(), offset, value);
+}
+
+inline bool Queue::WaitForInterrupt(std::string_view kernel,
+                                    std::chrono::nanoseconds limit,
+                                    const KernelOptions& options) {
+  bool interrupted = false;
+  internal::Check(polaris_queue_wait_for_interrupt(
+      c_handle(), internal::CString(std::string(kernel)),
+      internal::CKernelOptions(options).get(),
+      static_cast<uint64_t>(std::max<int64_t>(limit.count(), 0)),
+      &interrupted));
+  return interrupted;
+}
+
 inline void Queue::WaitFor(const Event& event) {
   internal::Check(polaris_queue_wait_for(c_handle(), event.c_handle()));
 }
@@ -155,6 +190,16 @@ inline Buffer Device::MallocFor(uint64_t size, std::string_view kernel,
       polaris_device_malloc_for, c_handle(), size,
       internal::CString(std::string(kernel)), argument,
       internal::CKernelOptions(options).get());
+}
+
+inline uint64_t Device::AddressOf(Location place, std::string_view kernel,
+                                  int argument,
+                                  const KernelOptions& options) const {
+  uint64_t address = 0;
+  internal::Check(polaris_device_get_address(
+      c_handle(), place.c_value(), internal::CString(std::string(kernel)),
+      argument, internal::CKernelOptions(options).get(), &address));
+  return address;
 }
 
 inline HostBuffer Device::MallocHost(size_t size) const {

@@ -127,6 +127,12 @@ inline DeviceInfo FromC(const polaris_device_info_t& device) {
   }
   if (device.power_watts != nullptr) info.power_watts = *device.power_watts;
   info.available = device.available;
+  info.own = device.own;
+  info.reserved_by = device.reserved_by;
+  info.reserving_session = device.reserving_session;
+  info.reserved_for = std::chrono::milliseconds(device.reserved_milliseconds);
+  info.waiting_tenants =
+      FromC(device.waiting_tenants, device.waiting_tenant_count);
   return info;
 }
 
@@ -148,7 +154,8 @@ inline polaris_client_options_t ToC(const ClientOptions& options) {
           CString(options.token_file),
           CString(options.tls_ca),
           CString(options.tls_cert),
-          CString(options.tls_key)};
+          CString(options.tls_key),
+          CString(options.reservation)};
 }
 
 }  // namespace polaris::internal

@@ -33,6 +33,7 @@ cl_int SetArgument(const Pocl& pocl, cl_kernel kernel, cl_uint index,
     case kNull:
       return pocl.api->clSetKernelArg(kernel, index, sizeof(void*), nullptr);
     case kBuffer:
+    case kAddress:
       break;
   }
   // The kernel works in place, so the guards catch its stray accesses too.

@@ -10,6 +10,7 @@
 #include "base/descriptors.h"
 #include "base/status.h"
 #include "server/device/emulated/worker/crashes.h"
+#include "server/device/emulated/worker/fixed_ranges.h"
 #include "server/device/emulated/worker/replies.h"
 #include "server/device/emulated/worker/streams/actor.h"
 #include "server/device/emulated/worker/streams/design.h"
@@ -44,8 +45,11 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
                              files[0].get(), 0);
   if (staging == MAP_FAILED) return CouldNot("map its arguments");
   const auto* const request = static_cast<const wire::Request*>(staging);
+  const std::span fixed(reinterpret_cast<const wire::FixedRange*>(request + 1),
+                        request->fixed_ranges);
   const std::span arguments(
-      reinterpret_cast<const wire::Argument*>(request + 1), request->arguments);
+      reinterpret_cast<const wire::Argument*>(fixed.data() + fixed.size()),
+      request->arguments);
   const std::span regions(reinterpret_cast<const wire::Region*>(
                               arguments.data() + arguments.size()),
                           request->regions);
@@ -53,6 +57,7 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
       request->traced_region == wire::kNone
           ? mappings.Open(regions, files)
           : mappings.OpenToTrace(regions, files, request->traced_region));
+  RETURN_IF_ERROR(OpenFixedRanges(fixed, files));
   // A bank's file holds other buffers too.
   files.clear();
 
@@ -63,6 +68,9 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
       addresses[i] = static_cast<std::byte*>(staging) + argument.offset;
     } else if (argument.kind == wire::Argument::Kind::kBuffer) {
       addresses[i] = mappings.start(argument.region) + argument.offset;
+    } else if (argument.kind == wire::Argument::Kind::kAddress) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      addresses[i] = reinterpret_cast<void*>(argument.offset);
     }
   }
   InsertStreams(*actor.unit(), addresses);
@@ -70,6 +78,7 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
   absl::Status status = code.run(*request, arguments, addresses.data());
   actor.EndLaunch();
   mappings.Close();
+  CloseFixedRanges();
   munmap(staging, size);
   return status;
 }

@@ -39,6 +39,10 @@ absl::Status CallServer::Perform(const wire::Request& request, int file,
       return Sync(request, XrtLibrary::kToDevice);
     case kSyncFromCard:
       return Sync(request, XrtLibrary::kFromDevice);
+    case kAccessRegister: {
+      ASSIGN_OR_RETURN(reply.number, registers_->Access(request.access));
+      return absl::OkStatus();
+    }
     case kCopy:
       return CallXrt("copy within the card", [&] {
         Xrt().copy_buffer(Find(request.buffer).handle,
@@ -63,6 +67,7 @@ absl::Status CallServer::Program(int file) {
   ASSIGN_OR_RETURN(design_, XrtDesign::Load(card_.device, xclbin));
   health_.ExpectXclbin(xclbin.metadata.uuid);
   launches_.emplace(*design_, health_);
+  registers_.emplace(*design_, bdf_);
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 #include "base/mutex.h"
 #include "server/device/xrt/card/card_health.h"
 #include "server/device/xrt/card/launch_server.h"
+#include "server/device/xrt/card/register_server.h"
 #include "server/device/xrt/card/xrt_card.h"
 #include "server/device/xrt/card_protocol.h"
 
@@ -50,6 +51,7 @@ class CallServer {
   XrtCard card_;
   const XrtDesign* design_ = nullptr;
   std::optional<LaunchServer> launches_;
+  std::optional<RegisterServer> registers_;
 
   Mutex mutex_;
   absl::flat_hash_map<uint64_t, Buffer> buffers_ ABSL_GUARDED_BY(mutex_);

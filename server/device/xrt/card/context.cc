@@ -35,6 +35,15 @@ XrtKernelHandle Context::OpenUnit(const std::string& name) const {
   return unit;
 }
 
+void Context::OpenUnitWithoutControl(const std::string& name) const {
+  XrtIpStorage& unit = *new XrtIpStorage{};
+  if (context_) {
+    Xrt().contexts->open_ip(unit, context_, name);
+  } else {
+    Xrt().open_ip(unit, device_, xclbin_, name);
+  }
+}
+
 XrtBufferHandle Context::MakeBuffer(void* host, uint64_t size,
                                     uint32_t bank) const {
   XrtBufferHandle buffer;

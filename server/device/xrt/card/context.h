@@ -45,6 +45,12 @@ class Context {
   // Opens a compute unit for this process alone. `name` is as in
   // "kernel:{unit}".
   XrtKernelHandle OpenUnit(const std::string& name) const;
+  // As OpenUnit(), for one that XRT cannot launch. It stays open for good.
+  void OpenUnitWithoutControl(const std::string& name) const;
+
+  // The handle that XRT's C functions take.
+  void* shim() const { return Xrt().shim_of(device_); }
+
   XrtBufferHandle MakeBuffer(void* host, uint64_t size, uint32_t bank) const;
 
   // Sleeps until this run or any other has ended, or for a short while.

@@ -47,6 +47,7 @@ absl::StatusOr<XrtLibrary> OpenXrtLibrary() {
   find(xrt.copy_buffer, "_ZN3xrt2bo4copyERKS0_mmm");
   find(xrt.open_kernel,
        "_ZN3xrt6kernelC1ERKNS_6deviceERKNS_4uuidESTRINGNS0_14cu_access_modeE");
+  find(xrt.open_ip, "_ZN3xrt2ipC1ERKNS_6deviceERKNS_4uuidESTRING");
   find(xrt.make_run, "_ZN3xrt3runC1ERKNS_6kernelE");
   find(xrt.set_argument, "_ZN3xrt3run16set_arg_at_indexEiPKvm");
   find(xrt.run_packet, "_ZNK3xrt3run14get_ert_packetEv");
@@ -64,6 +65,7 @@ absl::StatusOr<XrtLibrary> OpenXrtLibrary() {
        "_ZN3xrt10hw_contextC1ERKNS_6deviceERKNS_4uuidENS0_11access_modeE");
   find(contexts.open_kernel, "_ZN3xrt6kernelC1ERKNS_10hw_contextESTRING");
   find(contexts.make_buffer, "_ZN3xrt2boC1ERKNS_10hw_contextEPvmj");
+  find(contexts.open_ip, "_ZN3xrt2ipC1ERKNS_10hw_contextESTRING");
   if (status.ok()) xrt.contexts = contexts;
   return xrt;
 }

@@ -26,6 +26,8 @@ using XrtContextHandle = std::shared_ptr<struct XrtContextObject>;
 using XrtBufferHandle = std::shared_ptr<struct XrtBufferObject>;
 using XrtKernelHandle = std::shared_ptr<struct XrtKernelObject>;
 using XrtRunHandle = std::shared_ptr<struct XrtRunObject>;
+// But xrt::ip also has virtual functions, in some versions.
+using XrtIpStorage = std::array<void*, 8>;
 
 struct XrtUuid {
   XrtUuid() = default;
@@ -78,6 +80,8 @@ struct XrtLibrary {
   void (*open_kernel)(XrtKernelHandle& out, const XrtDeviceHandle&,
                       const XrtUuid& xclbin, const std::string& name, Access);
 
+  void (*open_ip)(XrtIpStorage& out, const XrtDeviceHandle&,
+                  const XrtUuid& xclbin, const std::string& name);
   void (*make_run)(XrtRunHandle& out, const XrtKernelHandle&);
   void (*set_argument)(XrtRunHandle&, int index, const void* value,
                        size_t size);
@@ -96,6 +100,8 @@ struct XrtLibrary {
                          const XrtUuid& xclbin, Access);
     void (*open_kernel)(XrtKernelHandle& out, const XrtContextHandle&,
                         const std::string& name);
+    void (*open_ip)(XrtIpStorage& out, const XrtContextHandle&,
+                    const std::string& name);
     void (*make_buffer)(XrtBufferHandle& out, const XrtContextHandle&,
                         void* host, size_t size, uint32_t bank);
   };
