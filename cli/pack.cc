@@ -20,6 +20,7 @@ namespace {
 
 constexpr Option kPackOptions[] = {
     {"kernel", "NAME[,NAME]", "A kernel to pack. May be repeated.", 'k'},
+    {"all_kernels", "", "Or pack each void function that is not static."},
     {"output", "FILE", "The xclbin to write.", 'o'},
     {"include", "FOLDER", "Look for headers there. May be repeated.", 'I'},
     {"define", "NAME[=VALUE]", "Define a macro. May be repeated.", 'D'},
@@ -91,6 +92,7 @@ absl::StatusOr<int> RunPack(const CommandLine& line) {
   pack::CompileOptions options;
   options.sources = line.operands;
   options.kernels = WantedKernels(line);
+  options.all_kernels = line.Has("all_kernels");
   options.debug = line.Has("debug");
   options.sanitize = line.Has("sanitize");
   pack::AddOptionsOfRun(options);

@@ -137,6 +137,12 @@ absl::StatusOr<Compiled> CompileOrReuse(const CompileOptions& options) {
   compiled.digest = digest;
   RETURN_IF_ERROR(CompileNative(*compiler, sources.native, options, compiled));
   RETURN_IF_ERROR(CompileOpenCl(*compiler, sources.opencl, options, compiled));
+  if (options.all_kernels && options.kernels.empty() &&
+      !compiled.others.empty()) {
+    CompileOptions named = options;
+    named.kernels = compiled.others;
+    return CompileOrReuse(named);
+  }
   ASSIGN_OR_RETURN(compiled.kernels, Select(compiled, options.kernels));
   cache.Keep(compiled, compiler->files_read());
   return compiled;

@@ -25,6 +25,9 @@ struct CompileOptions {
   std::string standard = "gnu++14";
   // If no kernel is named, all those of OpenCL C are compiled.
   bool all_opencl_kernels = false;
+  // If none is named, so are all functions that return nothing and are not
+  // static.
+  bool all_kernels = false;
   bool debug = false;
   bool sanitize = false;
 };

@@ -8,7 +8,7 @@ build_packages=(
 )
 test_packages=(
   bsdutils cmake g++ gdb libboost-dev libgmock-dev libgtest-dev libopenblas-dev libxrt-dev make ocl-icd-opencl-dev
-  openssl pocl-opencl-icd python3-grpcio python3-protobuf
+  openssl pocl-opencl-icd python3-grpcio python3-numpy python3-protobuf python3-pytest python3-venv
 )
 # XRT 2.25, with xrt-smi, xclbinutil and pyxrt. Ask for Debian 13's backports: its own python3-xrt is another program.
 backported_xrt_packages=(libxrt-dev libxrt-utils python3-xrt)

@@ -42,7 +42,8 @@ ClientOptions ReadClientOptions(const polaris_client_options_t* given) {
           .tls_ca = TextOrEmpty(options.tls_ca),
           .tls_cert = TextOrEmpty(options.tls_cert),
           .tls_key = TextOrEmpty(options.tls_key),
-          .reservation = TextOrEmpty(options.reservation)};
+          .reservation = TextOrEmpty(options.reservation),
+          .ignore_environment = options.ignore_environment};
 }
 
 const char* CheckedName(const char* name, const char* what) {

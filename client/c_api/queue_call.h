@@ -33,10 +33,10 @@ class QueueCall {
                              polaris_event_t** event, Make make) {
     if (event != nullptr) *event = nullptr;
     return Catch([&] {
-      if (mode < POLARIS_BLOCKING || mode > POLARIS_DETACHED) {
-        ThrowIfFailed(Invalid("mode ", mode,
-                              " is neither POLARIS_BLOCKING, POLARIS_QUEUED "
-                              "nor POLARIS_DETACHED"));
+      if (mode < POLARIS_BLOCKING || mode > POLARIS_BLOCKING_BRIEFLY) {
+        ThrowIfFailed(Invalid(
+            "mode ", mode,
+            " is neither POLARIS_BLOCKING, POLARIS_QUEUED nor another mode"));
       }
       ThrowIfFailed(internal::RefuseIfUnusable());
       // Made first, so that no call fails after it has queued a command.
@@ -44,6 +44,11 @@ class QueueCall {
       QueueCall call(Unwrap(queue), mode);
       MutexLock lock(queue->mutex);
       make(call);
+      if (mode == POLARIS_BLOCKING_BRIEFLY &&
+          internal::QueueDriver::AwaitBriefly(*call.last_)) {
+        return ThrowIfFailed(
+            internal::QueueDriver::WaitClearingFailure(*call.last_));
+      }
       if (event == nullptr) return;
       handle->command = std::move(call.last_);
       *event = handle.release();
@@ -72,9 +77,12 @@ class QueueCall {
     Command& first = *commands.front();
     for (const CommandPtr& command : commands) command->trace.called = called_;
     first.waits.dependencies.swap(queue_.waits);
-    const absl::Status status = mode_ == POLARIS_BLOCKING
-                                    ? queue_.driver->Run(commands)
-                                    : queue_.driver->Enqueue(commands.front());
+    const absl::Status status =
+        mode_ == POLARIS_BLOCKING
+            ? queue_.driver->Run(commands)
+            : queue_.driver->Enqueue(
+                  commands.front(),
+                  /*caller_waits=*/mode_ == POLARIS_BLOCKING_BRIEFLY);
     // It was never queued, so the waits are the next call's.
     if (first.driver == nullptr) queue_.waits.swap(first.waits.dependencies);
     ThrowIfFailed(status);

@@ -21,7 +21,8 @@ namespace {
 // More would bury the advice that follows them.
 constexpr size_t kFailuresShown = 8;
 
-absl::string_view Setting(const char* name) {
+absl::string_view Setting(const ClientOptions& options, const char* name) {
+  if (options.ignore_environment) return {};
   return absl::StripAsciiWhitespace(
       absl::NullSafeStringView(std::getenv(name)));
 }
@@ -74,14 +75,14 @@ absl::StatusOr<std::vector<Address>> ParseList(absl::string_view list) {
 
 absl::StatusOr<std::vector<Address>> Servers(const ClientOptions& options) {
   if (!options.server.empty()) return ParseList(options.server);
-  auto servers = ParseList(Setting("POLARIS_SERVER"));
+  auto servers = ParseList(Setting(options, "POLARIS_SERVER"));
   if (!servers.ok()) return Prefixed(servers.status(), "POLARIS_SERVER: ");
   return servers;
 }
 
 absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
   if (options.lease.count() < 0) return Invalid("the lease is negative");
-  const absl::string_view setting = Setting("POLARIS_LEASE");
+  const absl::string_view setting = Setting(options, "POLARIS_LEASE");
   if (options.lease.count() > 0 || setting.empty()) {
     return absl::FromChrono(options.lease);
   }
@@ -90,8 +91,8 @@ absl::StatusOr<absl::Duration> Lease(const ClientOptions& options) {
   return lease;
 }
 
-absl::StatusOr<absl::Duration> DnsWait() {
-  const absl::string_view setting = Setting("POLARIS_DNS_WAIT");
+absl::StatusOr<absl::Duration> DnsWait(const ClientOptions& options) {
+  const absl::string_view setting = Setting(options, "POLARIS_DNS_WAIT");
   if (setting.empty()) return kDefaultDnsWait;
   absl::StatusOr<absl::Duration> wait = ParseDurationOrZero(setting);
   if (!wait.ok()) return Prefixed(wait.status(), "POLARIS_DNS_WAIT: ");
@@ -99,10 +100,10 @@ absl::StatusOr<absl::Duration> DnsWait() {
 }
 
 // The path is made absolute, since the file is read again at each reconnection.
-NamedFile File(const std::string& option, const char* field,
-               const char* variable) {
+NamedFile File(const ClientOptions& options, const std::string& option,
+               const char* field, const char* variable) {
   const std::string path =
-      option.empty() ? std::string(Setting(variable)) : option;
+      option.empty() ? std::string(Setting(options, variable)) : option;
   if (path.empty()) return {};
   std::error_code error;
   const std::string whole = std::filesystem::absolute(path, error);
@@ -123,10 +124,11 @@ bool IsRefusal(const absl::Status& status) {
 absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options) {
   ASSIGN_OR_RETURN(std::vector<Address> servers, Servers(options));
   ASSIGN_OR_RETURN(const absl::Duration lease, Lease(options));
-  ASSIGN_OR_RETURN(const absl::Duration dns_wait, DnsWait());
+  ASSIGN_OR_RETURN(const absl::Duration dns_wait, DnsWait(options));
   const std::string reservation =
-      options.reservation.empty() ? std::string(Setting("POLARIS_RESERVATION"))
-                                  : options.reservation;
+      options.reservation.empty()
+          ? std::string(Setting(options, "POLARIS_RESERVATION"))
+          : options.reservation;
   if (!std::ranges::all_of(reservation, absl::ascii_isxdigit)) {
     return Invalid(
         "POLARIS_RESERVATION, or the option that stands for it, is not the "
@@ -134,11 +136,12 @@ absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options) {
   }
   return PoolOptions{
       std::move(servers),
-      {lease, std::string(Setting("POLARIS_XCLBIN")),
-       File(options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
-       File(options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
-       File(options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
-       File(options.tls_key, "tls_key", "POLARIS_TLS_KEY"), reservation},
+      {lease, std::string(Setting(options, "POLARIS_XCLBIN")),
+       File(options, options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
+       File(options, options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
+       File(options, options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
+       File(options, options.tls_key, "tls_key", "POLARIS_TLS_KEY"),
+       reservation},
       dns_wait};
 }
 

@@ -33,6 +33,11 @@ uint64_t QueuedBytesOf(const Request& request) {
          (request.destination ? request.data_bytes : 0);
 }
 
+// Whether a turn may take steps that have no time limit.
+bool MayWaitLong(WaitMode mode) {
+  return mode == WaitMode::kPollFirst || mode == WaitMode::kSleep;
+}
+
 absl::Status CauseOf(const Failure& failure) {
   failure.reported = true;
   for (const CommandPtr& other : failure.dependencies) {
@@ -46,7 +51,8 @@ absl::Status CauseOf(const Failure& failure) {
 
 }  // namespace
 
-absl::Status QueueDriver::Enqueue(const CommandPtr& command) {
+absl::Status QueueDriver::Enqueue(const CommandPtr& command,
+                                  bool caller_waits) {
   RETURN_IF_ERROR(context_.carrier.Check());
   RETURN_IF_ERROR(CheckSize(*command));
   const uint64_t bytes = QueuedBytesOf(command->request);
@@ -61,6 +67,10 @@ absl::Status QueueDriver::Enqueue(const CommandPtr& command) {
   ++waiters_;
   while (!HasRoomFor(bytes)) TakeOrAwaitTurn();
   --waiters_;
+  if (caller_waits && !in_turn_) {
+    Append(command);
+    return absl::OkStatus();
+  }
   const bool due =
       policy_.OnQueued(SteadyNow(), command->request.encoded.size());
   Append(command);
@@ -91,12 +101,22 @@ void QueueDriver::Await(Command& command) {
   driver.AwaitLocked(command);
 }
 
+bool QueueDriver::AwaitBriefly(Command& command) {
+  if (command.done()) return true;
+  QueueDriver& driver = *command.driver;
+  MutexLock lock(driver.mutex_);
+  driver.TakeBriefTurns(command);
+  return command.done();
+}
+
 bool QueueDriver::AwaitFor(Command& command, Span limit) {
   if (command.done()) return true;
   QueueDriver& driver = *command.driver;
   const Instant start = SteadyNow();
   MutexLock lock(driver.mutex_);
-  // A short command would end long before the driver's thread took over.
+  // A short command would end long before the driver's thread took over. That
+  // thread gets at least half of the time, since only it can notice a stall.
+  if (limit >= 4 * kBriefWait) driver.TakeBriefTurns(command);
   do {
     if (!command.done() && !driver.in_turn_) driver.TakeTurn(WaitMode::kNoWait);
     if (command.done() || limit <= Span::zero()) return command.done();
@@ -216,6 +236,20 @@ void QueueDriver::TakeOrAwaitTurn() {
 void QueueDriver::AwaitLocked(const Command& command) {
   ++waiters_;
   while (!command.done()) TakeOrAwaitTurn();
+  EndWait();
+}
+
+void QueueDriver::TakeBriefTurns(const Command& command) {
+  ++waiters_;
+  for (const Instant end = SteadyNow() + kBriefWait;
+       !command.done() && !in_turn_ && !stream_.ended() &&
+       !NeedsWaitingTurn() && SteadyNow() < end;) {
+    TakeTurn(WaitMode::kBriefly);
+  }
+  EndWait();
+}
+
+void QueueDriver::EndWait() {
   --waiters_;
   if (thread_is_parked_ && (in_turn_ || HasWork())) {
     thread_is_parked_ = false;
@@ -231,7 +265,7 @@ void QueueDriver::Flush() {
 }
 
 void QueueDriver::TakeTurn(WaitMode mode) {
-  const bool may_wait = mode != WaitMode::kNoWait;
+  const bool may_wait = MayWaitLong(mode);
   in_turn_ = true;
   absl::Status lost;
   try {
@@ -258,7 +292,7 @@ void QueueDriver::TakeTurn(WaitMode mode) {
   in_turn_ = false;
   turn_ended_.SignalAll();
   if (!thread_.joinable()) return;
-  policy_.OnFlushed(SteadyNow(), may_wait && queue_.empty());
+  policy_.OnFlushed(SteadyNow(), mode != WaitMode::kNoWait && queue_.empty());
   if (waiters_ == 0 && HasWork() && (thread_is_parked_ || NeedsWaitingTurn())) {
     thread_needed_.Signal();
   }
@@ -268,7 +302,7 @@ absl::Status QueueDriver::Exchange(WaitMode mode) {
   // With nothing in progress, this is the moment to change connections.
   bool only_send = false;
   if (!stream_.busy() && !queue_.awaits_results()) {
-    if (mode == WaitMode::kNoWait && context_.carrier.reconnecting()) {
+    if (!MayWaitLong(mode) && context_.carrier.reconnecting()) {
       stream_.Reset();
       return absl::OkStatus();
     }

@@ -36,8 +36,10 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
       : context_(context), queue_(id), trace_(context.trace, id) {}
 
   // Queues a command. It waits only while too much is queued. If it fails,
-  // nothing was queued. The first call starts the driver's thread.
-  absl::Status Enqueue(const CommandPtr& command);
+  // nothing was queued. The first call starts the driver's thread. With
+  // `caller_waits`, nothing is sent and no thread is woken, so AwaitBriefly()
+  // must follow.
+  absl::Status Enqueue(const CommandPtr& command, bool caller_waits = false);
   // Queues commands, and returns WaitClearingFailure() of the last. If the
   // first's `driver` is null afterwards, nothing was queued.
   absl::Status Run(std::span<const CommandPtr> commands);
@@ -49,6 +51,9 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
   // Returns whether it is done within `limit`. Even with no time, it sends the
   // command if that was held for a batch, and looks at what has arrived.
   static bool AwaitFor(Command& command, Span limit);
+  // Returns whether it is done within one or two kBriefWait. It may return at
+  // once, as for a streamed copy.
+  static bool AwaitBriefly(Command& command);
   // Waits, and returns its failure for the program to see.
   static absl::Status WaitKeepingFailure(Command& command);
   // As WaitKeepingFailure(), and its queue then stops skipping commands for
@@ -79,6 +84,9 @@ class QueueDriver : public std::enable_shared_from_this<QueueDriver> {
   void TakeOrAwaitTurn() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitLocked(const Command& command)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeBriefTurns(const Command& command)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndWait() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Has what is held sent now, by this thread or by the one that is taking a
   // turn.
   void Flush() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -107,6 +107,7 @@ struct polaris_test_daemon_t {
 
   const pid_t owner = getpid();
   std::unique_ptr<polaris::PrivateDaemon> daemon;
+  bool redirects = false;
   std::promise<void> stopped;
   // A child is signalled when the thread that started it ends, and the caller's
   // may end first.
@@ -145,7 +146,6 @@ std::unique_ptr<polaris_test_daemon_t> Start(std::vector<std::string> flags) {
                 std::string(daemon.status().message()) + "; see stderr");
   }
   state->daemon = *std::move(daemon);
-  Redirection::Get().Add(state->daemon->address());
   return state;
 }
 
@@ -157,6 +157,18 @@ using polaris::c_api::Catch;
 polaris_error_t* polaris_test_daemon_start(const char* const* flags,
                                            size_t flag_count,
                                            polaris_test_daemon_t** daemon) {
+  return polaris::c_api::Create(daemon, [&] {
+    auto started =
+        polaris::Start(polaris::c_api::Texts(flags, flag_count, "a flag"));
+    polaris::Redirection::Get().Add(started->daemon->address());
+    started->redirects = true;
+    return started.release();
+  });
+}
+
+polaris_error_t* polaris_test_daemon_start_aside(
+    const char* const* flags, size_t flag_count,
+    polaris_test_daemon_t** daemon) {
   return polaris::c_api::Create(daemon, [&] {
     return polaris::Start(polaris::c_api::Texts(flags, flag_count, "a flag"))
         .release();
@@ -176,6 +188,8 @@ void polaris_test_daemon_kill(polaris_test_daemon_t* daemon) {
 void polaris_test_daemon_destroy(polaris_test_daemon_t* daemon) {
   // A forked child, such as a death test, leaves its parent's daemon alone.
   if (daemon == nullptr || getpid() != daemon->owner) return;
+  const std::unique_ptr<polaris_test_daemon_t> owned(daemon);
+  if (!daemon->redirects) return;
   const std::string& address = daemon->daemon->address();
   // Queued calls might be behind a launch that hangs. This fails only if the
   // library is unusable in this process, and has nothing queued.
@@ -184,5 +198,4 @@ void polaris_test_daemon_destroy(polaris_test_daemon_t* daemon) {
   }));
   polaris_error_destroy(
       Catch([&] { polaris::Redirection::Get().Remove(address); }));
-  delete daemon;
 }

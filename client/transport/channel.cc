@@ -296,6 +296,9 @@ class GrpcStream final : public Stream {
     bool ok = false;
     if (mode == WaitMode::kNoWait) {
       queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    } else if (mode == WaitMode::kBriefly) {
+      NextSoon(queue_, &tag, &ok,
+               gpr_time_from_millis(kBriefWait.count(), GPR_TIMESPAN));
     } else if (timeouts_.silence != absl::InfiniteDuration()) {
       TakeWithTimeouts(tag, ok);
     } else if (mode == WaitMode::kPollFirst) {

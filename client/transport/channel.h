@@ -3,6 +3,7 @@
 #ifndef CLIENT_TRANSPORT_CHANNEL_H_
 #define CLIENT_TRANSPORT_CHANNEL_H_
 
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -33,8 +34,11 @@ enum class WaitMode {
   kNoWait,
   // Polls for a moment before it sleeps. See NextSoon().
   kPollFirst,
+  // As kPollFirst, but gives up after kBriefWait. It notices no timeout.
+  kBriefly,
   kSleep,
 };
+inline constexpr std::chrono::milliseconds kBriefWait{10};
 
 // One call, for one thread at a time. It begins with a write. Once a function
 // has returned false, only finishing is of use. The destructor cancels the

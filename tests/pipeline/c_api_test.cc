@@ -119,6 +119,29 @@ TEST_F(CApiTest, AWaitWithALimitEndsAtTheLimitOrWithTheCommand) {
   EXPECT_EQ(IntAt(queue_, counter_), 1);
 }
 
+TEST_F(CApiTest, ABriefCallGivesItsOutcomeOrElseAnEventThatEndsByItself) {
+  polaris_event_t* event = nullptr;
+  const auto fill = [&](size_t size) {
+    polaris_event_destroy(event);
+    return polaris_queue_fill(queue_.c_handle(), counter_.At(0).c_value(), 7,
+                              size, POLARIS_BLOCKING_BRIEFLY, &event);
+  };
+  // A busy machine may make any one of these slow.
+  EXPECT_TRUE(
+      Eventually([&] { return fill(1) == nullptr && event == nullptr; }));
+  polaris_error_t* const refusal = fill(100);
+  ExpectRefusal(refusal != nullptr ? refusal : polaris_event_wait(event), "");
+  {
+    const Frozen frozen(daemon_);
+    ASSERT_EQ(fill(2), nullptr);
+    EXPECT_EQ(polaris_event_state(event), POLARIS_EVENT_PENDING);
+  }
+  EXPECT_TRUE(Eventually(
+      [&] { return polaris_event_state(event) == POLARIS_EVENT_SUCCEEDED; }));
+  polaris_event_destroy(event);
+  EXPECT_EQ(IntAt(queue_, counter_), 0x0707);
+}
+
 TEST_F(CApiTest, AWaitWithALimitSeesAStreamedCopyThroughAndReportsNoFailure) {
   const std::vector<char> bytes(16 * kMiB);
   const Buffer large = device_.Malloc(bytes.size());

@@ -254,12 +254,15 @@ TEST(Reservations,
   EXPECT_EQ(holder.Rampage(2), 0);
   const Buffer left = holder.Holding(Words(200'000, MarkedWord(2, 0)));
   holder.device.AddressOf(left);
-  const uint64_t loads = lab.cards().counts().loads;
+  const ModelCards::Counts before = lab.cards().counts();
   reservation.reset();
   ASSERT_TRUE(lab.IsFreeSoon());
+  EXPECT_GT(lab.cards().counts().loads, before.loads);
+  // Registers can make a kernel write anywhere, so both banks are wiped whole.
+  EXPECT_GE(lab.cards().counts().bytes_to_device - before.bytes_to_device,
+            16 * kMiB);
 
   EXPECT_EQ(colleague.Rampage(1), 0);
-  EXPECT_GT(lab.cards().counts().loads, loads);
   EXPECT_EQ(colleague.Read(kept), words);
 }
 

@@ -191,6 +191,8 @@ typedef struct polaris_client_options_t {
   const char* tls_key;
   /* A polaris_reservation_token(). */
   const char* reservation;
+  /* Fields that are not set then have their defaults. */
+  bool ignore_environment;
 } polaris_client_options_t;
 
 /* `options` may be NULL. Fails within a few seconds if no daemon answers. */
@@ -428,7 +430,12 @@ enum {
   /* As POLARIS_QUEUED, but the source of a write is yours again when the call
    * returns. The library copies it. A write of over 8 MiB, or of over 256 KiB
    * from memory that the daemon shares, blocks instead. */
-  POLARIS_DETACHED = 2
+  POLARIS_DETACHED = 2,
+  /* For a caller that must stay responsive, as to Ctrl-C. If the command ends
+   * within 10 to 20 ms, this is as POLARIS_BLOCKING, costs no more, and gives a
+   * NULL event. Otherwise it is as POLARIS_QUEUED, and you wait for the event.
+   */
+  POLARIS_BLOCKING_BRIEFLY = 3
 };
 
 polaris_error_t* polaris_queue_create(const polaris_device_t* device,
@@ -692,6 +699,11 @@ typedef struct polaris_test_daemon_t polaris_test_daemon_t;
 polaris_error_t* polaris_test_daemon_start(const char* const* flags,
                                            size_t flag_count,
                                            polaris_test_daemon_t** daemon);
+/* The same, but it leaves the environment alone. Give a client its address, and
+ * `ignore_environment`. */
+polaris_error_t* polaris_test_daemon_start_aside(
+    const char* const* flags, size_t flag_count,
+    polaris_test_daemon_t** daemon);
 const char* polaris_test_daemon_address(const polaris_test_daemon_t* daemon);
 /* Ends it without a word to its clients, as a crash would. */
 void polaris_test_daemon_kill(polaris_test_daemon_t* daemon);

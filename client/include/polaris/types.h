@@ -278,6 +278,9 @@ struct ClientOptions {
   // A Reservation::token(), whose card is then the only device. If empty:
   // $POLARIS_RESERVATION.
   std::string reservation{};
+
+  // Takes no setting from the environment, such as those for another daemon.
+  bool ignore_environment = false;
 };
 
 }  // namespace polaris

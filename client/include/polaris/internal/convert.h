@@ -155,7 +155,8 @@ inline polaris_client_options_t ToC(const ClientOptions& options) {
           CString(options.tls_ca),
           CString(options.tls_cert),
           CString(options.tls_key),
-          CString(options.reservation)};
+          CString(options.reservation),
+          options.ignore_environment};
 }
 
 }  // namespace polaris::internal

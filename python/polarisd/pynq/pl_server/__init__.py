@@ -1,0 +1,5 @@
+"""Programs import Device from here too."""
+
+from .device import Device
+
+__all__ = ["Device"]
