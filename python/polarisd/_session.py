@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import math
 import threading
 import weakref
 from contextvars import ContextVar
@@ -10,6 +12,7 @@ from typing import Callable, NoReturn
 
 from . import _structs
 from ._errors import USE_SPAWN, Error, FailedPreconditionError
+from ._event import Event
 from ._interrupts import interruptibly
 from ._lane import Lane
 from ._native import Handle, check, lib, refuse_if_forked
@@ -28,12 +31,24 @@ class Unpicklable:
         raise TypeError(f"a {type(self).__name__} cannot be copied or sent to another process; {USE_SPAWN}")
 
 
+class _Frees:
+    """Queues a session's frees, which end in order."""
+
+    def __init__(self) -> None:
+        self.last = Event()
+
+    def add(self, buffer: ctypes.c_void_p) -> None:
+        event = Event()
+        lib.buffer_destroy_async(buffer, ctypes.byref(event._handle))
+        if event._handle:
+            self.last = event
+
+
 class Allocation:
     """A buffer, which all views of it share. It is freed after its queued commands, with no wait."""
 
-    def __init__(self, create: Callable[..., int], *arguments: object) -> None:
-        destroy = lib.buffer_destroy_async
-        self._handle: Handle | None = Handle(lambda buffer: destroy(buffer, None), create, *arguments)
+    def __init__(self, frees: _Frees, create: Callable[..., int], *arguments: object) -> None:
+        self._handle: Handle | None = Handle(frees.add, create, *arguments)
         start: _structs.Location = lib.buffer_at(self._handle, 0)
         self.daemon: int = start.daemon
         self.number: int = start.handle
@@ -59,6 +74,7 @@ class Session:
         # The others, each with its Queue.
         self._lanes: list[tuple[Lane, weakref.ref[object]]] = []
         self._allocations: weakref.WeakSet[Allocation] = weakref.WeakSet()
+        self._frees = _Frees()
 
     @property
     def handle(self) -> Handle:
@@ -81,7 +97,7 @@ class Session:
             return lane
 
     def allocate(self, create: Callable[..., int], *arguments: object) -> Allocation:
-        allocation = interruptibly(Allocation, create, self.handle, *arguments)
+        allocation = interruptibly(Allocation, self._frees, create, self.handle, *arguments)
         with self._lock:
             self._allocations.add(allocation)
         return allocation
@@ -104,6 +120,7 @@ class Session:
         try:
             if wait:
                 self.synchronize()
+                self._free_all()._ends_within(math.inf)
         finally:
             with self._lock:
                 handles = [self._handle] if self._handle else []
@@ -115,14 +132,20 @@ class Session:
         with self._lock:
             return [self.default_lane] + [lane for lane, _ in self._lanes]
 
+    def _free_all(self) -> Event:
+        with self._lock:
+            for allocation in list(self._allocations):
+                allocation.free()
+        return self._frees.last
+
     def _give_up(self, handles: list[Handle]) -> None:
         lanes = self._all_lanes()
-        if not all(lane.is_idle(within=_SECONDS_TO_END) for lane in lanes):
+        last_free = self._free_all()
+        # Destroying a handle would wait for these, and Ctrl-C could not end that wait.
+        if not (all(lane.is_idle(_SECONDS_TO_END) for lane in lanes) and last_free._ends_within(_SECONDS_TO_END)):
             with contextlib.suppress(Error):
                 check(lib.device_abandon_session(handles[0], b"the device was closed before this had ended"))
         for lane in lanes:
             lane.close()
-        for allocation in list(self._allocations):
-            allocation.free()
         handles.clear()
         self._release()

@@ -40,7 +40,9 @@ def test_ctrl_c_ends_any_wait_and_then_the_program(start_python, wait):
     assert (status, output.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
 
 
-@pytest.mark.parametrize("wait", ["device.zeros(1)", "a.get()", "device.load(XCLBIN)", "polarisd.open(server)"])
+@pytest.mark.parametrize(
+    "wait", ["device.zeros(1)", "a.get()", "device.load(XCLBIN)", "polarisd.open(server)", "device.close()"]
+)
 def test_ctrl_c_ends_a_wait_for_a_frozen_daemon(start_python, daemon, wait):
     script = f"""
         import os, signal
