@@ -23,7 +23,7 @@ struct ToolOption {
 };
 
 // The key of a Setting that is an operand.
-inline constexpr char kOperand[] = "input_files";
+inline constexpr const char* kOperand = "input_files";
 
 // Returns the option of that name, or null.
 const ToolOption* FindOption(std::span<const ToolOption> known,

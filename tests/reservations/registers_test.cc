@@ -12,7 +12,7 @@ constexpr char kAdd[] = "krnl_arrayAdd";
 constexpr uint32_t kStart = 0x1;
 constexpr uint32_t kDone = 0x2;
 
-class Registers : public testing::Test {
+class XrtRegisters : public testing::Test {
  protected:
   uint32_t OffsetOf(int argument) const {
     return kernel_.parameters[argument].offset;
@@ -38,7 +38,7 @@ class Registers : public testing::Test {
   Worker holder_{reservation_.OpenDevice()};
 };
 
-TEST_F(Registers, StartAKernelOnBuffersOfAnySize) {
+TEST_F(XrtRegisters, StartAKernelOnBuffersOfAnySize) {
   for (const size_t count : {1, 3000, 300'000}) {
     const Buffer buffer = holder_.Holding(Words(count, 21));
     StartDoubling(buffer);
@@ -53,7 +53,7 @@ TEST_F(Registers, StartAKernelOnBuffersOfAnySize) {
       0);
 }
 
-TEST_F(Registers, EachInterruptIsSeenOnce) {
+TEST_F(XrtRegisters, EachInterruptIsSeenOnce) {
   const Buffer buffer = holder_.Holding({1});
   holder_.queue.WriteRegister(kAdd, 0x4, 1, unit_);
   holder_.queue.WriteRegister(kAdd, 0x8, 1, unit_);
@@ -67,7 +67,7 @@ TEST_F(Registers, EachInterruptIsSeenOnce) {
   }
 }
 
-TEST_F(Registers, ABufferWithAnAddressStaysWhereItIs) {
+TEST_F(XrtRegisters, ABufferWithAnAddressStaysWhereItIs) {
   const Buffer buffer = holder_.Holding({1, 2});
   const uint64_t address =
       holder_.device.AddressOf(buffer, "rampage", 0, {"x", {"rampage_1"}});
@@ -81,7 +81,7 @@ TEST_F(Registers, ABufferWithAnAddressStaysWhereItIs) {
   EXPECT_EQ(holder_.Read(buffer), (Words{1, 2}));
 }
 
-TEST_F(Registers, AnAccessOutsideTheUnitsIsRefused) {
+TEST_F(XrtRegisters, AnAccessOutsideTheUnitsIsRefused) {
   const auto refused = [](const char* text) {
     return ThrowsError(ErrorCode::kInvalidArgument, text);
   };
@@ -97,7 +97,7 @@ TEST_F(Registers, AnAccessOutsideTheUnitsIsRefused) {
               refused("in no compute unit"));
 }
 
-TEST_F(Registers, NobodyElseCanUseThem) {
+TEST_F(XrtRegisters, NobodyElseCanUseThem) {
   Worker colleague(Client(lab_.As("ann")).OpenDevice());
   const auto refused = ThrowsError(ErrorCode::kFailedPrecondition, "--reserve");
   EXPECT_THAT([&] { colleague.queue.ReadRegister(kAdd, 0, unit_); }, refused);
@@ -107,7 +107,7 @@ TEST_F(Registers, NobodyElseCanUseThem) {
               refused);
 }
 
-TEST_F(Registers, ThePolarisApiReachesThemByAddress) {
+TEST_F(XrtRegisters, ThePolarisApiReachesThemByAddress) {
   setenv("POLARIS_TOKEN_FILE", lab_.As("ann").token_file.c_str(),
          /*replace=*/1);
   setenv("POLARIS_RESERVATION", reservation_.token().c_str(), /*replace=*/1);

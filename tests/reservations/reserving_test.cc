@@ -237,7 +237,7 @@ TEST(Reservations, ACutConnectionCostsNeitherTheCardNorThePlace) {
   EXPECT_GT(waiter.get().TimeLeft(), seconds(0));
 }
 
-TEST(Reservations,
+TEST(XrtReservations,
      NoBytesPassBetweenTheHolderAndOthersAndTheCardIsReprogrammed) {
   using server::MarkedWord;
   Lab lab(Backend::kXrt);
@@ -266,7 +266,7 @@ TEST(Reservations,
   EXPECT_EQ(colleague.Read(kept), words);
 }
 
-TEST(Reservations, AKernelThatTheHolderLeavesHungDoesNotKeepTheCard) {
+TEST(XrtReservations, AKernelThatTheHolderLeavesHungDoesNotKeepTheCard) {
   Lab lab(Backend::kXrt, 1, {"--launch_timeout=1s"});
   Worker other(Client(lab.As("cy")).OpenDevice());
   const Buffer kept = other.Holding({4});
