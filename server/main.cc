@@ -219,10 +219,7 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // Several of gRPC's threads take turns at reading chunks. With an arena each,
-  // each would keep a window's worth of memory; and a heap that shrinks after
-  // every chunk is faulted in again for the next.
-  mallopt(M_ARENA_MAX, 1);
+  // A heap that shrinks after every chunk is faulted in again for the next.
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   // Commands are freed by the thousand, and merging them later costs more.

@@ -23,6 +23,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   Transfer(Direction direction, const Region& region, Done done);
 
   Direction direction() const { return direction_; }
+  bool may_block() const { return may_block_; }
 
   // Stores the next bytes of an upload, then calls `next`, which must keep
   // `bytes` alive.

@@ -16,7 +16,8 @@
 namespace polaris::server {
 
 // One RPC in progress, as a stream of raw messages each way. Thread-safe.
-// Callbacks run on a network thread, never inside the function that took them.
+// Callbacks run on network threads, one at a time, and never inside the
+// function that took them.
 // Once the call has ended, every function does nothing.
 class Call {
  public:

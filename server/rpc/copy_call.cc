@@ -1,5 +1,6 @@
 // The Memcpy and Memcpy2D streams.
 #include <atomic>
+#include <deque>
 #include <optional>
 #include <utility>
 
@@ -38,8 +39,9 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     } else if (transfer->direction() == Transfer::Direction::kUpload) {
       Store();
     } else {
-      halves_ = 1;
-      Fetch();
+      if (transfer->may_block())
+        further_chunk_charge_ = this->session_->Charge(kChunkBytes);
+      ContinueDownload();
     }
   }
 
@@ -86,11 +88,8 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     return absl::OkStatus();
   }
 
-  // A copy goes in rounds of two halves, so that the device works on one chunk
-  // while the network carries another. Returns whether the round is over.
-  bool EndHalf() { return --halves_ == 0; }
-
-  // An upload stores one chunk, and receives the next.
+  // An upload goes in rounds of two halves: the device stores one chunk while
+  // the network brings the next.
   void Store() {
     const auto self = this->shared_from_this();
     halves_ = 2;
@@ -110,7 +109,7 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   }
 
   void StoreNext() {
-    if (!EndHalf()) return;
+    if (--halves_ > 0) return;
     if (!received_) {
       const absl::Status status = transfer_->CloseUpload();
       if (!status.ok()) Abort(status);
@@ -128,31 +127,58 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
     return Invalid("after the first message of a copy, only `data` may be set");
   }
 
-  // A download sends one chunk, and fetches the next.
-  void Fetch() {
-    transfer_->Read(chunk_bytes_, [self = this->shared_from_this()](
-                                      absl::StatusOr<SharedBytes> read) {
-      self->fetched_ = std::move(read);
-      self->SendNext();
-    });
+  // A download fetches ahead of the chunk that it sends. A card gets further
+  // ahead, so that the network need not wait whenever one of its threads is
+  // late.
+  void ContinueDownload() {
+    const auto self = this->shared_from_this();
+    MutexLock lock(mutex_);
+    std::optional<absl::StatusOr<SharedBytes>> next;
+    if (!sending_ && !fetched_.empty()) {
+      sending_ = true;
+      next = std::move(fetched_.front());
+      fetched_.pop_front();
+    }
+    const size_t ahead = further_chunk_charge_.ok() ? 2 : 1;
+    const bool fetch = !fetching_ && fetched_.size() < ahead;
+    fetching_ |= fetch;
+    lock.Unlock();
+    // This comes first, since gRPC encrypts and sends inside Write().
+    if (fetch) {
+      transfer_->Read(chunk_bytes_, [self](absl::StatusOr<SharedBytes> read) {
+        self->OnFetched(std::move(read));
+      });
+    }
+    if (!next) return;
+    if (!next->ok()) return transfer_->End(next->status());
+    if ((*next)->bytes.empty()) return transfer_->CloseDownload();
+    call().Write(EncodeChunk(**std::move(next)), [self] { self->Pace(); });
   }
 
-  void SendNext() {
-    if (!EndHalf()) return;
-    if (!fetched_.ok()) return transfer_->End(fetched_.status());
-    if (fetched_->bytes.empty()) return transfer_->CloseDownload();
-    halves_ = 2;
-    call().Write(EncodeChunk(*std::exchange(fetched_, SharedBytes())),
-                 [self = this->shared_from_this()] { self->Pace(); });
-    Fetch();
+  void OnFetched(absl::StatusOr<SharedBytes> read) {
+    {
+      MutexLock lock(mutex_);
+      // After the end or a failure, nothing more is fetched.
+      fetching_ = !read.ok() || read->bytes.empty();
+      fetched_.push_back(std::move(read));
+    }
+    ContinueDownload();
   }
 
   void Pace() {
     this->session_->Renew();
-    if (window_ == 0 || ++sent_ < window_) return SendNext();
+    if (window_ == 0 || ++sent_ < window_) return OnSent();
     // Once the client has closed its side, this no longer waits.
     call().Read([self = this->shared_from_this()](
-                    grpc::ByteBuffer* /*answer*/) { self->SendNext(); });
+                    grpc::ByteBuffer* /*answer*/) { self->OnSent(); });
+  }
+
+  void OnSent() {
+    {
+      MutexLock lock(mutex_);
+      sending_ = false;
+    }
+    ContinueDownload();
   }
 
   uint32_t window_ = 0;
@@ -162,15 +188,19 @@ class CopyCall final : public SessionCall<CopyCall<Request, kPlace>> {
   std::atomic<int> halves_ = 0;
   Chunk chunk_;
   std::optional<grpc::ByteBuffer> received_;
-  absl::StatusOr<SharedBytes> fetched_;
   // The first is kept for as long as the copy waits for its turn.
   Budget::Charge first_chunk_charge_;
+  // A download from a card gets further ahead only if its session has room.
+  absl::StatusOr<Budget::Charge> further_chunk_charge_;
   absl::Status status_;
   // Memcpy2DResponse is the same on the wire.
   v1::MemcpyResponse last_;
 
   Mutex mutex_;
   bool aborted_ ABSL_GUARDED_BY(mutex_) = false;
+  std::deque<absl::StatusOr<SharedBytes>> fetched_ ABSL_GUARDED_BY(mutex_);
+  bool fetching_ ABSL_GUARDED_BY(mutex_) = false;
+  bool sending_ ABSL_GUARDED_BY(mutex_) = false;
   // Set once, under the lock, before the first chunk moves. Only Abort() can
   // run before that, so the other functions read it without the lock.
   std::shared_ptr<Transfer> transfer_;

@@ -1,15 +1,13 @@
 #include "server/rpc/transport.h"
 
 #include <grpc/grpc.h>
-#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <grpcpp/server_context.h>
 #include <grpcpp/server_posix.h>
-#include <grpcpp/support/async_stream.h>
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <map>
@@ -19,9 +17,10 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "proto/await.h"
-#include "proto/errors.h"
 #include "server/rpc/admission.h"
+#include "server/rpc/grpc_call.h"
 #include "server/rpc/library_logs.h"
+#include "server/rpc/network_threads.h"
 #include "server/rpc/tls_credentials.h"
 #include "server/tenant/limits.h"
 
@@ -31,184 +30,8 @@ namespace {
 // What gRPC may buffer for all clients together before it pushes back.
 constexpr size_t kNetworkMemory = 2 * kGiB;
 constexpr int kStreamsPerConnection = 4096;
+constexpr unsigned kMostNetworkThreads = 32;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(200);
-
-// What the completion queue gives back. It is called once and deleted.
-using Tag = absl::AnyInvocable<void(bool ok)>;
-using StatusHook = std::function<void(const absl::Status&)>;
-using Stream =
-    grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-
-// The routes of one service. On the wire every kind of RPC is a stream each
-// way, so all are declared as that.
-class RawService final : public grpc::Service {
- public:
-  // Returns the method's index.
-  int Add(const std::string& path) {
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRaw(methods_);
-    return methods_++;
-  }
-
-  using grpc::Service::RequestAsyncBidiStreaming;
-
- private:
-  int methods_ = 0;
-};
-
-class GrpcCall final : public Call,
-                       public std::enable_shared_from_this<GrpcCall> {
- public:
-  // Waits for a call of the method. `then` learns whether one came. `in_use` is
-  // held for as long as the call may use the queue.
-  static void Accept(RawService& service, int method,
-                     grpc::ServerCompletionQueue& queue,
-                     std::shared_ptr<void> in_use,
-                     const StatusHook& on_exhausted,
-                     absl::AnyInvocable<void(std::shared_ptr<GrpcCall>)> then) {
-    auto call = std::make_shared<GrpcCall>();
-    call->rpc_->in_use = std::move(in_use);
-    call->on_exhausted_ = on_exhausted;
-    Tag* ended = new Tag([call](bool) { call->Ended(); });
-    call->rpc_->context.AsyncNotifyWhenDone(ended);
-    service.RequestAsyncBidiStreaming(
-        method, &call->rpc_->context, &call->rpc_->stream, &queue, &queue,
-        new Tag([call, ended, then = std::move(then)](bool ok) mutable {
-          if (!ok) delete ended;  // gRPC returns it only for a real call.
-          then(ok ? call : nullptr);
-        }));
-  }
-
-  absl::string_view Metadata(absl::string_view key) const override {
-    const auto& entries = rpc_->context.client_metadata();
-    const auto found = entries.find({key.data(), key.size()});
-    if (found == entries.end()) return {};
-    return {found->second.data(), found->second.size()};
-  }
-
-  Peer peer() const override { return Peer::FromUri(rpc_->context.peer()); }
-
-  bool Certificate(std::vector<std::string>& names) const override {
-    const auto facts = rpc_->context.auth_context();
-    if (facts == nullptr ||
-        facts->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty()) {
-      return false;
-    }
-    for (const char* kind :
-         {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
-      for (const grpc::string_ref& name : facts->FindPropertyValues(kind)) {
-        names.emplace_back(name.data(), name.size());
-      }
-    }
-    return true;
-  }
-
-  void OnEnd(absl::AnyInvocable<void()> ended) override {
-    on_end_.push_back(std::move(ended));
-  }
-
-  void Read(absl::AnyInvocable<void(grpc::ByteBuffer*)> then) override {
-    MutexLock lock(mutex_);
-    if (closed_) return;
-    rpc_->stream.Read(&received_,
-                      Track([this, then = std::move(then)](bool ok) mutable {
-                        grpc::ByteBuffer message;
-                        message.Swap(&received_);
-                        then(ok ? &message : nullptr);
-                      }));
-  }
-
-  void Write(const grpc::ByteBuffer& message,
-             absl::AnyInvocable<void()> then) override {
-    MutexLock lock(mutex_);
-    if (closed_) return;
-    writing_ = true;
-    rpc_->stream.Write(message,
-                       Track([this, then = std::move(then)](bool ok) mutable {
-                         {
-                           MutexLock lock(mutex_);
-                           writing_ = false;
-                         }
-                         if (ok) then();
-                       }));
-  }
-
-  void Reply(const grpc::ByteBuffer& message) override {
-    MutexLock lock(mutex_);
-    if (std::exchange(closed_, true)) return;
-    rpc_->stream.WriteAndFinish(message, {}, grpc::Status::OK,
-                                Track([](bool) {}));
-  }
-
-  void Finish(const absl::Status& status) override {
-    const std::string message(status.message());
-    if (on_exhausted_ && absl::IsResourceExhausted(status))
-      on_exhausted_(status);
-    MutexLock lock(mutex_);
-    if (std::exchange(closed_, true)) return;
-    if (writing_) {
-      grpc_call_cancel_with_status(
-          rpc_->context.c_call(),
-          static_cast<grpc_status_code>(status.raw_code()), message.c_str(),
-          nullptr);
-    } else {
-      if (!status.ok()) {
-        rpc_->context.AddTrailingMetadata(
-            kErrorDetailKey,
-            DetailOf(status).value_or(v1::ErrorDetail()).SerializeAsString());
-      }
-      rpc_->stream.Finish(
-          {static_cast<grpc::StatusCode>(status.raw_code()), message},
-          Track([](bool) {}));
-    }
-  }
-
- private:
-  struct Rpc {
-    std::shared_ptr<void> in_use;
-    grpc::ServerContext context;
-    Stream stream{&context};
-  };
-
-  template <typename Then>
-  Tag* Track(Then then) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    ++in_flight_;
-    return new Tag(
-        [self = shared_from_this(), then = std::move(then)](bool ok) mutable {
-          then(ok);
-          self->OnOperationComplete();
-        });
-  }
-
-  void Ended() {
-    {
-      MutexLock lock(mutex_);
-      closed_ = true;
-    }
-    for (auto& ended : std::exchange(on_end_, {})) ended();
-    OnOperationComplete();
-  }
-
-  // gRPC's part goes as soon as it can: a running kernel may hold this object
-  // for long, and the server cannot stop while a ServerContext lives.
-  void OnOperationComplete() {
-    MutexLock lock(mutex_);
-    if (--in_flight_ == 0) rpc_.reset();
-  }
-
-  StatusHook on_exhausted_;
-  Mutex mutex_;
-  // Released under the lock when the last operation completes, so the handler
-  // can read it without the lock when the call arrives.
-  std::unique_ptr<Rpc> rpc_ = std::make_unique<Rpc>();
-  // Tags that gRPC holds, beginning with the one for the call's end.
-  int in_flight_ ABSL_GUARDED_BY(mutex_) = 1;
-  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
-  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
-  grpc::ByteBuffer received_;
-  std::vector<absl::AnyInvocable<void()>> on_end_;
-};
 
 class GrpcTransport final : public Transport {
  public:
@@ -229,7 +52,7 @@ class GrpcTransport final : public Transport {
       unused_.get_future().wait();
     }
     queue_->Shutdown();
-    thread_.join();
+    threads_.reset();
   }
 
   absl::Status Start() {
@@ -257,7 +80,13 @@ class GrpcTransport final : public Transport {
     for (auto& [name, service] : services_) builder.RegisterService(&service);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    thread_ = std::thread([this] { Poll(); });
+    const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1U,
+                                      kMostNetworkThreads);
+    threads_ = std::make_unique<NetworkThreads>(
+        options_.in_background ? 1 : cores,
+        std::bind_front(&GrpcTransport::Poll, this));
+    hooks_ = {options_.on_exhausted,
+              std::bind_front(&NetworkThreads::NoteBulk, threads_.get())};
     if (!server_) return absl::InternalError("gRPC did not start");
     for (size_t i = 0; i < routes_.size(); ++i) {
       Accept(*methods[i].first, methods[i].second, routes_[i]);
@@ -297,7 +126,7 @@ class GrpcTransport final : public Transport {
   void Accept(RawService& service, int method, const Route& route) {
     MutexLock lock(mutex_);
     if (!in_use_) return;
-    GrpcCall::Accept(service, method, *queue_, in_use_, options_.on_exhausted,
+    GrpcCall::Accept(service, method, *queue_, in_use_, hooks_,
                      [this, &service, method,
                       &route](const std::shared_ptr<GrpcCall>& call) {
                        if (call == nullptr) return;
@@ -307,28 +136,33 @@ class GrpcTransport final : public Transport {
                      });
   }
 
-  // One thread: gRPC lets only one poll at a time, and with two, most messages
-  // would pay for a hand-over between them.
-  void Poll() {
+  bool Poll(NetworkThreads::Role role) {
+    using enum NetworkThreads::Role;
     constexpr auto kBackgroundRest = std::chrono::milliseconds(50);
-    const gpr_timespec beat = gpr_time_from_seconds(1, GPR_TIMESPAN);
-    for (;;) {
-      if (options_.heartbeat != nullptr) {
-        options_.heartbeat->store(SteadyNow(), std::memory_order_relaxed);
-      }
-      void* tag = nullptr;
-      bool ok = false;
-      const auto found =
-          options_.in_background
-              ? queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC))
-              : NextSoon(*queue_, &tag, &ok, beat);
-      if (found == grpc::CompletionQueue::SHUTDOWN) return;
-      if (found == grpc::CompletionQueue::GOT_EVENT) {
-        (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
-      } else if (options_.in_background) {
-        std::this_thread::sleep_for(kBackgroundRest);
-      }
+    if (options_.heartbeat != nullptr && role != kExtra) {
+      options_.heartbeat->store(SteadyNow(), std::memory_order_relaxed);
     }
+    void* tag = nullptr;
+    bool ok = false;
+    grpc::CompletionQueue::NextStatus found{};
+    if (options_.in_background) {
+      found = queue_->AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    } else if (role == kAlone) {
+      found =
+          NextSoon(*queue_, &tag, &ok, gpr_time_from_seconds(1, GPR_TIMESPAN));
+    } else {
+      const gpr_timespec limit =
+          gpr_time_from_nanos(NetworkThreads::kBusyTime.count(), GPR_TIMESPAN);
+      found = queue_->AsyncNext(
+          &tag, &ok, gpr_convert_clock_type(limit, GPR_CLOCK_MONOTONIC));
+    }
+    if (found == grpc::CompletionQueue::SHUTDOWN) return false;
+    if (found == grpc::CompletionQueue::GOT_EVENT) {
+      (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
+    } else if (options_.in_background) {
+      std::this_thread::sleep_for(kBackgroundRest);
+    }
+    return true;
   }
 
   const std::vector<Route> routes_;
@@ -340,7 +174,8 @@ class GrpcTransport final : public Transport {
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  std::thread thread_;
+  std::unique_ptr<NetworkThreads> threads_;
+  GrpcCall::Hooks hooks_;
   Mutex mutex_;
   std::promise<void> unused_;
   // Null once no more calls are accepted.

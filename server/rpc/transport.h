@@ -40,8 +40,8 @@ class Transport {
     bool in_background = false;
     // Whether its connections come from a Unix socket.
     bool on_unix_socket = false;
-    // If set, the network thread stores the time in it after each event, and at
-    // least every second. It must outlive the transport.
+    // If set, the first network thread stores the time in it after each event,
+    // and at least every second. It must outlive the transport.
     std::atomic<Instant>* heartbeat = nullptr;
     // If set, it gets each RESOURCE_EXHAUSTED that ends a call, on any thread.
     std::function<void(const absl::Status&)> on_exhausted = nullptr;
