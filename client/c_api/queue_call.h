@@ -16,8 +16,6 @@ using internal::CommandPtr;
 using internal::CopyMode;
 using internal::HostRows;
 
-// Queues leave this many to the session's own allocations and frees.
-inline constexpr uint64_t kSpareQueues = 24;
 // What the daemon holds for an argument that it has parsed.
 inline constexpr uint64_t kBytesPerArgument = 128;
 // Above this, the daemon reads shared memory sooner than it could be sent.
@@ -116,7 +114,7 @@ class QueueCall {
     }
     if (!shared || mode == CopyMode::kDetached) {
       for (const CommandPtr& each :
-           PlanCopy(session_.queue_context(), download, device, host, mode)) {
+           PlanCopy(session_.queues(), download, device, host, mode)) {
         Submit(each);
       }
       return;

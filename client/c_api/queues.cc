@@ -13,8 +13,8 @@ extern "C" {
 polaris_error_t* polaris_queue_create(const polaris_device_t* device,
                                       polaris_queue_t** queue) {
   return Create(queue, [&] {
-    auto driver =
-        ValueOrThrow(Unwrap(device).session->queues().Take(kSpareQueues));
+    auto driver = ValueOrThrow(
+        Unwrap(device).session->queues().Take(internal::kSpareQueues));
     return new polaris_queue_t{device->session, std::move(driver),
                                static_cast<uint32_t>(device->info->index)};
   });

@@ -6,10 +6,12 @@
 #include <cstdlib>
 #include <filesystem>
 #include <set>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -99,6 +101,26 @@ absl::StatusOr<absl::Duration> DnsWait(const ClientOptions& options) {
   return wait;
 }
 
+// One core can encrypt far less than a fast network carries, and each
+// connection takes a core at both ends.
+absl::StatusOr<unsigned> CopyConnections(const ClientOptions& options,
+                                         bool tls) {
+  constexpr unsigned kMostByDefault = 8;
+  const absl::string_view setting =
+      Setting(options, "POLARIS_COPY_CONNECTIONS");
+  if (setting.empty()) {
+    return tls ? std::clamp(std::thread::hardware_concurrency() / 2, 1U,
+                            kMostByDefault)
+               : 1;
+  }
+  unsigned count = 0;
+  if (absl::SimpleAtoi(setting, &count) && count >= 1 &&
+      count <= kMostCopyConnections)
+    return count;
+  return Invalid("POLARIS_COPY_CONNECTIONS is ", Quoted(setting),
+                 ", but must be a number from 1 to ", kMostCopyConnections);
+}
+
 // The path is made absolute, since the file is read again at each reconnection.
 NamedFile File(const ClientOptions& options, const std::string& option,
                const char* field, const char* variable) {
@@ -134,14 +156,17 @@ absl::StatusOr<PoolOptions> ReadPoolOptions(const ClientOptions& options) {
         "POLARIS_RESERVATION, or the option that stands for it, is not the "
         "token of a reservation");
   }
+  const NamedFile tls_ca =
+      File(options, options.tls_ca, "tls_ca", "POLARIS_TLS_CA");
+  ASSIGN_OR_RETURN(const unsigned copy_connections,
+                   CopyConnections(options, !tls_ca.path.empty()));
   return PoolOptions{
       std::move(servers),
       {lease, std::string(Setting(options, "POLARIS_XCLBIN")),
        File(options, options.token_file, "token_file", "POLARIS_TOKEN_FILE"),
-       File(options, options.tls_ca, "tls_ca", "POLARIS_TLS_CA"),
-       File(options, options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
+       tls_ca, File(options, options.tls_cert, "tls_cert", "POLARIS_TLS_CERT"),
        File(options, options.tls_key, "tls_key", "POLARIS_TLS_KEY"),
-       reservation},
+       reservation, copy_connections},
       dns_wait};
 }
 

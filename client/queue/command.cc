@@ -38,6 +38,7 @@ void Command::OnDone(std::function<void()> action) {
 std::vector<CommandPtr> Command::MarkDone() {
   std::string().swap(request.encoded);
   request.streamed_copy = nullptr;
+  request.copy_in_stripes = nullptr;
   request.revoke_memory = nullptr;
   waits = {};
   MutexLock lock(mutex_);

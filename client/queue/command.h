@@ -29,6 +29,8 @@ struct Request {
   std::string encoded = {};
   // In place of those two, for a copy whose bytes travel on calls of their own.
   std::shared_ptr<StreamedCopy> streamed_copy = {};
+  // If set, this gets the first try at that copy. See CopyInStripes().
+  std::function<std::optional<absl::Status>()> copy_in_stripes = {};
   // The buffers that it uses.
   absl::InlinedVector<uint64_t, 4> handles = {};
   // How many bytes of data are in the request, or will be in the result.

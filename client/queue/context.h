@@ -21,6 +21,8 @@ struct QueueContext {
   RoundTrip& round_trip;
   // Null unless the session is traced.
   SessionTrace* const trace;
+  // See Settings.
+  const unsigned copy_connections;
 
   CopyWindow upload_window = {};
   CopyWindow download_window = {};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/queue/batch.h"
+#include "client/queue/stripes.h"
 
 namespace polaris::internal {
 namespace {
@@ -39,11 +40,20 @@ CommandPtr InlineCopy(bool download, const DeviceRows& device,
 
 }  // namespace
 
-absl::InlinedVector<CommandPtr, 1> PlanCopy(QueueContext& context,
-                                            bool download,
+CommandPtr StreamedCommand(QueueContext& context, bool download,
+                           const DeviceRows& device, const HostCursor& host,
+                           unsigned connection) {
+  CommandPtr command = MakeCopy(download, device.handle, {});
+  command->request.streamed_copy = std::make_shared<StreamedCopy>(
+      context, download, device, host, connection);
+  return command;
+}
+
+absl::InlinedVector<CommandPtr, 1> PlanCopy(QueuePool& queues, bool download,
                                             const DeviceRows& device,
                                             const HostRows& host,
                                             CopyMode mode) {
+  QueueContext& context = queues.context();
   const Rect& rect = device.rect;
   const HostCursor cursor(host);
   const uint64_t limit =
@@ -56,10 +66,15 @@ absl::InlinedVector<CommandPtr, 1> PlanCopy(QueueContext& context,
       (mode == CopyMode::kQueued && rect.size() <= kLargestInPieces &&
        context.round_trip.estimate() >= kLongRoundTrip);
   // One that fits no buffer goes whole, to be refused with the right words.
-  if (!in_pieces || rect.pitch < rect.width || !rect.CheckedEnd()) {
-    CommandPtr command = MakeCopy(download, device.handle, {});
-    command->request.streamed_copy =
-        std::make_shared<StreamedCopy>(context, download, device, cursor);
+  const bool can_be_cut = rect.pitch >= rect.width && rect.CheckedEnd();
+  if (!in_pieces || !can_be_cut) {
+    CommandPtr command =
+        StreamedCommand(context, download, device, cursor, /*connection=*/0);
+    if (can_be_cut && CountStripes(context, rect) > 1) {
+      command->request.copy_in_stripes = [&queues, download, device, cursor] {
+        return CopyInStripes(queues, download, device, cursor);
+      };
+    }
     return {std::move(command)};
   }
   absl::InlinedVector<CommandPtr, 1> pieces;

@@ -3,6 +3,7 @@
 #define CLIENT_QUEUE_COPIES_H_
 
 #include "client/queue/command.h"
+#include "client/queue/queue_pool.h"
 #include "client/queue/streamed_copy.h"
 
 namespace polaris::internal {
@@ -21,8 +22,7 @@ enum class CopyMode {
 
 // The commands of a copy, in order. A small copy rides inside one command, and
 // a large one is streamed or goes in pieces. `host` has passed CheckHostRows().
-absl::InlinedVector<CommandPtr, 1> PlanCopy(QueueContext& context,
-                                            bool download,
+absl::InlinedVector<CommandPtr, 1> PlanCopy(QueuePool& queues, bool download,
                                             const DeviceRows& device,
                                             const HostRows& host,
                                             CopyMode mode);
@@ -31,6 +31,11 @@ absl::InlinedVector<CommandPtr, 1> PlanCopy(QueueContext& context,
 // them.
 CommandPtr SharedCopy(bool download, const DeviceRows& device,
                       const v1::SharedLocation& host, uint64_t host_pitch);
+
+// The command of a StreamedCopy.
+CommandPtr StreamedCommand(QueueContext& context, bool download,
+                           const DeviceRows& device, const HostCursor& host,
+                           unsigned connection);
 
 }  // namespace polaris::internal
 

@@ -371,6 +371,16 @@ absl::Status QueueDriver::AttendHead(const CommandPtr& command) {
 }
 
 absl::Status QueueDriver::ContinueCopy(const CommandPtr& command) {
+  if (const auto in_stripes =
+          std::exchange(command->request.copy_in_stripes, nullptr)) {
+    std::optional<absl::Status> result;
+    {
+      MutexUnlock unlock(mutex_);
+      result = in_stripes();
+    }
+    if (result) queue_.EndHead(*result);
+    return absl::OkStatus();
+  }
   StreamedCopy& copy = *command->request.streamed_copy;
   if (copy.finished()) {
     queue_.EndHead(absl::OkStatus());

@@ -53,8 +53,9 @@ class HostCursor {
     }
   }
 
-  // For a cursor that has not moved: one over `size` bytes from `position`.
-  HostCursor Part(uint64_t position, uint64_t size) const {
+  // A cursor over `size` bytes, which begin `skip` bytes after this one's next.
+  HostCursor Part(uint64_t skip, uint64_t size) const {
+    const uint64_t position = row_ * rows_.width + column_ + skip;
     HostCursor part = *this;
     part.row_ = position / rows_.width;
     part.column_ = position % rows_.width;

@@ -9,6 +9,9 @@
 
 namespace polaris::internal {
 
+// Other users leave this many queues to the session's allocations and frees.
+inline constexpr uint64_t kSpareQueues = 24;
+
 // The queues of one session. The daemon never forgets a queue, and a new stream
 // costs a round trip, so queues that fall idle are used again. Thread-safe.
 class QueuePool {
@@ -22,6 +25,8 @@ class QueuePool {
 
   explicit QueuePool(QueueContext& context) : context_(context) {}
   ~QueuePool();
+
+  QueueContext& context() const { return context_; }
 
   // An idle queue, as long as `spare` others could still be had.
   absl::StatusOr<Queue> Take(uint64_t spare);

@@ -94,7 +94,10 @@ absl::Status StreamedCopy::MoveMore(const v1::Order& order) {
 }
 
 absl::Status StreamedCopy::Call(v1::Memcpy2DRequest& header) {
-  const auto channel = context_.carrier.GetChannel(Route::kBulk);
+  // A later call uses the first connection, since there may be no room for
+  // more.
+  const auto channel =
+      context_.carrier.GetBulkChannel(std::exchange(connection_, 0));
   if (!channel.ok()) {
     if (absl::IsNotFound(channel.status())) return channel.status();
     return WithCommandsTaken(channel.status(), 0);

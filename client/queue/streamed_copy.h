@@ -27,9 +27,14 @@ struct DeviceRows {
 // Not thread-safe.
 class StreamedCopy {
  public:
+  // For `connection`, see Carrier::GetBulkChannel().
   StreamedCopy(QueueContext& context, bool download, const DeviceRows& device,
-               const HostCursor& host)
-      : context_(context), download_(download), device_(device), host_(host) {}
+               const HostCursor& host, unsigned connection = 0)
+      : context_(context),
+        download_(download),
+        device_(device),
+        host_(host),
+        connection_(connection) {}
 
   bool is_download() const { return download_; }
   bool finished() const { return arrived_ == host_.remaining(); }
@@ -57,6 +62,7 @@ class StreamedCopy {
   const bool download_;
   const DeviceRows device_;
   const HostCursor host_;
+  unsigned connection_;
 
   // Positions in the rows, laid end to end.
   uint64_t arrived_ = 0;

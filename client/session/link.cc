@@ -171,14 +171,20 @@ absl::Status Link::Verify() {
 }
 
 absl::StatusOr<std::shared_ptr<Channel>> Link::GetChannel(Route route) {
+  if (route == Route::kBulk) return GetBulkChannel(0);
   RETURN_IF_ERROR(RefuseIfUnusable());
   MutexLock lock(mutex_);
   while (!connected_ && lost_.ok()) changed_.Wait(mutex_);
   RETURN_IF_ERROR(lost_);
-  if (route == Route::kCommands) return commands_;
+  return commands_;
+}
+
+absl::StatusOr<std::shared_ptr<Channel>> Link::GetBulkChannel(unsigned number) {
+  RETURN_IF_ERROR(GetChannel(Route::kCommands).status());
+  MutexLock lock(mutex_);
   // Nothing watches it while it is idle.
-  if (bulk_ && bulk_->IsBroken()) bulk_ = nullptr;
-  if (bulk_) return bulk_;
+  if (bulk_[number] && bulk_[number]->IsBroken()) bulk_[number] = nullptr;
+  if (bulk_[number]) return bulk_[number];
   const std::string token = commands_->token();
   lock.Unlock();
   ASSIGN_OR_RETURN(Credentials credentials, LoadCredentials());
@@ -188,8 +194,8 @@ absl::StatusOr<std::shared_ptr<Channel>> Link::GetChannel(Route route) {
   channel->SetSession(granted_.session());
   MutexLock again(mutex_);
   RETURN_IF_ERROR(lost_);
-  if (!bulk_) bulk_ = channel;
-  return bulk_;
+  if (!bulk_[number]) bulk_[number] = channel;
+  return bulk_[number];
 }
 
 absl::Status Link::Report(Channel& channel, const absl::Status& status) {
@@ -199,8 +205,9 @@ absl::Status Link::Report(Channel& channel, const absl::Status& status) {
   if (&channel == commands_.get()) {
     connected_ = false;
     changed_.SignalAll();
-  } else if (&channel == bulk_.get()) {
-    std::exchange(bulk_, nullptr)->Cut();
+  }
+  for (std::shared_ptr<Channel>& bulk : bulk_) {
+    if (&channel == bulk.get()) std::exchange(bulk, nullptr)->Cut();
   }
   return lost_;
 }
@@ -260,7 +267,9 @@ void Link::FollowTokenFile(Channel& channel) {
   }
   channel.SetToken(*token);
   MutexLock lock(mutex_);
-  if (bulk_) bulk_->SetToken(*token);
+  for (const auto& bulk : bulk_) {
+    if (bulk) bulk->SetToken(*token);
+  }
 }
 
 absl::Status Link::Resume(Channel& channel, const std::string& old_token,
@@ -315,8 +324,11 @@ void Link::Reconnect(Channel& broken) {
     if (!refused_) refused_since = awake_at_;
     changed_.SignalAll();
     if (connected_) {
-      // It has probably met the same fate. One that is in use finds out itself.
-      if (bulk_.use_count() == 1) bulk_.reset();
+      // They have probably met the same fate. One that is in use finds out
+      // itself.
+      for (auto& bulk : bulk_) {
+        if (bulk.use_count() == 1) bulk.reset();
+      }
       return;
     }
     if (absl::IsDeadlineExceeded(status)) {
@@ -349,7 +361,9 @@ absl::Status Link::LoseWith(absl::string_view message) {
   lost_.Update(absl::NotFoundError(absl::StrCat(server_, ": ", message)));
   changed_.SignalAll();
   commands_->Cut();
-  if (bulk_) bulk_->Cut();
+  for (const auto& bulk : bulk_) {
+    if (bulk) bulk->Cut();
+  }
   return lost_;
 }
 

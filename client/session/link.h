@@ -1,6 +1,7 @@
 #ifndef CLIENT_SESSION_LINK_H_
 #define CLIENT_SESSION_LINK_H_
 
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
@@ -17,7 +18,7 @@ namespace polaris::internal {
 // Keeps a session alive, and connected to its daemon. A heartbeat thread renews
 // the lease. When the connection for commands breaks or goes silent, that
 // thread makes a new one, and keeps trying for as long as the lease lasts. If
-// it cannot, the session is lost. The bulk connection is made again on demand.
+// it cannot, the session is lost. Bulk connections are made again on demand.
 // Thread-safe.
 class Link final : public Carrier {
  public:
@@ -41,6 +42,8 @@ class Link final : public Carrier {
 
   absl::Status Check() override;
   absl::StatusOr<std::shared_ptr<Channel>> GetChannel(Route route) override;
+  absl::StatusOr<std::shared_ptr<Channel>> GetBulkChannel(
+      unsigned number) override;
   bool reconnecting() override;
   Timeouts TimeoutsFor(Route route) override;
   absl::Status Report(Channel& channel, const absl::Status& status) override;
@@ -97,7 +100,8 @@ class Link final : public Carrier {
   bool connected_ ABSL_GUARDED_BY(mutex_) = false;
   // Whether the last try at reconnecting was turned away.
   bool refused_ ABSL_GUARDED_BY(mutex_) = false;
-  std::shared_ptr<Channel> bulk_ ABSL_GUARDED_BY(mutex_);
+  std::array<std::shared_ptr<Channel>, kMostCopyConnections> bulk_
+      ABSL_GUARDED_BY(mutex_);
   // For how long a connection that has been asked something may be silent.
   absl::Duration allowed_silence_ ABSL_GUARDED_BY(mutex_);
   // When the heartbeat thread last ran. If that is long ago, the process was

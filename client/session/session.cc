@@ -51,10 +51,13 @@ Session::Session(std::unique_ptr<Link> link)
       id_(++sessions_opened),
       daemon_(std::hash<std::string>()(link_->server()) << 32 |
               static_cast<uint32_t>(id_)),
-      context_{*link_, link_->granted().limits(),
+      context_{*link_,
+               link_->granted().limits(),
                std::ranges::count(link_->granted().capabilities(),
                                   v1::CAPABILITY_CANCEL) > 0,
-               link_->round_trip(), trace_.get()} {}
+               link_->round_trip(),
+               trace_.get(),
+               link_->settings().copy_connections} {}
 
 Session::~Session() {
   OpenSessions& all = OpenSessions::Get();

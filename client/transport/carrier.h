@@ -25,6 +25,10 @@ class Carrier {
 
   // Waits for as long as reconnecting() is true.
   virtual absl::StatusOr<std::shared_ptr<Channel>> GetChannel(Route route) = 0;
+  // One of the connections for the stripes of a large copy, which are made on
+  // demand. Number 0 is that of Route::kBulk.
+  virtual absl::StatusOr<std::shared_ptr<Channel>> GetBulkChannel(
+      unsigned number) = 0;
   virtual bool reconnecting() = 0;
   // What a call on this route should be opened with.
   virtual Timeouts TimeoutsFor(Route route) = 0;

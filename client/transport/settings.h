@@ -7,6 +7,8 @@
 
 namespace polaris::internal {
 
+inline constexpr unsigned kMostCopyConnections = 16;
+
 // A file that a setting names.
 struct NamedFile {
   // For messages.
@@ -27,6 +29,8 @@ struct Settings {
   NamedFile tls_key;
   // See OpenSessionRequest.
   std::string reservation = {};
+  // How many connections one large copy may use.
+  unsigned copy_connections = 1;
 };
 
 }  // namespace polaris::internal
