@@ -14,17 +14,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
-#include "base/blocked_signals.h"
 #include "base/kernel_build.h"
-#include "base/mutex.h"
 #include "base/status.h"
-#include "base/thread_pool.h"
 #include "polaris/client.h"
 #include "virtual_card/card_backend.h"
-#include "virtual_card/exit_watch.h"
 #include "virtual_card/refusal.h"
+#include "virtual_card/remote_launcher.h"
 #include "virtual_card/sysfs_tree.h"
 #include "xclbin/scalar_kind.h"
 
@@ -49,29 +45,6 @@ bool PointsToWideWords(const std::string& type) {
          std::strtoul(&element[bits + 1], nullptr, 10) > 64;
 }
 
-// Runs `call`, and turns the library's errors into a status. If the buffers are
-// gone, ends the program: it cannot go on, and XRT has no way to tell it so. A
-// real driver kills it too, when its card is reset.
-absl::Status Try(absl::string_view what, absl::FunctionRef<void()> call) {
-  try {
-    call();
-    return absl::OkStatus();
-  } catch (const Error& error) {
-    const std::string line = absl::StrCat("cannot ", what, ": ", error.what());
-    if (error.code() == ErrorCode::kSessionLost ||
-        error.code() == ErrorCode::kUnavailable ||
-        error.code() == ErrorCode::kDataLost) {
-      EndProgram(line);
-    }
-    return absl::UnknownError(line);
-  }
-}
-
-void TryOrEnd(absl::string_view what, absl::FunctionRef<void()> call) {
-  const absl::Status status = Try(what, call);
-  if (!status.ok()) EndProgram(status.message());
-}
-
 // All cards share one Client. It connects at the first load, so a program may
 // look at its cards and then fork.
 const Client& SharedClient() {
@@ -92,115 +65,6 @@ Device OpenDevice(const Client& client, const std::string& platform, int rank) {
   }
   throw Error(ErrorCode::kFailedPrecondition,
               "a device with the platform " + platform + " has gone");
-}
-
-// Lends each call a queue of its own. Keeps as many queues as there have been
-// calls at once. Thread-safe.
-class QueuePool {
- public:
-  explicit QueuePool(Device device) : device_(std::move(device)) {}
-
-  const Device& device() const { return device_; }
-
-  void Use(absl::FunctionRef<void(Queue&)> use) {
-    Queue queue = Take();
-    use(queue);
-    MutexLock lock(mutex_);
-    idle_.push_back(std::move(queue));
-  }
-
-  // Later uses come after this event, until another takes its place.
-  void OrderAfter(std::optional<Event> event) {
-    MutexLock lock(mutex_);
-    barrier_ = std::move(event);
-  }
-
- private:
-  Queue Take() {
-    MutexLock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(device_.CreateQueue());
-    Queue queue = std::move(idle_.back());
-    idle_.pop_back();
-    if (barrier_) queue.WaitFor(*barrier_);
-    return queue;
-  }
-
-  const Device device_;
-  Mutex mutex_;
-  std::vector<Queue> idle_ ABSL_GUARDED_BY(mutex_);
-  std::optional<Event> barrier_ ABSL_GUARDED_BY(mutex_);
-};
-
-// The buffer is not rounded up to whole pages, so that the daemon can catch a
-// kernel that runs past the end. Transfers stop there.
-class RemoteMemory final : public BackendMemory {
- public:
-  RemoteMemory(QueuePool& queues, Buffer buffer,
-               std::optional<uint64_t> address)
-      : queues_(queues), buffer_(std::move(buffer)), address_(address) {}
-
-  Location At(uint64_t offset) const { return buffer_.At(offset); }
-
-  void Write(uint64_t offset, ByteSpan bytes) override {
-    Transfer(offset, bytes.size(), [&](Queue& queue, uint64_t size) {
-      queue.Write(At(offset), bytes.data(), size);
-    });
-  }
-
-  void Zero(uint64_t offset, uint64_t most) override {
-    Transfer(offset, most, [&](Queue& queue, uint64_t size) {
-      queue.Fill(At(offset), 0, size);
-    });
-  }
-
-  void Read(uint64_t offset, std::span<std::byte> bytes) override {
-    Transfer(offset, bytes.size(), [&](Queue& queue, uint64_t size) {
-      queue.Read(bytes.data(), At(offset), size);
-    });
-  }
-
-  void Copy(uint64_t to, BackendMemory& source, uint64_t from,
-            uint64_t most) override {
-    const auto& other = static_cast<const RemoteMemory&>(source);
-    Transfer(to, other.Within(from, most), [&](Queue& queue, uint64_t size) {
-      queue.Copy(At(to), other.At(from), size);
-    });
-  }
-
-  std::optional<uint64_t> chosen_address() const override { return address_; }
-
-  void SetAddress(uint64_t address) override {
-    TryOrEnd("give a buffer its address", [&] {
-      internal::Check(polaris_device_set_address(queues_.device().c_handle(),
-                                                 buffer_.c_handle(), address));
-    });
-  }
-
- private:
-  uint64_t Within(uint64_t offset, uint64_t size) const {
-    return std::min(size, buffer_.size() - std::min(offset, buffer_.size()));
-  }
-
-  // XRT's OpenCL crashes on a failed transfer, or goes on with stale data.
-  void Transfer(uint64_t offset, uint64_t size,
-                absl::FunctionRef<void(Queue&, uint64_t)> move) {
-    size = Within(offset, size);
-    if (size == 0) return;
-    TryOrEnd("copy a buffer",
-             [&] { queues_.Use([&](Queue& queue) { move(queue, size); }); });
-  }
-
-  QueuePool& queues_;
-  const Buffer buffer_;
-  const std::optional<uint64_t> address_;
-};
-
-WorkGroup ToPublic(const server::WorkGroup& group) {
-  const auto list = [&](const server::WorkGroup::Numbers& numbers) {
-    return std::vector(numbers.begin(), numbers.begin() + group.dimensions);
-  };
-  return {list(group.global_size), list(group.local_size),
-          list(group.global_offset), list(group.group_id)};
 }
 
 CardBackend::Addressing AddressingOf(const DeviceInfo& device,
@@ -254,14 +118,9 @@ class RemoteBackend final : public CardBackend {
       const std::string& bytes = xclbin->bytes;
       name_ = queues_->device().AddXclbin(bytes.data(), bytes.size()).name;
       xclbin_ = xclbin->metadata;
-      int units = 0;
-      for (const xclbin::Kernel& kernel : xclbin_.kernels) {
-        units += kernel.units.size();
-      }
       tree_.AddUnits(card_, xclbin_);
       addressing_ = AddressingOf(queues_->device().info(), xclbin_);
-      const BlockedSignals blocked;
-      threads_ = std::make_unique<ThreadPool>(units);
+      launcher_ = std::make_unique<RemoteLauncher>(*queues_, xclbin_, name_);
       process_ = getpid();
     });
   }
@@ -311,15 +170,7 @@ class RemoteBackend final : public CardBackend {
                        ": a virtual card does not support printf in a kernel "
                        "that Vitis built")));
     }
-    auto running = TrackLaunch(xclbin_.kernels[launch.kernel].name);
-    threads_->Post([this, running = std::move(running),
-                    launch = std::move(launch),
-                    done = std::move(done)]() mutable {
-      const absl::Status status = Try(
-          "run " + xclbin_.kernels[launch.kernel].name, [&] { Run(launch); });
-      launch.arguments.clear();
-      done(status);
-    });
+    launcher_->Start(std::move(launch), std::move(done));
   }
 
  private:
@@ -373,31 +224,6 @@ class RemoteBackend final : public CardBackend {
     return std::make_shared<RemoteMemory>(*queues_, std::move(buffer), address);
   }
 
-  void Run(const DecodedLaunch& launch) {
-    const xclbin::Kernel& kernel = xclbin_.kernels[launch.kernel];
-    std::vector<Argument> arguments;
-    arguments.reserve(launch.arguments.size());
-    for (size_t i = 0; i < launch.arguments.size(); ++i) {
-      const auto& [memory, offset, value, host_only] = launch.arguments[i];
-      if (kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer) {
-        arguments.push_back(Argument::Bytes(value.data(), value.size()));
-      } else if (memory == nullptr) {
-        arguments.emplace_back(nullptr);
-      } else {
-        arguments.emplace_back(static_cast<RemoteMemory&>(*memory).At(offset));
-      }
-    }
-    // The daemon chooses, since it knows which units other programs keep busy.
-    KernelOptions options{name_, {}};
-    options.compute_units.reserve(launch.units.size());
-    for (const size_t unit : launch.units) {
-      options.compute_units.push_back(kernel.units[unit].name);
-    }
-    if (launch.work_group) options.work_group = ToPublic(*launch.work_group);
-    queues_->Use(
-        [&](Queue& queue) { queue.Run(kernel.name, arguments, options); });
-  }
-
   const SysfsTree tree_;
   const int card_;
   // See kRemoteDeviceAttribute.
@@ -412,8 +238,8 @@ class RemoteBackend final : public CardBackend {
   // The loaded xclbin, and the daemon's name for it.
   xclbin::Metadata xclbin_;
   std::string name_;
-  // A thread for each compute unit. They exist only in `process_`.
-  std::unique_ptr<ThreadPool> threads_;
+  // Its threads exist only in `process_`.
+  std::unique_ptr<RemoteLauncher> launcher_;
   pid_t process_ = 0;
 };
 

@@ -21,9 +21,12 @@ xclbin::Bank WithBufferAddresses(xclbin::Bank bank,
                                  CardBackend::Addressing addressing,
                                  bool has_opencl) {
   using enum CardBackend::Addressing;
+  // These only hold a buffer's place until the device has chosen its address,
+  // so they must be none that it could choose.
+  if (addressing == kChosenByDevice) bank.address |= uint64_t{1} << 62;
   if (addressing == kAsTheDriver || bank.address >= xclbin::kEmulatedAddresses)
     return bank;
-  if (addressing == kChosenByDevice || !has_opencl) {
+  if (!has_opencl) {
     bank.address += xclbin::kEmulatedAddresses;
   }
   return bank;

@@ -24,6 +24,7 @@
 #include "tests/support/folder.h"
 #include "tests/xrt/model_cards.h"
 #include "xclbin/reader.h"
+#include "xclbin/writer.h"
 
 namespace polaris {
 namespace {
@@ -193,6 +194,19 @@ TEST_F(VirtualCard, TheExamplesRunOnBothBackEnds) {
   const auto daemon = StartDaemonOn(cards);
   expect_sums("hardware.xclbin", ModelCards::kShell);
   EXPECT_EQ(cards.counts().launches, 2);
+}
+
+TEST_F(VirtualCard, ABuiltInKernelRunsOnAPrivateDaemon) {
+  xclbin::Metadata builtin =
+      xclbin::ReadFile(work_->path() / "plain.xclbin")->metadata;
+  builtin.platform = xclbin::kEmulatedPlatform;
+  builtin.kernels[0].name = "krnl_arrayAdd";
+  work_->Write("builtin.xclbin", xclbin::Write(builtin));
+  EXPECT_THAT(Shell(R"(
+    sed 's/"vadd"/"krnl_arrayAdd"/' xrt_host.cc >builtin.cc
+    $(sed -n 's|^//   g++|g++ -w|p' builtin.cc | sed s/xrt_host/builtin/g)
+    polarisctl run --xrt -- ./builtin builtin.xclbin)"),
+              Prints("4096 sums are right"));
 }
 
 TEST_F(VirtualCard, NativeHostsWork) {
