@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/numeric/int128.h"
 #include "base/rect.h"
 #include "proto/protocol.h"
@@ -143,6 +144,16 @@ Command Command::Decode(std::shared_ptr<const v1::Command> message,
 bool Command::Streams(v1::CopyKind direction) const {
   const auto* copy = std::get_if<CopyRequest>(&request);
   return streams_data && copy && copy->kind == direction && !copy->shared;
+}
+
+bool Command::HasSamePlanAs(const Command& other) const {
+  if (!Is<v1::RunKernelRequest>() || !other.Is<v1::RunKernelRequest>())
+    return false;
+  const v1::RunKernelRequest& a = message->run_kernel();
+  const v1::RunKernelRequest& b = other.message->run_kernel();
+  return a.device() == b.device() && a.kernel() == b.kernel() &&
+         a.xclbin() == b.xclbin() &&
+         absl::c_equal(a.compute_units(), b.compute_units());
 }
 
 uint64_t Command::QueuedBytes() const {

@@ -40,6 +40,9 @@ struct Command {
   // Whether it is a copy in this direction whose bytes travel on its own call.
   bool Streams(v1::CopyKind direction) const;
 
+  // Whether both are launches that name the same device, kernel and units.
+  bool HasSamePlanAs(const Command& other) const;
+
   // About the most daemon memory that it, and later its result, holds.
   uint64_t QueuedBytes() const;
 

@@ -6,18 +6,16 @@
 
 #include "base/status.h"
 #include "server/command/launch_validator.h"
+#include "server/command/queued_followers.h"
 
 namespace polaris::server {
 namespace {
 
 std::atomic<SessionId> sessions_made = 0;
 
-v1::Result ResultOfLaunch(LaunchResult ran) {
+v1::Result ResultOfMalloc(uint64_t handle) {
   v1::Result result;
-  v1::RunKernelResponse& response = *result.mutable_run_kernel();
-  response.set_compute_unit(std::move(ran.unit));
-  response.set_queue_ns(ran.waited.count());
-  response.set_device_ns(ran.took.count());
+  result.mutable_malloc()->set_handle(handle);
   return result;
 }
 
@@ -47,9 +45,15 @@ Executor::Executor(const CardView& cards, WorkerThreads& workers,
       regions_(
           std::make_shared<SharedRegions>(*tenant_, workers, first_handle)) {}
 
-void Executor::Start(const Command& command, Caller& caller, Done done) {
+void Executor::Start(const Command& command, Caller& caller, Done done,
+                     std::optional<Sequencer::Successors> successors) {
   absl::StatusOr<checked::Operation> operation = Validate(command, scope());
   if (!operation.ok()) return done(ResultOf(operation.status()));
+  if (auto* const launch = std::get_if<checked::Run>(&*operation);
+      launch && successors) {
+    launch->followers = std::make_unique<QueuedFollowers>(
+        *std::move(successors), *launch->card, scope(), *meter_);
+  }
   // The operation is moved: its work must be the only holder of its buffers by
   // the time it starts, so that a freed buffer is gone when the work ends.
   const auto run = [&]<typename Operation>(Operation& each) {
@@ -82,6 +86,7 @@ void Executor::Close(absl::AnyInvocable<void()> done) {
   closed_ = true;
   for (Card* const card : cards_.List()) {
     card->scheduler().Withdraw(id_, absl::CancelledError());
+    card->spare_slabs().Release();
   }
   handles_.Close();
   addresses_.Clear();
@@ -97,22 +102,45 @@ void Executor::Close(absl::AnyInvocable<void()> done) {
 }
 
 void Executor::Run(const checked::Malloc& operation, Done done) {
+  if (const std::optional<uint64_t> handle = AllocateAtOnce(operation))
+    return done(ResultOfMalloc(*handle));
   auto allocate = [self = shared_from_this(), operation,
                    done = std::move(done)]() mutable {
     const absl::StatusOr<uint64_t> handle = self->Allocate(operation);
-    if (handle.ok()) {
-      v1::Result result;
-      result.mutable_malloc()->set_handle(*handle);
-      return done(std::move(result));
-    }
-    self->evictor_.MakeRoom(handle.status(),
-                            [self, operation, failure = handle.status(),
-                             done = std::move(done)](bool made) mutable {
-                              if (!made) return done(ResultOf(failure));
-                              self->Run(operation, std::move(done));
-                            });
+    if (handle.ok()) return done(ResultOfMalloc(*handle));
+    self->OnAllocationFailed(operation, handle.status(), std::move(done));
   };
   HeapOn(*operation.card)->RunAllocation(operation.size, std::move(allocate));
+}
+
+void Executor::OnAllocationFailed(checked::Malloc operation,
+                                  const absl::Status& failure, Done done) {
+  const std::vector<Card*> cards = cards_.List();
+  const bool try_spares = absl::IsResourceExhausted(failure) &&
+                          !std::exchange(operation.spares_released, true) &&
+                          std::ranges::any_of(cards, [](Card* card) {
+                            return card->spare_slabs().in_use();
+                          });
+  auto retry = [self = shared_from_this(), operation, failure,
+                done = std::move(done)](bool made_room) mutable {
+    if (!made_room) return done(ResultOf(failure));
+    self->Run(operation, std::move(done));
+  };
+  if (!try_spares) return evictor_.MakeRoom(failure, std::move(retry));
+  const std::shared_ptr<void> unreleased(
+      nullptr, [retry = std::move(retry)](void*) mutable { retry(true); });
+  for (Card* const card : cards) card->spare_slabs().Release(unreleased);
+}
+
+std::optional<uint64_t> Executor::AllocateAtOnce(
+    const checked::Malloc& operation) {
+  absl::StatusOr<Budget::Charge> charge = buffers_->Take(1);
+  if (!charge.ok()) return std::nullopt;
+  std::shared_ptr<Buffer> buffer =
+      HeapOn(*operation.card)
+          ->AllocateAtOnce(operation.size, operation.preference);
+  if (buffer == nullptr) return std::nullopt;
+  return handles_.Add(std::move(buffer), *std::move(charge));
 }
 
 std::shared_ptr<Heap> Executor::HeapOn(Card& card) {
@@ -137,6 +165,7 @@ absl::StatusOr<uint64_t> Executor::Allocate(const checked::Malloc& operation) {
     buffer = heap->Allocate(operation.size, preference);
   }
   RETURN_IF_ERROR(buffer.status());
+  operation.card->spare_slabs().OnAllocated(*heap, preference);
   return handles_.Add(*std::move(buffer), std::move(charge));
 }
 
@@ -190,8 +219,10 @@ void Executor::Run(checked::Run operation, Done done) {
     first_buffer->buffer->buffer().heap().AfterDropping(
         [&] { arguments.clear(); }, std::move(report));
   };
-  card.scheduler().Run(
-      LaunchJob{owner(), std::move(operation.launch), std::move(ended)});
+  card.scheduler().Run(LaunchJob{.owner = owner(),
+                                 .launch = std::move(operation.launch),
+                                 .done = std::move(ended),
+                                 .followers = std::move(operation.followers)});
   // Close() may have come between the checks and now, and missed this launch.
   if (closed_) card.scheduler().Withdraw(id_, absl::CancelledError());
 }

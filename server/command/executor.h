@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "absl/functional/any_invocable.h"
 #include "base/mutex.h"
@@ -10,6 +11,7 @@
 #include "server/command/caller.h"
 #include "server/command/emulated_registers.h"
 #include "server/command/handle_table.h"
+#include "server/command/sequencer.h"
 #include "server/command/session_evictor.h"
 #include "server/command/validator.h"
 #include "server/memory/heap.h"
@@ -33,8 +35,10 @@ class Executor : public std::enable_shared_from_this<Executor> {
            std::shared_ptr<Budget> buffers, uint64_t first_handle,
            int client_process);
 
-  // Returns soon: long work moves to other threads.
-  void Start(const Command& command, Caller& caller, Done done);
+  // Returns soon: long work moves to other threads. A launch may take some of
+  // its `successors` along.
+  void Start(const Command& command, Caller& caller, Done done,
+             std::optional<Sequencer::Successors> successors = std::nullopt);
 
   SessionId id() const { return id_; }
   const std::shared_ptr<SessionMeter>& meter() const { return meter_; }
@@ -52,7 +56,6 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void Close(absl::AnyInvocable<void()> done);
 
  private:
-  // If memory is short, it tries again once paused sessions have made room.
   void Run(const checked::Malloc& operation, Done done);
   void Run(const checked::Free& operation, Done done);
   void Run(checked::MemoryWork work, Done done);
@@ -66,6 +69,11 @@ class Executor : public std::enable_shared_from_this<Executor> {
 
   std::shared_ptr<Heap> HeapOn(Card& card);
   absl::StatusOr<uint64_t> Allocate(const checked::Malloc& operation);
+  // Returns nothing if it would have to wait for the device, or fail.
+  std::optional<uint64_t> AllocateAtOnce(const checked::Malloc& operation);
+  // Tries again once spare slabs, or else paused sessions, have made room.
+  void OnAllocationFailed(checked::Malloc operation,
+                          const absl::Status& failure, Done done);
 
   const CardView cards_;
   WorkerThreads& workers_;

@@ -124,10 +124,9 @@ struct KernelLookup {
   }
 };
 
-// The launch, but for its arguments.
 template <typename Request>
-absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
-                                         const Card& card, const Scope& scope) {
+absl::StatusOr<LaunchPlan> FindKernel(const Request& request, const Card& card,
+                                      const Scope& scope) {
   if (request.kernel().empty()) return Invalid("the request names no kernel");
   const std::shared_ptr<const CardState> state = card.state();
   const KernelLookup lookup{request.kernel(), *state->catalogue, card, scope};
@@ -136,7 +135,7 @@ absl::StatusOr<CheckedLaunch> FindKernel(const Request& request,
   absl::StatusOr<UnitList> units =
       FindUnits(entry->kernel(), request.compute_units());
   if (!units.ok()) return Prefixed(units.status(), request.kernel(), " ");
-  return CheckedLaunch{*std::move(entry), *std::move(units), {}, std::nullopt};
+  return LaunchPlan{*std::move(entry), *std::move(units)};
 }
 
 // Such as "const int* a, int n".
@@ -149,13 +148,13 @@ std::string ListParameters(const Catalogue::KernelRef& entry) {
   return list;
 }
 
-absl::StatusOr<CheckedLaunch::Argument> CheckArgument(
+absl::StatusOr<Binding::Argument> CheckArgument(
     const v1::Argument& argument, const xclbin::Parameter& parameter,
     const ArgumentType& type, Card& card, const Scope& scope) {
   if (argument.value_case() == v1::Argument::VALUE_NOT_SET) {
     return Invalid("has no value");
   }
-  CheckedLaunch::Argument result;
+  Binding::Argument result;
   if (parameter.kind != xclbin::Parameter::Kind::kBuffer) {
     ASSIGN_OR_RETURN(result.value,
                      EncodeScalar(argument, type, parameter.size));
@@ -178,21 +177,21 @@ absl::StatusOr<CheckedLaunch::Argument> CheckArgument(
   return result;
 }
 
-absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
-                          const Scope& scope, CheckedLaunch& launch) {
-  const xclbin::Kernel& kernel = launch.entry.kernel();
+absl::Status AddArguments(const v1::RunKernelRequest& request,
+                          const LaunchPlan& plan, Card& card,
+                          const Scope& scope, Binding& binding) {
+  const xclbin::Kernel& kernel = plan.entry.kernel();
   const size_t count = kernel.parameters.size();
   if (static_cast<size_t>(request.arguments_size()) != count) {
-    return Invalid("takes ", count, " arguments (",
-                   ListParameters(launch.entry), "), not ",
-                   request.arguments_size(),
+    return Invalid("takes ", count, " arguments (", ListParameters(plan.entry),
+                   "), not ", request.arguments_size(),
                    kernel.streams.empty() ? "" : "; streams are left out");
   }
-  launch.arguments.reserve(count);
+  binding.arguments.reserve(count);
   absl::FixedArray<Integer, 16> integers(count);
   absl::FixedArray<SizeRule::Pointer, 16> pointers(count);
   for (size_t i = 0; i < count; ++i) {
-    const ArgumentType& type = launch.entry.signature()[i];
+    const ArgumentType& type = plan.entry.signature()[i];
     auto argument = CheckArgument(request.arguments(i), kernel.parameters[i],
                                   type, card, scope);
     if (!argument.ok()) {
@@ -203,12 +202,12 @@ absl::Status AddArguments(const v1::RunKernelRequest& request, Card& card,
       const uint64_t offset = region->rect().offset;
       pointers[i] = {false, offset, region->buffer().size() - offset};
     }
-    launch.arguments.push_back(*std::move(argument));
+    binding.arguments.push_back(*std::move(argument));
   }
-  if (const std::optional<SizeRule>& rule = launch.entry.rule()) {
-    ASSIGN_OR_RETURN(launch.bytes_touched, rule->Check(integers, pointers));
+  if (const std::optional<SizeRule>& rule = plan.entry.rule()) {
+    ASSIGN_OR_RETURN(binding.bytes_touched, rule->Check(integers, pointers));
     if (kernel.prints || rule->MayTouchNull(integers, pointers)) {
-      launch.bytes_touched.reset();
+      binding.bytes_touched.reset();
     }
   }
   return absl::OkStatus();
@@ -307,62 +306,69 @@ absl::StatusOr<CheckedLaunch> ValidateLaunch(
     return Exhausted("past the limit of ", xclbin::kMaxArguments,
                      " kernel arguments");
   }
-  ASSIGN_OR_RETURN(CheckedLaunch launch, FindKernel(request, card, scope));
-  if (launch.entry.kernel().free_running) {
+  ASSIGN_OR_RETURN(LaunchPlan plan, FindKernel(request, card, scope));
+  if (plan.entry.kernel().free_running) {
     return Invalid(request.kernel(),
                    " is free-running, so it cannot be launched");
   }
-  const absl::Status status = AddArguments(request, card, scope, launch);
+  ASSIGN_OR_RETURN(Binding binding,
+                   ValidateBinding(request, plan, card, scope));
+  return CheckedLaunch{std::move(plan), std::move(binding)};
+}
+
+absl::StatusOr<Binding> ValidateBinding(const v1::RunKernelRequest& request,
+                                        const LaunchPlan& plan, Card& card,
+                                        const Scope& scope) {
+  Binding binding;
+  const absl::Status status = AddArguments(request, plan, card, scope, binding);
   if (!status.ok()) return Prefixed(status, request.kernel(), ": ");
   if (request.has_work_group()) {
     const absl::StatusOr<WorkGroup> group =
         CheckWorkGroup(request.work_group());
     const absl::Status taken =
-        group.ok() ? CheckKernelTakes(launch.entry, *group) : group.status();
+        group.ok() ? CheckKernelTakes(plan.entry, *group) : group.status();
     if (!taken.ok()) return Prefixed(taken, request.kernel(), ": work_group: ");
-    launch.work_group = *group;
+    binding.work_group = *group;
   } else {
-    RETURN_IF_ERROR(CheckKernelTakesTask(launch.entry.kernel()));
+    RETURN_IF_ERROR(CheckKernelTakesTask(plan.entry.kernel()));
   }
-  return launch;
+  return binding;
 }
 
-absl::StatusOr<CheckedLaunch> FindUnitsOf(const v1::KernelArgument& request,
-                                          const Card& card,
-                                          const Scope& scope) {
+absl::StatusOr<LaunchPlan> FindUnitsOf(const v1::KernelArgument& request,
+                                       const Card& card, const Scope& scope) {
   return FindKernel(request, card, scope);
 }
 
 absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,
                                              uint64_t size, const Card& card,
                                              const Scope& scope) {
-  ASSIGN_OR_RETURN(const CheckedLaunch launch,
-                   FindKernel(argument, card, scope));
-  const xclbin::Kernel& kernel = launch.entry.kernel();
+  ASSIGN_OR_RETURN(const LaunchPlan plan, FindKernel(argument, card, scope));
+  const xclbin::Kernel& kernel = plan.entry.kernel();
   const size_t index = argument.index();
   if (index >= kernel.parameters.size() ||
       kernel.parameters[index].kind != xclbin::Parameter::Kind::kBuffer) {
-    return Invalid(kernel.name, "(", ListParameters(launch.entry),
+    return Invalid(kernel.name, "(", ListParameters(plan.entry),
                    ") has no buffer as argument ", index);
   }
-  const xclbin::Metadata& xclbin = launch.entry.xclbin->metadata();
+  const xclbin::Metadata& xclbin = plan.entry.xclbin->metadata();
   const auto reach = [&](size_t unit) {
     return UsableBanks(xclbin, kernel.units[unit].banks[index]);
   };
   // Banks that all the units reach; or else those of the first that can hold
   // it, so that the buffers of one launch agree on a unit.
   BankSet common = BankSet().set();
-  for (const size_t unit : launch.units) common &= reach(unit);
+  for (const size_t unit : plan.units) common &= reach(unit);
   const auto holds = [&](const BankSet& banks) {
     return banks.any() && CapacityOf(xclbin, banks).largest >= size;
   };
-  if (holds(common)) return BankPreference{common, launch.entry.xclbin->image};
-  for (const size_t unit : launch.units) {
+  if (holds(common)) return BankPreference{common, plan.entry.xclbin->image};
+  for (const size_t unit : plan.units) {
     if (holds(reach(unit))) {
-      return BankPreference{reach(unit), launch.entry.xclbin->image};
+      return BankPreference{reach(unit), plan.entry.xclbin->image};
     }
   }
-  const BankSet first = reach(launch.units[0]);
+  const BankSet first = reach(plan.units[0]);
   return Exhausted(
       "cannot allocate ", size, " bytes for ", NameArgument(kernel, index),
       " of ", kernel.name, ": no more than ", CapacityOf(xclbin, first).largest,

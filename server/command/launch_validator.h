@@ -9,10 +9,14 @@ namespace polaris::server {
 absl::StatusOr<CheckedLaunch> ValidateLaunch(
     const v1::RunKernelRequest& request, Card& card, const Scope& scope);
 
-// The kernel and compute units that a request names, as a launch with no
-// arguments.
-absl::StatusOr<CheckedLaunch> FindUnitsOf(const v1::KernelArgument& request,
-                                          const Card& card, const Scope& scope);
+// As ValidateLaunch(), for a request whose plan is known.
+absl::StatusOr<Binding> ValidateBinding(const v1::RunKernelRequest& request,
+                                        const LaunchPlan& plan, Card& card,
+                                        const Scope& scope);
+
+// The kernel and compute units that a request names.
+absl::StatusOr<LaunchPlan> FindUnitsOf(const v1::KernelArgument& request,
+                                       const Card& card, const Scope& scope);
 
 // Where a buffer of `size` bytes for this argument should start out.
 absl::StatusOr<BankPreference> PreferenceFor(const v1::KernelArgument& argument,

@@ -104,7 +104,7 @@ absl::StatusOr<checked::AccessRegister> ValidateAccess(
                    " is not an operation; set `operation`");
   }
   ASSIGN_OR_RETURN(const RegisterPlace place, FindPlace(request, *card, scope));
-  ASSIGN_OR_RETURN(const CheckedLaunch found,
+  ASSIGN_OR_RETURN(const LaunchPlan found,
                    FindUnitsOf(place.unit, *card, scope));
   const xclbin::Kernel& kernel = found.entry.kernel();
   if (found.units.size() != 1) {
@@ -154,7 +154,7 @@ absl::StatusOr<checked::FixAddress> ValidateAddress(
   checked.xclbin = state->loaded;
   if (request.has_for_argument()) {
     const v1::KernelArgument& argument = request.for_argument();
-    ASSIGN_OR_RETURN(const CheckedLaunch found,
+    ASSIGN_OR_RETURN(const LaunchPlan found,
                      FindUnitsOf(argument, card, scope));
     ASSIGN_OR_RETURN(
         const BankPreference wired,

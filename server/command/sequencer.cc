@@ -60,6 +60,43 @@ Sequencer::QueuedCommand* Sequencer::Queue::Head() {
                                                             : nullptr;
 }
 
+bool Sequencer::Queue::HasSuccessor(Commands::const_iterator command) const {
+  const auto after = std::next(command);
+  if (after == commands.end() || after->first != command->first + 1)
+    return false;
+  const QueuedCommand& entry = after->second;
+  return !entry.cancelled && entry.awaited.empty() &&
+         entry.dependency_failure.ok() &&
+         entry.command.HasSamePlanAs(command->second.command);
+}
+
+std::vector<std::shared_ptr<const v1::Command>> Sequencer::Successors::Peek(
+    size_t most) const {
+  std::vector<std::shared_ptr<const v1::Command>> launches;
+  launches.reserve(most);
+  MutexLock lock(sequencer_->mutex_);
+  if (queue_->turn != turn_) return launches;
+  for (auto last = queue_->next;
+       launches.size() < most && queue_->HasSuccessor(last);) {
+    launches.push_back((++last)->second.command.message);
+  }
+  return launches;
+}
+
+void Sequencer::Successors::Skip(std::vector<Success> successes) const {
+  MutexLock lock(sequencer_->mutex_);
+  if (queue_->turn != turn_) return;
+  for (Success& success : successes) {
+    QueuedCommand& head = *queue_->Head();
+    sequencer_->Report(*queue_, head, std::move(success.result), success.ended);
+    sequencer_->End(*queue_, head);
+    queue_->Head()->started = success.ended;
+  }
+  queue_->Head()->state = State::kRunning;
+  queue_->turn = turn_;
+  if (!std::exchange(sequencer_->draining_, true)) sequencer_->Drain();
+}
+
 Sequencer::Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
                      WorkerThreads& workers,
                      std::shared_ptr<SessionMeter> meter)
@@ -125,6 +162,7 @@ void Sequencer::Close(const absl::Status& why) {
   for (auto& [id, queue] : queues_) {
     queue.commands.clear();
     queue.next = queue.commands.end();
+    queue.turn = 0;
     queue.dependents.clear();
   }
 }
@@ -271,7 +309,7 @@ void Sequencer::StartHead(Queue& queue, Instant now) {
     verdict = wait ? queue.failure : SkippedAfter(queue.failure);
   }
   if (wait || !verdict.ok()) {
-    Report(queue, *head, ResultOf(verdict));
+    Report(queue, *head, ResultOf(verdict), now);
     End(queue, *head);
     if (wait) queue.failure = absl::OkStatus();
     return;
@@ -279,20 +317,25 @@ void Sequencer::StartHead(Queue& queue, Instant now) {
   head->state = State::kRunning;
   const Command command = head->command;
   const std::shared_ptr<Caller> caller = head->caller;
-  const uint64_t sequence = queue.ended + 1;
+  const uint64_t turn = queue.turn = queue.ended + 1;
+  std::optional<Successors> successors;
+  if (queue.HasSuccessor(queue.next))
+    successors = Successors(shared_from_this(), queue, turn);
   MutexUnlock unlock(mutex_);
   start_(
       command, *caller,
-      [self = shared_from_this(), &queue, sequence, caller](v1::Result result) {
-        self->OnFinished(queue, sequence, caller.get(), std::move(result));
-      });
+      [self = shared_from_this(), &queue, turn, caller](v1::Result result) {
+        self->OnFinished(queue, turn, caller.get(), std::move(result));
+      },
+      std::move(successors));
 }
 
-void Sequencer::OnFinished(Queue& queue, uint64_t sequence,
-                           const Caller* attempt, v1::Result result) {
+void Sequencer::OnFinished(Queue& queue, uint64_t turn, const Caller* attempt,
+                           v1::Result result) {
   MutexLock lock(mutex_);
-  // A download can be acknowledged while a duplicate of it runs.
-  if (!closed_.ok() || sequence <= queue.ended) return;
+  // The session has closed, or a download was acknowledged while a duplicate of
+  // it ran.
+  if (queue.turn != turn) return;
   QueuedCommand& head = *queue.Head();
   const bool abandoned = absl::IsCancelled(StatusOf(result));
   const bool downloaded =
@@ -304,7 +347,7 @@ void Sequencer::OnFinished(Queue& queue, uint64_t sequence,
     if (same_caller) head.caller = nullptr;
     MarkReady(queue);
   } else {
-    Report(queue, head, std::move(result));
+    Report(queue, head, std::move(result), SteadyNow());
     if (downloaded) {
       head.state = State::kHolding;
     } else {
@@ -314,16 +357,16 @@ void Sequencer::OnFinished(Queue& queue, uint64_t sequence,
   if (!std::exchange(draining_, true)) Drain();
 }
 
-void Sequencer::Report(Queue& queue, QueuedCommand& head, v1::Result result) {
+void Sequencer::Report(Queue& queue, QueuedCommand& head, v1::Result result,
+                       Instant ended) {
   result.mutable_id()->set_queue(queue.id);
   result.mutable_id()->set_sequence(queue.ended + 1);
-  const Instant now = SteadyNow();
-  meter_->Count(head.command.metered, result.code(), now - head.started);
+  meter_->Count(head.command.metered, result.code(), ended - head.started);
   if (head.arrived) {
     v1::Timing& timing = *result.mutable_timing();
     timing.set_arrived_ns(Nanoseconds(*head.arrived));
     timing.set_started_ns(Nanoseconds(head.started));
-    timing.set_ended_ns(Nanoseconds(now));
+    timing.set_ended_ns(Nanoseconds(ended));
   }
   auto outcome = std::make_shared<Outcome>();
   outcome->result = std::move(result);
@@ -349,6 +392,7 @@ void Sequencer::End(Queue& queue, QueuedCommand& head) {
       !absl::IsCancelled(status)) {
     queue.failure.Update(status);
   }
+  queue.turn = 0;
   ++queue.ended;
   ++queue.next;
   MarkReady(queue);

@@ -22,10 +22,39 @@ namespace polaris::server {
 // accelerator.proto: order, waits, results kept until acknowledged, and no
 // command run twice. Thread-safe. Work in flight keeps it alive.
 class Sequencer : public std::enable_shared_from_this<Sequencer> {
+  struct Queue;
+
  public:
+  // The launches that wait right behind a running one, with the same plan and
+  // nothing else to wait for. They may run without a turn of their own.
+  class Successors {
+   public:
+    struct Success {
+      v1::Result result;
+      Instant ended;
+    };
+
+    // The first of them, in order.
+    std::vector<std::shared_ptr<const v1::Command>> Peek(size_t most) const;
+    // The running launch and the next ones have succeeded. The one after those
+    // now runs, and its result is the one that the starter still owes.
+    void Skip(std::vector<Success> successes) const;
+
+   private:
+    friend class Sequencer;
+    Successors(std::shared_ptr<Sequencer> sequencer, Queue& queue,
+               uint64_t turn)
+        : sequencer_(std::move(sequencer)), queue_(&queue), turn_(turn) {}
+
+    std::shared_ptr<Sequencer> sequencer_;
+    Queue* queue_;
+    uint64_t turn_;
+  };
+
   // Starts a command, with the contract of Executor::Start().
   using Starter = std::function<void(const Command&, Caller&,
-                                     absl::AnyInvocable<void(v1::Result)>)>;
+                                     absl::AnyInvocable<void(v1::Result)>,
+                                     std::optional<Successors>)>;
 
   Sequencer(Starter start, std::shared_ptr<Budget> queued_bytes,
             WorkerThreads& workers, std::shared_ptr<SessionMeter> meter);
@@ -53,7 +82,6 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     kHolding,
     kEnded,
   };
-  struct Queue;
   struct Dependent {
     Queue* queue;
     uint64_t sequence;
@@ -94,6 +122,9 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     uint64_t ended = 0;
     uint64_t acknowledged = 0;
     uint64_t newest_stream = 0;
+    // The sequence of the command that was started last, or 0 once its result,
+    // or that of the last successor that ran with it, is in.
+    uint64_t turn = 0;
     // The first failure since the last wait. Commands are skipped while it is
     // set.
     absl::Status failure;
@@ -104,6 +135,8 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
     Commands::iterator PlaceOf(uint64_t sequence);
     // The command whose turn it is, if it has arrived.
     QueuedCommand* Head();
+    // Whether the command after `command` is one of its Successors.
+    bool HasSuccessor(Commands::const_iterator command) const;
   };
   absl::StatusOr<Queue*> FindQueue(uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -131,15 +164,15 @@ class Sequencer : public std::enable_shared_from_this<Sequencer> {
   void StartHead(Queue& queue, Instant now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Keeps the result of the queue's first command, and posts it to its caller.
-  void Report(Queue& queue, QueuedCommand& head, v1::Result result)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Report(Queue& queue, QueuedCommand& head, v1::Result result,
+              Instant ended) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Moves the queue past its first command.
   void End(Queue& queue, QueuedCommand& head)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Post(const std::shared_ptr<Caller>& caller,
             std::shared_ptr<const Outcome> outcome)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void OnFinished(Queue& queue, uint64_t sequence, const Caller* attempt,
+  void OnFinished(Queue& queue, uint64_t turn, const Caller* attempt,
                   v1::Result result) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const Starter start_;

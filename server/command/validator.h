@@ -20,6 +20,8 @@ struct Malloc {
   Card* card;
   uint64_t size;
   BankPreference preference;
+  // Set for the second try after a shortage.
+  bool spares_released = false;
 };
 // Removing the handle is its check, so that of two racing frees one fails.
 struct Free {
@@ -49,6 +51,7 @@ struct StreamedCopy {
 struct Run {
   Card* card;
   CheckedLaunch launch;
+  std::unique_ptr<Followers> followers = nullptr;
 };
 
 struct AccessRegister {

@@ -11,6 +11,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/rect.h"
 #include "xclbin/metadata.h"
 
@@ -108,6 +110,12 @@ struct Launch {
   int client_process = 0;
 };
 
+// A run is a series of launches on one compute unit, of which the device starts
+// each by itself when the one before has succeeded. It starts none after this
+// time, so a run keeps others waiting hardly longer than its last launch does.
+inline constexpr Span kRunTime = std::chrono::milliseconds(4);
+inline constexpr size_t kLongestRun = 128;
+
 // One access to a compute unit's registers.
 struct RegisterAccess {
   // See AccessRegisterRequest in accelerator.proto.
@@ -127,6 +135,9 @@ struct RegisterAccess {
 class Device {
  public:
   using Done = absl::AnyInvocable<void(absl::Status)>;
+  // Takes the times at which the launches of a run started. All but the last of
+  // those have succeeded, and no more will start.
+  using Settled = absl::AnyInvocable<void(std::span<const Instant> starts)>;
 
   virtual ~Device() = default;
 
@@ -171,6 +182,16 @@ class Device {
   // calls `done`, on any thread, perhaps before this returns. `done` may call
   // Start(). A hung kernel never ends, unless the device is lost.
   virtual void Start(Launch launch, Done done) = 0;
+
+  // Whether StartRun() takes a run that begins with this launch.
+  virtual bool CanBeginRun(const Launch& /*first*/) const { return false; }
+
+  // As Start(), for a run of at least two launches. The device may end the run
+  // early. Soon after kRunTime at the latest, it releases the allocations of
+  // all launches but the last that it has started, and calls `settled`. `done`
+  // comes after that, and is for that launch.
+  virtual void StartRun(std::vector<Launch> /*run*/, Settled /*settled*/,
+                        Done /*done*/) {}
 
   // Ends the session's launches soon, as CANCELLED, and drops what was kept
   // for the session. Does not block, and calls no `done` itself. On a card it

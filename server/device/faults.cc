@@ -45,6 +45,17 @@ class Faults::FaultyDevice final : public Device {
       uint64_t owner, uint32_t bank, uint64_t size) override;
   void Start(Launch launch, Done done) override;
 
+  // The launches of a run are not counted.
+  bool CanBeginRun(const Launch& first) const override {
+    return CheckNotLost().ok() && !faults_->IsCountingLaunches() &&
+           inner_->CanBeginRun(first);
+  }
+  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+    for (Launch& launch : run) UseInnerAllocations(launch);
+    inner_->StartRun(std::move(run), std::move(settled),
+                     FailingIfLost(std::move(done)));
+  }
+
   void Forget(uint64_t session) override { inner_->Forget(session); }
   bool Interrupt(size_t kernel, size_t unit) override {
     {
@@ -64,6 +75,14 @@ class Faults::FaultyDevice final : public Device {
  private:
   static absl::Status Lost() {
     return absl::UnavailableError("a reset was injected");
+  }
+
+  static void UseInnerAllocations(Launch& launch);
+
+  Done FailingIfLost(Done done) const {
+    return [this, done = std::move(done)](const absl::Status& status) mutable {
+      done(CheckNotLost().ok() ? status : Lost());
+    };
   }
 
   void EndHungLaunches() {
@@ -140,15 +159,16 @@ void Faults::FaultyDevice::Start(Launch launch, Done done) {
     if (!CheckNotLost().ok()) EndHungLaunches();
     return;
   }
+  UseInnerAllocations(launch);
+  inner_->Start(std::move(launch), FailingIfLost(std::move(done)));
+}
+
+void Faults::FaultyDevice::UseInnerAllocations(Launch& launch) {
   for (Launch::Argument& argument : launch.arguments) {
     if (!argument.allocation) continue;
     argument.allocation =
         std::shared_ptr(FaultyAllocation::Inner(*argument.allocation));
   }
-  inner_->Start(std::move(launch), [this, done = std::move(done)](
-                                       const absl::Status& status) mutable {
-    done(CheckNotLost().ok() ? status : Lost());
-  });
 }
 
 DeviceOpener Faults::Wrap(DeviceOpener open) {
@@ -201,6 +221,11 @@ bool Faults::NextLaunchHangs() {
   const Kind kind = scheduled_.extract(scheduled_.begin()).mapped();
   Apply(kind);
   return kind == Kind::kHang;
+}
+
+bool Faults::IsCountingLaunches() {
+  MutexLock lock(mutex_);
+  return !scheduled_.empty();
 }
 
 bool Faults::NextLoadFails() {

@@ -34,6 +34,7 @@ class Faults : public std::enable_shared_from_this<Faults> {
   // Counts a launch, and returns whether it hangs.
   bool NextLaunchHangs();
   bool NextLoadFails();
+  bool IsCountingLaunches();
 
   // A device is lost once this has changed since it was opened.
   std::atomic<uint64_t> resets_ = 0;

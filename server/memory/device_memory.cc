@@ -293,6 +293,15 @@ bool DeviceMemory::Pins::TryAdd(absl::Span<const Need> needs) {
   return true;
 }
 
+void DeviceMemory::Pins::KeepOnly(absl::Span<const Need> needs) {
+  MutexLock lock(memory_.mutex_);
+  std::erase_if(memory_.pins_, [&](const Pin& pin) {
+    return pin.holder == this && absl::c_none_of(needs, [&](const Need& need) {
+             return need.buffer == pin.buffer && need.written == pin.written;
+           });
+  });
+}
+
 void DeviceMemory::Pins::SetAside() {
   MutexLock lock(memory_.mutex_);
   for (Pin& pin : memory_.pins_) {

@@ -92,7 +92,8 @@ class DeviceMemory {
     bool needs_wipe = true;
   };
 
-  // Keeps the buffers of one launch where they are, or one that has an address.
+  // Keeps the buffers of a launch or a run where they are, or one that has an
+  // address.
   // Not thread-safe.
   class Pins {
    public:
@@ -103,6 +104,8 @@ class DeviceMemory {
 
     // Pins all the buffers if each is in one of its banks, and otherwise none.
     bool TryAdd(absl::Span<const Need> needs);
+    // Releases all other buffers. Those of `needs` must be pinned already.
+    void KeepOnly(absl::Span<const Need> needs);
     // For a hung launch: CheckInService() fails for the buffers that it may
     // write, until they are released.
     void SetAside();

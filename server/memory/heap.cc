@@ -9,6 +9,9 @@
 #include "server/memory/buffer.h"
 
 namespace polaris::server {
+namespace {
+constexpr Span kChurnTime = std::chrono::milliseconds(20);
+}  // namespace
 
 Heap::Slot::~Slot() {
   if (block != nullptr) block->heap().FreeSlot(*this);
@@ -33,13 +36,36 @@ absl::StatusOr<std::shared_ptr<Buffer>> Heap::Allocate(
   return std::make_shared<Buffer>(shared_from_this(), *std::move(slot), size);
 }
 
+std::shared_ptr<Buffer> Heap::AllocateAtOnce(uint64_t size,
+                                             const BankPreference& preference) {
+  const std::optional<uint64_t> room = RoomInSlab(size, preference);
+  std::unique_ptr<Slot> slot =
+      room ? TakeFromSlabs(*room, preference) : nullptr;
+  if (slot == nullptr) return nullptr;
+  if (slot->dirty && !slot->block->blank()) {
+    Release(std::move(slot));
+    return nullptr;
+  }
+  return std::make_shared<Buffer>(shared_from_this(), std::move(slot), size);
+}
+
+bool Heap::TakeChurned() {
+  MutexLock lock(mutex_);
+  return std::exchange(churned_, false);
+}
+
+std::optional<uint64_t> Heap::RoomInSlab(uint64_t size,
+                                         const BankPreference& preference) {
+  if (size > kLargestInSlab || preference.own_pages) return std::nullopt;
+  return std::max(RoundUp(size, kAlignment), kAlignment);
+}
+
 absl::StatusOr<std::unique_ptr<Heap::Slot>> Heap::TakeSlot(
     uint64_t size, const BankPreference& preference) {
-  if (size <= kLargestInSlab && !preference.own_pages) {
-    const uint64_t room = std::max(RoundUp(size, kAlignment), kAlignment);
-    if (auto slot = TakeFromSlabs(room, preference)) return slot;
+  if (const std::optional<uint64_t> room = RoomInSlab(size, preference)) {
+    if (auto slot = TakeFromSlabs(*room, preference)) return slot;
     auto slab = Block::Create(shared_from_this(), kSlabSize, preference);
-    if (slab.ok()) return AddSlab(*std::move(slab), room);
+    if (slab.ok()) return AddSlab(*std::move(slab), *room);
   }
   ASSIGN_OR_RETURN(
       auto block, Block::Create(shared_from_this(), std::max<uint64_t>(size, 1),
@@ -77,6 +103,7 @@ std::unique_ptr<Heap::Slot> Heap::AddSlab(std::shared_ptr<Block> block,
   const Slab slab{std::exchange(next_address_, next_address_ + kSlabStride),
                   PlaceOf(*block), room};
   slabs_[block.get()] = slab;
+  churned_ = SteadyNow() < slab_released_ + kChurnTime;
   by_address_[slab.address] = block.get();
   free_[slab.place].Give(slab.address + room, kSlabSize - room);
   return absl::WrapUnique(new Slot{std::move(block), 0, room});
@@ -93,6 +120,7 @@ std::shared_ptr<Block> Heap::FreeSlot(Slot& slot) {
   if (!free.TakeExactly(slab.address, kSlabSize)) return nullptr;
   slabs_.erase(block.get());
   by_address_.erase(slab.address);
+  slab_released_ = SteadyNow();
   return block;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,14 @@ class Heap : public std::enable_shared_from_this<Heap> {
   // Returns a buffer that reads as zero.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(
       uint64_t size, const BankPreference& preference = {});
+
+  // As Allocate(), but returns null unless a slab has a slot that is zero
+  // already.
+  std::shared_ptr<Buffer> AllocateAtOnce(uint64_t size,
+                                         const BankPreference& preference);
+
+  // Whether it has made a slab right after releasing one, since the last call.
+  bool TakeChurned();
 
   // The bytes of its blocks.
   uint64_t size() const { return quota_->used(); }
@@ -113,6 +122,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
     uint64_t high_water = 0;
   };
 
+  // Nothing if the buffer needs a block of its own.
+  static std::optional<uint64_t> RoomInSlab(uint64_t size,
+                                            const BankPreference& preference);
   static Place PlaceOf(const Block& block);
   // Returns null if no slab has room.
   std::unique_ptr<Slot> TakeFromSlabs(uint64_t room,
@@ -140,6 +152,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   absl::flat_hash_map<uint64_t, Block*> by_address_ ABSL_GUARDED_BY(mutex_);
   std::map<Place, RangeAllocator> free_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_address_ ABSL_GUARDED_BY(mutex_) = 0;
+  Instant slab_released_ ABSL_GUARDED_BY(mutex_) = Instant::min();
+  bool churned_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t releases_done_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<ThreadPool::Task> after_releases_ ABSL_GUARDED_BY(mutex_);
 };

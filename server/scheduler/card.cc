@@ -9,7 +9,10 @@ namespace polaris::server {
 Card::Card(Options options)
     : faults_(options.allow_faults ? std::make_shared<Faults>() : nullptr),
       is_private_(options.is_private),
-      alarm_([this] { scheduler_->Tick(); }),
+      alarm_([this] {
+        scheduler_->Tick();
+        spare_slabs_.ReleaseIfDue();
+      }),
       memory_(
           std::move(options.name), std::move(options.host),
           [this] { alarm_.RingBy(Instant::min()); }, &workers_),
@@ -32,6 +35,7 @@ Card::~Card() {
   scheduler_->Stop();
   alarm_.Stop();
   mover_.reset();
+  spare_slabs_.Release();
   // Freed memory must be wiped while the device is still open.
   workers_.AwaitIdle();
   programmer_.Close();

@@ -8,6 +8,7 @@
 #include "base/alarm.h"
 #include "base/thread_pool.h"
 #include "server/device/faults.h"
+#include "server/memory/spare_slabs.h"
 #include "server/scheduler/scheduler.h"
 
 namespace polaris::server {
@@ -41,6 +42,7 @@ class Card {
   std::shared_ptr<const CardState> state() const { return programmer_.state(); }
   bool is_private() const { return is_private_; }
   DeviceMemory& memory() { return memory_; }
+  SpareSlabs& spare_slabs() { return spare_slabs_; }
   Scheduler& scheduler() { return *scheduler_; }
 
   // Replaces the catalogue, once a move or reprogramming in progress has ended.
@@ -62,6 +64,7 @@ class Card {
   DeviceMemory memory_;
   // Its tasks use the memory, and the members below may post to it as they end.
   WorkerThreads workers_;
+  SpareSlabs spare_slabs_;
   Programmer programmer_;
   std::optional<Scheduler> scheduler_;
   // Moves buffers, and opens, checks and programs the device.

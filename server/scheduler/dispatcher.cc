@@ -16,6 +16,9 @@ constexpr int kLookAhead = 64;
 // A launch that has not ended this long after it was interrupted is hung.
 constexpr Span kTimeToInterrupt = std::chrono::seconds(10);
 
+// Sessions that have launched one kernel within this time share it.
+constexpr Span kSharingTime = std::chrono::milliseconds(100);
+
 }  // namespace
 
 Dispatcher::Dispatcher(const CardState& card, Residency residency,
@@ -214,8 +217,22 @@ Unit* Dispatcher::ChooseNearest(const LaunchJob& job) {
 void Dispatcher::Start(Unit& unit, Instant now, Work& work) {
   unit.state = State::kRunning;
   unit.started = now;
+  unit.most_followers = MostFollowers(unit, now);
   work.wake = std::min(work.wake, now + time_limit_);
   work.to_start.push_back(&unit);
+}
+
+// Sessions that compete take turns launch by launch, and so get no runs.
+size_t Dispatcher::MostFollowers(const Unit& unit, Instant now) {
+  KernelAccount& kernel = kernels_[unit.kernel];
+  const SessionId session = unit.job->owner.session;
+  const SessionId last = std::exchange(kernel.last_session, session);
+  if (last != 0 && last != session) kernel.shared_until = now + kSharingTime;
+  if (now < kernel.shared_until || !backlog_.lines().empty() ||
+      !kernel.typical_time)
+    return 0;
+  return std::min<size_t>(kRunTime / std::max(*kernel.typical_time, Span(1)),
+                          kLongestRun - 1);
 }
 
 void Dispatcher::Place(Unit& unit, Work& work) const {
@@ -293,15 +310,20 @@ void Dispatcher::MarkHung(Unit& unit, Instant now, Work& work) {
   ++endings_;
 }
 
+void Dispatcher::OnRunSettled(Unit& unit, std::span<const Instant> starts) {
+  if (starts.size() == 1) return;
+  for (size_t i = 1; i < starts.size(); ++i)
+    kernels_[unit.kernel].AddLaunch(starts[i] - starts[i - 1]);
+  unit.started = unit.job->arrived = starts.back();
+}
+
 LaunchJob Dispatcher::OnLaunchEnded(Unit& unit, Instant now) {
   const bool hung = unit.state == State::kHung;
   if (hung) unit.charged_until = now;
   LaunchJob job = Vacate(unit, now);
   if (hung) return job;
   const Span time = now - unit.started;
-  kernels_[unit.kernel].busy_time += time;
-  std::optional<Span>& typical = kernels_[unit.kernel].typical_time;
-  typical = (3 * typical.value_or(time) + time) / 4;
+  kernels_[unit.kernel].AddLaunch(time);
   residency_.OnLaunchEnded(job.owner.session, now);
   turns_.OnLaunchEnded(job.owner, time, now);
   ForgiveIfUncontested(unit.kernel, job.owner.tenant);

@@ -43,6 +43,8 @@ class Dispatcher {
 
   void OnPlaced(Unit& unit, const PlacementResult& result, Instant now,
                 Refused& refused);
+  // See Device::Settled.
+  void OnRunSettled(Unit& unit, std::span<const Instant> starts);
   // Returns the job. If it was hung, its `done` has been called, and is null.
   LaunchJob OnLaunchEnded(Unit& unit, Instant now);
   // Refuses the session's jobs that have a unit, and are not yet placed.
@@ -56,6 +58,14 @@ class Dispatcher {
     Span& busy_time;
     // A moving average of its launches.
     std::optional<Span> typical_time = std::nullopt;
+    // Who launched it last, and until when it counts as shared with another.
+    SessionId last_session = 0;
+    Instant shared_until = {};
+
+    void AddLaunch(Span time) {
+      busy_time += time;
+      typical_time = (3 * typical_time.value_or(time) + time) / 4;
+    }
   };
 
   Backlog::LineRange LinesFor(size_t kernel) {
@@ -71,6 +81,7 @@ class Dispatcher {
   // should wait.
   Unit* ChooseNearest(const LaunchJob& job);
   void Start(Unit& unit, Instant now, Work& work);
+  size_t MostFollowers(const Unit& unit, Instant now);
   void Place(Unit& unit, Work& work) const;
   void EnforceTimeLimit(Unit& unit, Instant now, Device& device, Work& work);
   void MarkHung(Unit& unit, Instant now, Work& work);

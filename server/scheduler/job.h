@@ -2,7 +2,9 @@
 #define SERVER_SCHEDULER_JOB_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,8 +15,15 @@
 
 namespace polaris::server {
 
-// A launch whose arguments suit its kernel.
-struct CheckedLaunch {
+// What the launches of a run share.
+struct LaunchPlan {
+  Catalogue::KernelRef entry;
+  // The compute units that may run it.
+  UnitList units;
+};
+
+// What one launch passes to its kernel.
+struct Binding {
   struct Argument {
     // For a buffer parameter; empty for the null pointer.
     std::optional<Region> buffer;
@@ -24,9 +33,6 @@ struct CheckedLaunch {
     uint64_t address = 0;
   };
 
-  Catalogue::KernelRef entry;
-  // The compute units that may run it.
-  UnitList units;
   // As in Launch: buffers with an address may follow those of the parameters.
   std::vector<Argument> arguments;
   // Unknown unless a size rule bounds all that the launch touches. Without it,
@@ -34,6 +40,9 @@ struct CheckedLaunch {
   std::optional<uint64_t> bytes_touched;
   WorkGroup work_group = {};
 };
+
+// A launch whose arguments suit its kernel.
+struct CheckedLaunch : LaunchPlan, Binding {};
 
 // Positive, and never reused.
 using SessionId = uint64_t;
@@ -80,6 +89,24 @@ struct LaunchResult {
   Span took;
 };
 
+// The launches that wait behind a job in its client's queue, and could make a
+// run with it. See kRunTime. Each function is called once at most, with no
+// lock.
+class Followers {
+ public:
+  virtual ~Followers() = default;
+
+  // The next of them, in order, as far as they are valid.
+  virtual std::vector<Binding> Take(const LaunchPlan& plan, size_t most) = 0;
+
+  // See Device::Settled for `starts`. From now on the job stands for the last
+  // launch that has started. `spent` are the bindings of all the others, and
+  // the first of the run had arrived at `arrived`.
+  virtual void OnSettled(const std::string& unit, Instant arrived,
+                         std::span<const Instant> starts,
+                         std::vector<Binding> spent) = 0;
+};
+
 // A launch, from when the scheduler gets it until its client is answered.
 struct LaunchJob {
   // Unless the unit is hung, the arguments are handed back, so that the caller
@@ -98,6 +125,10 @@ struct LaunchJob {
   Done done;
   Instant arrived = {};
   Span busy = {};
+  // Null if no launch with the same plan is next in its queue.
+  std::unique_ptr<Followers> followers = nullptr;
+  // The followers that the device has been given, until the run has settled.
+  std::vector<Binding> run = {};
 };
 
 }  // namespace polaris::server

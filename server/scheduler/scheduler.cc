@@ -10,7 +10,6 @@
 namespace polaris::server {
 namespace {
 
-constexpr uint64_t kBriefLaunchBytes = 64 * kKiB;
 // After so many rounds of deciding for others, a thread leaves the rest to the
 // next Tick(), and goes back to its own work.
 constexpr int kMostRounds = 16;
@@ -307,28 +306,6 @@ void Scheduler::RefuseThoseThatCannotRun(Refused& refused) {
   backlog_.Refuse([this](const LaunchJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(
                       mutex_) { return CheckCanRun(job); },
                   refused);
-}
-
-void Scheduler::Start(Unit& unit, bool may_run_here) {
-  CheckedLaunch& checked = unit.job->launch;
-  Launch launch{unit.kernel, unit.index, {}};
-  launch.brief = may_run_here && checked.bytes_touched.value_or(UINT64_MAX) <=
-                                     kBriefLaunchBytes;
-  launch.work_group = checked.work_group;
-  launch.session = unit.job->owner.session;
-  launch.client_process = unit.job->owner.client_process;
-  launch.allowed_units = checked.units;
-  launch.arguments.reserve(checked.arguments.size());
-  for (CheckedLaunch::Argument& argument : checked.arguments) {
-    launch.arguments.push_back(
-        argument.buffer ? argument.buffer->ToArgument()
-                        : Launch::Argument{{}, 0, std::move(argument.value)});
-    launch.arguments.back().address = argument.address;
-  }
-  programmer_.device()->Start(std::move(launch),
-                              [this, &unit](const absl::Status& status) {
-                                OnLaunchEnded(unit, status);
-                              });
 }
 
 void Scheduler::Place(Unit& unit) {

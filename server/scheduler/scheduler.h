@@ -74,7 +74,9 @@ class Scheduler {
 
   // With `may_run_here`, a brief launch may run on the calling thread.
   void DecideAndAct(bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
+  // These two are in scheduler_launches.cc.
   void Start(Unit& unit, bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
+  void OnRunSettled(Unit& unit, std::span<const Instant> starts);
   void OnLaunchEnded(Unit& unit, const absl::Status& status);
 
   // The slow tasks, which run through Environment::post.

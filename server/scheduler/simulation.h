@@ -208,7 +208,7 @@ class Simulation : public testing::Test {
   // With `pause`, it launches again that long after each result.
   void Submit(User& user, std::optional<Span> pause = std::nullopt) {
     if (user.closed) return;
-    CheckedLaunch launch{{user.xclbin, 0}, user.units, {{}, {}}, kMiB};
+    CheckedLaunch launch{{{user.xclbin, 0}, user.units}, {{{}, {}}, kMiB}};
     if (user.unchecked) launch.bytes_touched.reset();
     for (size_t i = 0;
          user.units.empty() && i < launch.entry.kernel().units.size(); ++i) {

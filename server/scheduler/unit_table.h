@@ -67,6 +67,8 @@ struct Unit {
   // The job's tenant, or that of `kept_for`, has paid for the unit up to here.
   Instant charged_until;
   Instant started;
+  // How many launches may follow the job's in a run.
+  size_t most_followers = 0;
   Interruption interruption = Interruption::kNone;
   // How many launches had ended when placing began.
   uint64_t endings_seen = 0;

@@ -10,9 +10,9 @@ namespace {
 
 // One compute unit's view of a launch.
 struct Wiring {
-  Wiring(const CheckedLaunch& launch, size_t index)
-      : xclbin(launch.entry.xclbin->metadata()),
-        kernel(launch.entry.kernel()),
+  Wiring(const LaunchPlan& plan, size_t index)
+      : xclbin(plan.entry.xclbin->metadata()),
+        kernel(plan.entry.kernel()),
         unit(kernel.units[index]) {}
 
   // A buffer that is only reached by its address may be anywhere.
@@ -83,14 +83,14 @@ absl::Status CheckBuffersFit(const CheckedLaunch& launch, size_t unit) {
 
 }  // namespace
 
-Needs NeedsOf(const CheckedLaunch& launch, size_t unit) {
-  const Wiring wiring(launch, unit);
-  const std::optional<SizeRule>& rule = launch.entry.rule();
+Needs NeedsOf(const LaunchPlan& plan, const Binding& binding, size_t unit) {
+  const Wiring wiring(plan, unit);
+  const std::optional<SizeRule>& rule = plan.entry.rule();
   const size_t parameters = wiring.unit.banks.size();
   Needs needs;
-  for (size_t i = 0; i < launch.arguments.size(); ++i) {
-    if (!launch.arguments[i].buffer) continue;
-    Buffer* const buffer = &launch.arguments[i].buffer->buffer();
+  for (size_t i = 0; i < binding.arguments.size(); ++i) {
+    if (!binding.arguments[i].buffer) continue;
+    Buffer* const buffer = &binding.arguments[i].buffer->buffer();
     const bool written = !rule || i >= parameters || !rule->IsReadOnly(i);
     // No buffer comes twice after the parameters.
     const auto last = needs.begin() + std::min(needs.size(), parameters);

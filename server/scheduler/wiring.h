@@ -9,7 +9,10 @@
 
 namespace polaris::server {
 
-Needs NeedsOf(const CheckedLaunch& launch, size_t unit);
+Needs NeedsOf(const LaunchPlan& plan, const Binding& binding, size_t unit);
+inline Needs NeedsOf(const CheckedLaunch& launch, size_t unit) {
+  return NeedsOf(launch, launch, unit);
+}
 
 // All memory that a unit of the kernel can read or write, without groups.
 BankSet ReachOf(const xclbin::Metadata& xclbin, size_t kernel, size_t unit);

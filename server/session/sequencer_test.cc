@@ -329,7 +329,8 @@ class DuplicateDownloadTest : public testing::Test {
   WorkerThreads workers_;
   std::deque<Executor::Done> started_;
   const std::shared_ptr<Sequencer> sequencer_ = std::make_shared<Sequencer>(
-      [this](const auto& /*command*/, Caller& /*caller*/, Executor::Done done) {
+      [this](const auto& /*command*/, Caller& /*caller*/, Executor::Done done,
+             const auto& /*successors*/) {
         started_.push_back(std::move(done));
       },
       std::make_shared<Budget>("bytes", UINT64_MAX), workers_,

@@ -33,8 +33,10 @@ Session::Session(std::shared_ptr<const Environment> environment,
       name_(absl::StrCat("session ", id(), " of tenant ", tenant->name())),
       sequencer_(std::make_shared<Sequencer>(
           [executor = executor_, keep = environment_](
-              const Command& command, Caller& caller, Executor::Done done) {
-            executor->Start(command, caller, std::move(done));
+              const Command& command, Caller& caller, Executor::Done done,
+              std::optional<Sequencer::Successors> successors) {
+            executor->Start(command, caller, std::move(done),
+                            std::move(successors));
           },
           queued_bytes_, environment_->workers, executor_->meter())),
       renewed_(environment_->now()) {}

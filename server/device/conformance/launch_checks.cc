@@ -135,6 +135,39 @@ absl::Status AllUnitsRunAtOnceOnPointersIntoAllocations(const Subject& it) {
   return RunAllUnitsAtOnce(it, /*brief=*/true);
 }
 
+// Each launch writes a sum of its own, so those tell which have run.
+absl::Status ARunStopsWhereItSays(const Subject& it) {
+  constexpr size_t kLaunches = 20;
+  ASSIGN_OR_RETURN(const size_t kernel, it.FindArrayAdd());
+  std::vector<Subject::Memory> memory;
+  Launch launch{kernel, 0, {}, /*brief=*/true};
+  for (size_t i = 0; i <= kSums; ++i) {
+    ASSIGN_OR_RETURN(memory.emplace_back(), it.AllocateFor(i, kPageSize));
+    RETURN_IF_ERROR(memory[i]->Fill(0, kPageSize, i == kSums ? 0 : 1));
+    launch.arguments.push_back({memory[i], 0, {}});
+  }
+  launch.arguments.push_back(Scalar(1));
+  if (!it.device().CanBeginRun(launch)) return absl::OkStatus();
+  std::vector<Launch> run(kLaunches, std::exchange(launch, {}));
+  for (size_t i = 0; i < kLaunches; ++i)
+    run[i].arguments[kSums].offset = i * sizeof(int);
+
+  const auto started = std::make_shared<std::atomic<size_t>>(0);
+  const auto ended = std::make_shared<std::promise<absl::Status>>();
+  it.device().StartRun(
+      std::move(run),
+      [started](std::span<const Instant> starts) { *started = starts.size(); },
+      [ended](const absl::Status& status) { ended->set_value(status); });
+  RETURN_IF_ERROR(Await(ended->get_future()));
+  RETURN_IF_ERROR(Require(*started > 0, "a run ended before it had settled"));
+  RETURN_IF_ERROR(Require(memory[kSums].use_count() == 1,
+                          "a run that has ended holds its memory"));
+  std::vector<int> sums(*started, 0x02020202);
+  sums.resize(kLaunches);
+  return CheckHolds(*memory[kSums], Rect::Flat(0, kLaunches * sizeof(int)),
+                    BytesOf(sums));
+}
+
 }  // namespace
 
 std::vector<Check> LaunchChecks() {
@@ -143,6 +176,7 @@ std::vector<Check> LaunchChecks() {
       POLARIS_CHECK(RowsSpareWhatAKernelWritesBetweenThem),
       POLARIS_CHECK(APointerMayBeNullOrAtTheEndOfItsAllocation),
       POLARIS_CHECK(DoneMayStartTheNextLaunch),
+      POLARIS_CHECK(ARunStopsWhereItSays),
       POLARIS_CHECK(NothingIsLeftOverToBlockTheNextLoad),
       POLARIS_CHECK(AllUnitsRunAtOnceOnPointersIntoAllocations),
   };

@@ -112,7 +112,7 @@ class EmulatedDevice final : public Device {
     }
     if (is_packed()) return packed_.Start(std::move(launch), std::move(done));
     const Loaded& loaded = loaded_[launch.kernel];
-    const bool here = launch.brief && loaded.kernel.predictable;
+    const bool here = RunsOnCallingThread(launch);
     auto run = [this, launch = std::move(launch),
                 done = std::move(done)]() mutable {
       Run(launch);
@@ -124,6 +124,27 @@ class EmulatedDevice final : public Device {
     } else {
       loaded.units->Post(std::move(run));
     }
+  }
+
+  bool CanBeginRun(const Launch& first) const override {
+    return RunsOnCallingThread(first);
+  }
+
+  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+    // The calling thread has other clients to serve.
+    constexpr Span kLongestStay = std::chrono::milliseconds(1);
+    absl::InlinedVector<Instant, kLongestRun> starts = {SteadyNow()};
+    auto last = run.begin();
+    while (last + 1 != run.end() &&
+           starts.back() < starts.front() + kLongestStay &&
+           RunsOnCallingThread(*last) && CheckWiring(*last).ok()) {
+      Run(*last++);
+      starts.push_back(SteadyNow());
+    }
+    Launch launch = std::move(*last);
+    run.clear();
+    settled(starts);
+    Start(std::move(launch), std::move(done));
   }
 
   void Forget(uint64_t session) override { packed_.Forget(session); }
@@ -140,6 +161,11 @@ class EmulatedDevice final : public Device {
   };
 
   bool is_packed() const { return xclbin_->metadata.packed_version > 0; }
+
+  bool RunsOnCallingThread(const Launch& launch) const {
+    return !is_packed() && launch.brief &&
+           loaded_[launch.kernel].kernel.predictable;
+  }
 
   absl::Status CheckWiring(const Launch& launch) const {
     const xclbin::Metadata& xclbin = xclbin_->metadata;

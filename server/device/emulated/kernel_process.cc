@@ -23,6 +23,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "base/yielder.h"
 #include "server/device/child_program.h"
 #include "server/device/emulated/sealed_file.h"
 #include "server/device/emulated/worker_failures.h"
@@ -146,20 +147,46 @@ absl::Status KernelProcess::ReceiveStatm(const Supervision& supervision) {
   return absl::OkStatus();
 }
 
-absl::Status KernelProcess::Run(size_t unit, const xclbin::Kernel& kernel,
-                                const Launch& launch,
-                                const Supervision& supervision) {
+void KernelProcess::Begin(size_t unit, const xclbin::Kernel& kernel,
+                          const Launch& launch) {
   Port& port = ports_[unit];
-  const Instant began = SteadyNow();
+  port.began = SteadyNow();
+  port.answer.reset();
+  port.overrun.reset();
   const absl::StatusOr<std::vector<int>> files =
       port.staging.Set(kernel, launch);
   const absl::Status sent =
       files.ok() ? SendDescriptors(port.socket.get(), *files) : files.status();
-  if (!sent.ok())
-    return Fail(unit, {sent}, absl::OkStatus(), supervision.output);
+  if (!sent.ok()) port.answer = Answer{sent};
+}
 
-  const Answer answer = Await(port, supervision);
-  const std::optional<StagingArea::Overrun> overrun = port.staging.Collect();
+bool KernelProcess::SucceedsBy(Instant deadline, size_t unit,
+                               const Supervision& supervision) {
+  Port& port = ports_[unit];
+  if (port.answer) return false;
+  wire::Reply next;
+  ssize_t size = -1;
+  while (size < 0 && Yielder::OfThisThread().Yield(SteadyNow()) < deadline) {
+    size = recv(port.socket.get(), &next, sizeof next, MSG_PEEK | MSG_DONTWAIT);
+  }
+  if (size != sizeof next || next.kind != wire::Reply::Kind::kDone)
+    return false;
+  TakeAnswer(port, supervision);
+  return port.answer->is(wire::Reply::Kind::kDone) && !port.overrun;
+}
+
+void KernelProcess::TakeAnswer(Port& port, const Supervision& supervision) {
+  port.answer = Await(port, supervision);
+  port.overrun = port.staging.Collect();
+}
+
+absl::Status KernelProcess::Finish(size_t unit, const xclbin::Kernel& kernel,
+                                   const Launch& launch,
+                                   const Supervision& supervision) {
+  Port& port = ports_[unit];
+  if (!port.answer) TakeAnswer(port, supervision);
+  const Answer& answer = *port.answer;
+  const std::optional<StagingArea::Overrun>& overrun = port.overrun;
   const bool done = answer.is(wire::Reply::Kind::kDone);
   if (done) {
     MutexLock lock(mutex_);
@@ -174,7 +201,7 @@ absl::Status KernelProcess::Run(size_t unit, const xclbin::Kernel& kernel,
     // began, and the crash shows the place in the source.
     const std::string place =
         done ? FindOverrun(port, kernel, launch, overrun->region,
-                           SteadyNow() - began, supervision)
+                           SteadyNow() - port.began, supervision)
         : answer.reply && answer.reply->unit == unit
             ? DescribePlace(*answer.reply, answer.text)
             : "";

@@ -48,10 +48,23 @@ class KernelProcess {
       const Supervision& supervision);
   ~KernelProcess();
 
+  // Hands a launch to the process, and does not wait. `kernel` and `launch`
+  // must last until Finish() has returned.
+  void Begin(size_t unit, const xclbin::Kernel& kernel, const Launch& launch);
+  // Polls for the launch's end until `deadline`. If this returns true, the
+  // launch has succeeded and Finish() will not wait.
+  bool SucceedsBy(Instant deadline, size_t unit,
+                  const Supervision& supervision);
   // Returns once the kernel's writes are in the banks and its output is in the
   // log. A failure ends the process, and so the launches on its other units.
-  absl::Status Run(size_t unit, const xclbin::Kernel& kernel,
-                   const Launch& launch, const Supervision& supervision);
+  absl::Status Finish(size_t unit, const xclbin::Kernel& kernel,
+                      const Launch& launch, const Supervision& supervision);
+
+  // After Finish() has succeeded: how long the launch took, as the process
+  // claims.
+  Span TimeOfLaunch(size_t unit) const {
+    return Span(ports_[unit].answer->reply->nanoseconds);
+  }
 
   bool has_ended() const;
   // Whether static variables or streams may hold something.
@@ -60,14 +73,6 @@ class KernelProcess {
   const std::string& confinement_gaps() const { return confinement_gaps_; }
 
  private:
-  // For the launch on one unit.
-  struct Port {
-    std::string name;
-    bool has_streams = false;
-    Descriptor socket;
-    StagingArea staging;
-  };
-
   struct Answer {
     // OK if the process replied or died.
     absl::Status watched;
@@ -79,10 +84,24 @@ class KernelProcess {
     }
   };
 
+  // For the launch on one unit.
+  struct Port {
+    std::string name;
+    bool has_streams = false;
+    Descriptor socket;
+    StagingArea staging;
+    Instant began;
+    // These are set once the launch has ended.
+    std::optional<Answer> answer;
+    std::optional<StagingArea::Overrun> overrun;
+  };
+
   KernelProcess() = default;
 
   absl::Status Execute(const wire::Setup& setup, std::span<const int> code);
   absl::Status ReceiveStatm(const Supervision& supervision);
+  // Waits for the launch's end, and collects what it wrote.
+  void TakeAnswer(Port& port, const Supervision& supervision);
   Answer Await(const Port& port, const Supervision& supervision);
   // Returns once the process has sent something or died, or must stop.
   absl::Status Watch(const Port& port, const Supervision& supervision);

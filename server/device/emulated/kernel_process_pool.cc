@@ -17,6 +17,11 @@ absl::StatusOr<std::shared_ptr<KernelProcess>> KernelProcessPool::Slot::Process(
   return process_;
 }
 
+std::shared_ptr<KernelProcess> KernelProcessPool::Slot::RunningProcess() {
+  MutexLock lock(spawning_);
+  return process_ == nullptr || process_->has_ended() ? nullptr : process_;
+}
+
 absl::StatusOr<KernelProcessPool::Slot*> KernelProcessPool::Take(
     const std::shared_ptr<const xclbin::Image>& xclbin, uint64_t session,
     const UnitList& plans, bool shared) {

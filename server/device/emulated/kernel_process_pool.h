@@ -34,6 +34,9 @@ class KernelProcessPool {
         absl::FunctionRef<absl::StatusOr<std::unique_ptr<KernelProcess>>()>
             spawn);
 
+    // As Process(), but null if it has none.
+    std::shared_ptr<KernelProcess> RunningProcess();
+
     // An index into the xclbin's plans.
     size_t plan() const { return key_.plan; }
 

@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/yielder.h"
 #include "server/device/emulated/sealed_file.h"
 
 namespace polaris::server::emulated {
@@ -23,6 +23,12 @@ namespace {
 constexpr uint64_t kMostPackedMemory = 1024 * kGiB;
 // How often a launch looks whether its session's worker has become free.
 constexpr int kSlotPollMilliseconds = 2;
+// If a unit's last launch was this brief, the thread that starts the next waits
+// for it for a moment, which saves waking the runner twice.
+constexpr Span kBriefLaunch = std::chrono::microseconds(75);
+constexpr Span kBriefWait = 2 * kBriefLaunch;
+// Each may have to be copied, so more would keep that thread for longer.
+constexpr size_t kMostBriefArguments = 16;
 
 // The worker's messages and output go under this name.
 std::string NameOf(const WorkerPlan& plan) {
@@ -176,11 +182,20 @@ void PackedKernels::Start(Launch launch, Device::Done done) {
     lock.Unlock();
     return FinishLaunch(launch, done, status);
   }
-  const Loaded* const loaded = &loaded_;
-  unit.runner->thread->Post([this, loaded, &unit, launch = std::move(launch),
-                             done = std::move(done)]() mutable {
-    FinishLaunch(launch, done, Run(*loaded, unit, launch));
-  });
+  // On the heap, since the process refers to the launch.
+  auto job = std::make_unique<Job>(
+      Job{loaded_, unit, std::move(launch), std::move(done)});
+  if (unit.was_brief) {
+    lock.Unlock();
+    if (RunBriefly(*job)) return Run(*job);
+    lock.Lock();
+  }
+  if (closed_) {
+    // The runner has gone, and the launch has been cancelled.
+    lock.Unlock();
+    return Run(*job);
+  }
+  unit.runner->thread->Post([this, job = std::move(job)] { Run(*job); });
 }
 
 absl::Status PackedKernels::ClaimUnit(Unit& unit, uint64_t session) {
@@ -200,12 +215,43 @@ absl::Status PackedKernels::ClaimUnit(Unit& unit, uint64_t session) {
   return absl::OkStatus();
 }
 
-absl::Status PackedKernels::Run(const Loaded& loaded, Unit& unit,
-                                const Launch& launch) {
-  absl::Status status = RunInProcess(loaded, unit, launch);
+template <typename Use>
+auto PackedKernels::Supervised(Job& job, Use use) {
+  const auto check_memory = [&](uint64_t bytes) {
+    return processes_.CheckMemory(**job.slot, bytes);
+  };
+  return use(KernelProcess::Supervision{
+      job.plan().output.get(), job.unit.runner->stop.get(), check_memory});
+}
+
+bool PackedKernels::RunBriefly(Job& job) {
+  if (job.plan().joined || job.launch.arguments.size() > kMostBriefArguments ||
+      Yielder::OfThisThread().Rests(SteadyNow())) {
+    return false;
+  }
+  TryToTakeSlot(job);
+  if (job.slot.value_or(nullptr) == nullptr) return false;
+  // Only the runner may start a process.
+  job.process = (*job.slot)->RunningProcess();
+  if (job.process == nullptr) return false;
+  job.process->Begin(job.unit.member, job.kernel(), job.launch);
+  return Supervised(job, [&](const auto& supervision) {
+    return job.process->SucceedsBy(SteadyNow() + kBriefWait, job.unit.member,
+                                   supervision);
+  });
+}
+
+void PackedKernels::Run(Job& job) {
+  absl::Status status = RunInProcess(job);
+  const bool was_brief =
+      status.ok() && job.process->TimeOfLaunch(job.unit.member) < kBriefLaunch;
+  job.process = nullptr;
+  if (job.slot.value_or(nullptr) != nullptr) processes_.Return(**job.slot);
+  Unit& unit = job.unit;
   MutexLock lock(mutex_);
+  unit.was_brief = was_brief;
   // The session closed during the launch, when its process could not be ended.
-  if (unit.session_closed) processes_.Forget(launch.session);
+  if (unit.session_closed) processes_.Forget(job.launch.session);
   if (unit.cancel_reason != nullptr) {
     eventfd_t ignored = 0;
     eventfd_read(unit.runner->stop.get(), &ignored);
@@ -215,43 +261,47 @@ absl::Status PackedKernels::Run(const Loaded& loaded, Unit& unit,
   unit.session.reset();
   unit.cancel_reason = nullptr;
   unit.session_closed = false;
-  return status;
+  lock.Unlock();
+  FinishLaunch(job.launch, job.done, status);
 }
 
-absl::Status PackedKernels::RunInProcess(const Loaded& loaded, const Unit& unit,
-                                         const Launch& launch) {
+void PackedKernels::TryToTakeSlot(Job& job) {
   // Other sessions decide which units are idle. So that a session keeps to the
   // same statics, any of the units that it would accept may lend its worker.
-  const bool joined = loaded.plans[unit.plan].joined;
-  UnitList plans = {unit.plan};
+  const Launch& launch = job.launch;
+  const bool joined = job.plan().joined;
+  UnitList plans = {job.unit.plan};
   if (!joined && !launch.allowed_units.empty()) {
     plans.clear();
     for (const size_t allowed : launch.allowed_units) {
-      plans.push_back(loaded.units[launch.kernel][allowed].plan);
+      plans.push_back(job.loaded.units[launch.kernel][allowed].plan);
     }
   }
-  pollfd stop{unit.runner->stop.get(), POLLIN, 0};
-  KernelProcessPool::Slot* slot = nullptr;
-  while (true) {
-    ASSIGN_OR_RETURN(
-        slot, processes_.Take(loaded.xclbin, launch.session, plans, joined));
-    if (slot != nullptr) break;
-    if (poll(&stop, 1, kSlotPollMilliseconds) > 0)
+  job.slot = processes_.Take(job.loaded.xclbin, launch.session, plans, joined);
+}
+
+absl::Status PackedKernels::RunInProcess(Job& job) {
+  const auto lacks_slot = [&] { return job.slot.ok() && *job.slot == nullptr; };
+  pollfd stop{job.unit.runner->stop.get(), POLLIN, 0};
+  while (lacks_slot()) {
+    TryToTakeSlot(job);
+    if (lacks_slot() && poll(&stop, 1, kSlotPollMilliseconds) > 0)
       return absl::CancelledError();
   }
-  const absl::Cleanup give_back = [&] { processes_.Return(*slot); };
-  const auto check_memory = [&](uint64_t bytes) {
-    return processes_.CheckMemory(*slot, bytes);
-  };
-  const KernelProcess::Supervision supervision{
-      loaded.plans[unit.plan].output.get(), stop.fd, check_memory};
-  const auto spawn = [&] {
-    return Spawn(loaded.plans[slot->plan()], launch, supervision);
-  };
-  ASSIGN_OR_RETURN(const auto process, slot->Process(spawn));
-  return process->Run(unit.member,
-                      loaded.xclbin->metadata.kernels[launch.kernel], launch,
-                      supervision);
+  ASSIGN_OR_RETURN(KernelProcessPool::Slot* const slot, job.slot);
+  return Supervised(
+      job, [&](const KernelProcess::Supervision& supervision) -> absl::Status {
+        if (job.process == nullptr) {
+          const auto spawn = [&] {
+            return Spawn(job.loaded.plans[slot->plan()], job.launch,
+                         supervision);
+          };
+          ASSIGN_OR_RETURN(job.process, slot->Process(spawn));
+          job.process->Begin(job.unit.member, job.kernel(), job.launch);
+        }
+        return job.process->Finish(job.unit.member, job.kernel(), job.launch,
+                                   supervision);
+      });
 }
 
 absl::StatusOr<std::unique_ptr<KernelProcess>> PackedKernels::Spawn(

@@ -71,6 +71,8 @@ class PackedKernels {
     // Null unless that launch is being cancelled.
     const char* cancel_reason = nullptr;
     bool session_closed = false;
+    // Whether its last launch ended within kBriefLaunch.
+    bool was_brief = false;
   };
 
   struct Loaded {
@@ -82,11 +84,34 @@ class PackedKernels {
     std::vector<std::vector<Unit>> units;
   };
 
+  // A launch that has its unit.
+  struct Job {
+    const Loaded& loaded;
+    Unit& unit;
+    Launch launch;
+    Device::Done done;
+    // Null until it has been taken.
+    absl::StatusOr<KernelProcessPool::Slot*> slot = nullptr;
+    // Set once the launch has been handed to it.
+    std::shared_ptr<KernelProcess> process = nullptr;
+
+    const xclbin::Kernel& kernel() const {
+      return loaded.xclbin->metadata.kernels[launch.kernel];
+    }
+    const Plan& plan() const { return loaded.plans[unit.plan]; }
+  };
+
   absl::Status AddPlans(const xclbin::PackedCode& code, Loaded& loaded);
-  // These run on the unit's thread.
-  absl::Status Run(const Loaded& loaded, Unit& unit, const Launch& launch);
-  absl::Status RunInProcess(const Loaded& loaded, const Unit& unit,
-                            const Launch& launch);
+  // Does as much of the job as takes only a moment. Returns whether Run() will
+  // now not wait.
+  bool RunBriefly(Job& job);
+  // Does the rest of the job, and calls its `done`.
+  void Run(Job& job);
+  absl::Status RunInProcess(Job& job);
+  void TryToTakeSlot(Job& job);
+  // Calls `use` with what watches over the job's process.
+  template <typename Use>
+  auto Supervised(Job& job, Use use);
   absl::StatusOr<std::unique_ptr<KernelProcess>> Spawn(
       const Plan& plan, const Launch& launch,
       const KernelProcess::Supervision& supervision);

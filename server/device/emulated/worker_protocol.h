@@ -219,6 +219,8 @@ struct Reply {
   // With kOutside: whether it is known to be a read that hit a guard.
   uint64_t was_read = 0;
   int64_t place = 0;
+  // With kDone: how long the launch kept the worker.
+  int64_t nanoseconds = 0;
 };
 
 }  // namespace polaris::server::emulated::wire

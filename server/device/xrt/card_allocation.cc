@@ -274,12 +274,13 @@ std::optional<absl::Status> CardAllocation::CopyByKernel(const Rect& to,
     bool overdue ABSL_GUARDED_BY(mutex) = false;
   };
   const auto completion = std::make_shared<Completion>();
-  Launcher::Request request{
-      *kernel, 0, {}, {source.shared_from_this(), shared_from_this()}, nullptr};
+  Launcher::Request request{*kernel, 0, {}, nullptr};
+  Launcher::Arguments& arguments = request.launches.emplace_back();
+  arguments.allocations = {source.shared_from_this(), shared_from_this()};
   for (const uint64_t value :
        {source.address(), address(), from.offset, to.offset, from.pitch,
         to.pitch, to.width, to.height}) {
-    request.values.push_back(ValueOf(value));
+    arguments.values.push_back(ValueOf(value));
   }
   request.done = [completion, overdue = overdue_](absl::Status result) {
     MutexLock lock(completion->mutex);

@@ -97,13 +97,19 @@ struct Slot {
   auto operator<=>(const Slot&) const = default;
 };
 
-// A launch is a Slot, and then the value of each parameter and of each hidden
-// parameter. A value is its size as a uint32_t, and then its bytes.
+// A launch, or a run of them, is a Slot and then the values of each launch: one
+// for each parameter and hidden parameter, after their count as a uint32_t. A
+// value is its size as a uint32_t, and then its bytes.
 inline constexpr size_t kLargestLaunch = 64 * kKiB;
 
-struct LaunchEnded {
+// Says that a slot's run has settled, that its last launch has ended, or both.
+struct LaunchNews {
   Slot slot;
-  Outcome outcome;
+  uint32_t has_ended = 0;
+  Outcome outcome = {};
+  // Zero unless the run has just settled. See Device::Settled.
+  uint64_t started = 0;
+  std::array<Instant, kLongestRun> starts = {};
 };
 
 template <typename Message>

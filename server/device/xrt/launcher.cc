@@ -10,8 +10,22 @@ namespace polaris::server::xrt_backend {
 namespace {
 
 void Finish(Launcher::Request request, absl::Status status) {
-  request.allocations.clear();
+  request.launches.clear();
+  if (request.settled) request.settled(std::array{SteadyNow()});
   request.done(std::move(status));
+}
+
+// Returns false, and adds nothing, if the message has no room.
+bool AddLaunch(const Launcher::Arguments& launch, std::string& message) {
+  const size_t before = message.size();
+  message += wire::BytesOf(static_cast<uint32_t>(launch.values.size()));
+  for (const std::string& value : launch.values) {
+    message += wire::BytesOf(static_cast<uint32_t>(value.size()));
+    message += value;
+  }
+  if (message.size() <= wire::kLargestLaunch) return true;
+  message.resize(before);
+  return false;
 }
 
 }  // namespace
@@ -54,11 +68,10 @@ absl::Status Launcher::Submit(Request& request, bool helper) {
   RETURN_IF_ERROR(process_.status());
   const wire::Slot slot{request.kernel, request.unit, helper};
   std::string message(wire::BytesOf(slot));
-  for (const std::string& value : request.values) {
-    message += wire::BytesOf(static_cast<uint32_t>(value.size()));
-    message += value;
-  }
-  if (message.size() > wire::kLargestLaunch) {
+  const auto left_out = std::ranges::find_if_not(
+      request.launches,
+      [&](const Arguments& each) { return AddLaunch(each, message); });
+  if (left_out == request.launches.begin()) {
     return Invalid("its arguments are past the limit of ", wire::kLargestLaunch,
                    " bytes");
   }
@@ -80,15 +93,29 @@ void Launcher::SendWaitingLocked() {
   }
 }
 
+void Launcher::Settle(const wire::Slot& slot, std::span<const Instant> starts) {
+  MutexLock lock(mutex_);
+  Request& request = running_.at(slot);
+  Device::Settled settled = std::exchange(request.settled, nullptr);
+  std::vector<Arguments> others = std::exchange(request.launches, {});
+  request.launches.push_back(std::move(others[starts.size() - 1]));
+  lock.Unlock();
+  others.clear();
+  settled(starts);
+}
+
 void Launcher::Listen() {
-  wire::LaunchEnded ended;
-  while (TEMP_FAILURE_RETRY(recv(process_.launch_socket(), &ended,
-                                 sizeof(ended), 0)) == sizeof(ended)) {
-    absl::Status status = ended.outcome.status();
+  wire::LaunchNews news;
+  while (TEMP_FAILURE_RETRY(recv(process_.launch_socket(), &news, sizeof(news),
+                                 0)) == sizeof(news)) {
+    if (news.started > 0)
+      Settle(news.slot, std::span(news.starts).first(news.started));
+    if (news.has_ended == 0) continue;
+    absl::Status status = news.outcome.status();
     if (absl::IsUnavailable(status)) status = process_.End(status);
     MutexLock lock(mutex_);
     SendWaitingLocked();
-    auto request = running_.extract(ended.slot);
+    auto request = running_.extract(news.slot);
     lock.Unlock();
     if (request) Finish(std::move(request.mapped()), std::move(status));
   }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,16 +19,23 @@ namespace polaris::server::xrt_backend {
 // ends. Starting a launch never waits for the process. Thread-safe.
 class Launcher {
  public:
-  // One run of a kernel on a compute unit.
-  struct Request {
-    uint32_t kernel = 0;
-    uint32_t unit = 0;
+  // What one launch passes to its kernel.
+  struct Arguments {
     // One for each of the kernel's parameters, where a buffer's is its address,
     // and then one for each hidden parameter.
     std::vector<std::string> values;
     // Released before `done` is called.
     std::vector<std::shared_ptr<Allocation>> allocations;
+  };
+
+  // A launch, or a run of them. See Device::StartRun().
+  struct Request {
+    uint32_t kernel = 0;
+    uint32_t unit = 0;
+    std::vector<Arguments> launches;
     Device::Done done;
+    // Null unless it is a run that has not settled.
+    Device::Settled settled = nullptr;
   };
 
   explicit Launcher(CardProcess& process);
@@ -54,6 +62,7 @@ class Launcher {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendWaitingLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Listen();
+  void Settle(const wire::Slot& slot, std::span<const Instant> starts);
 
   CardProcess& process_;
 

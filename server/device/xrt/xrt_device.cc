@@ -127,22 +127,44 @@ class XrtDevice final : public Device {
   }
 
   void Start(Launch launch, Done done) override {
-    absl::StatusOr<Launcher::Request> request = Encode(launch);
+    absl::StatusOr<Launcher::Arguments> arguments = Encode(launch);
     launch.arguments.clear();
-    if (!request.ok()) return done(request.status());
-    request->done = std::move(done);
-    if (xclbin_->metadata.kernels[launch.kernel].prints) {
+    if (!arguments.ok()) return done(arguments.status());
+    if (Prints(launch)) {
       // Wipe what the kernel has printed, since the next launch may be another
       // tenant's.
-      request->done =
-          [&buffer = *scratch_->PrintfBuffer(launch.kernel, launch.unit),
-           size = PrintfBytes(launch.work_group),
-           done = std::move(request->done)](absl::Status status) mutable {
-            status.Update(buffer.Fill(0, size, 0));
-            done(std::move(status));
-          };
+      done = [&buffer = *scratch_->PrintfBuffer(launch.kernel, launch.unit),
+              size = PrintfBytes(launch.work_group),
+              done = std::move(done)](absl::Status status) mutable {
+        status.Update(buffer.Fill(0, size, 0));
+        done(std::move(status));
+      };
     }
-    launcher_->Start(*std::move(request));
+    Launcher::Request request = RequestFor(launch, std::move(done));
+    request.launches.push_back(*std::move(arguments));
+    launcher_->Start(std::move(request));
+  }
+
+  bool CanBeginRun(const Launch& first) const override {
+    return CheckLoaded().ok() && !Prints(first);
+  }
+
+  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+    Launcher::Request request = RequestFor(run.front(), std::move(done));
+    absl::Status status;
+    for (const Launch& launch : run) {
+      absl::StatusOr<Launcher::Arguments> arguments = Encode(launch);
+      status = arguments.status();
+      if (!status.ok()) break;
+      request.launches.push_back(*std::move(arguments));
+    }
+    run.clear();
+    if (request.launches.empty()) {
+      settled(std::array{SteadyNow()});
+      return request.done(status);
+    }
+    request.settled = std::move(settled);
+    launcher_->Start(std::move(request));
   }
 
   bool has_registers() const override { return true; }
@@ -216,9 +238,20 @@ class XrtDevice final : public Device {
         bank, size, std::make_unique<MirroredMemory>(std::move(buffer)));
   }
 
+  static Launcher::Request RequestFor(const Launch& launch, Done done) {
+    return {static_cast<uint32_t>(launch.kernel),
+            static_cast<uint32_t>(launch.unit),
+            {},
+            std::move(done)};
+  }
+
+  bool Prints(const Launch& launch) const {
+    return xclbin_->metadata.kernels[launch.kernel].prints;
+  }
+
   // Returns 0 if the kernel does not print.
   absl::StatusOr<uint64_t> PrintfAddress(const Launch& launch) const {
-    if (!xclbin_->metadata.kernels[launch.kernel].prints) return 0;
+    if (!Prints(launch)) return 0;
     const CardAllocation& buffer =
         *scratch_->PrintfBuffer(launch.kernel, launch.unit);
     if (PrintfBytes(launch.work_group) <= buffer.size())
@@ -228,26 +261,22 @@ class XrtDevice final : public Device {
                    " items");
   }
 
-  absl::StatusOr<Launcher::Request> Encode(const Launch& launch) const {
+  absl::StatusOr<Launcher::Arguments> Encode(const Launch& launch) const {
     RETURN_IF_ERROR(CheckLoaded());
     const xclbin::Metadata& xclbin = xclbin_->metadata;
     const xclbin::Kernel& kernel = xclbin.kernels[launch.kernel];
     const xclbin::ComputeUnit& unit = kernel.units[launch.unit];
-    Launcher::Request request{static_cast<uint32_t>(launch.kernel),
-                              static_cast<uint32_t>(launch.unit),
-                              {},
-                              {},
-                              nullptr};
-    request.values.reserve(launch.arguments.size());
+    Launcher::Arguments encoded;
+    encoded.values.reserve(launch.arguments.size());
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
       const Launch::Argument& argument = launch.arguments[i];
       if (kernel.parameters[i].kind != xclbin::Parameter::Kind::kBuffer) {
-        request.values.push_back(argument.value);
+        encoded.values.push_back(argument.value);
         continue;
       }
       if (argument.allocation == nullptr) {
-        request.values.push_back(ValueOf<uint64_t>(0));
-        request.allocations.push_back(scratch_->guard());
+        encoded.values.push_back(ValueOf<uint64_t>(0));
+        encoded.allocations.push_back(scratch_->guard());
         continue;
       }
       const auto& memory = static_cast<CardAllocation&>(*argument.allocation);
@@ -258,13 +287,13 @@ class XrtDevice final : public Device {
             absl::StrCat(unit.name, ": argument ", i, " is not wired to ",
                          xclbin.banks[memory.bank()].tag));
       }
-      request.values.push_back(ValueOf(memory.address() + argument.offset));
-      request.allocations.push_back(argument.allocation);
+      encoded.values.push_back(ValueOf(memory.address() + argument.offset));
+      encoded.allocations.push_back(argument.allocation);
     }
     ASSIGN_OR_RETURN(const uint64_t printf_buffer, PrintfAddress(launch));
     AppendHiddenValues(kernel, launch.work_group, printf_buffer,
-                       request.values);
-    return request;
+                       encoded.values);
+    return encoded;
   }
 
   const std::string bdf_;

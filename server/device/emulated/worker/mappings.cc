@@ -1,6 +1,7 @@
 #include "server/device/emulated/worker/mappings.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -34,6 +35,17 @@ absl::StatusOr<std::byte*> Mappings::ReserveBetweenGuards(uint64_t size) const {
   return start;
 }
 
+absl::StatusOr<std::byte*> Mappings::MapStaging(const Descriptor& file) {
+  const size_t size = lseek(file.get(), 0, SEEK_END);
+  if (size == staging_.size()) return staging_.data();
+  void* const start =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) return CouldNot("map its arguments");
+  if (!staging_.empty()) munmap(staging_.data(), staging_.size());
+  staging_ = {static_cast<std::byte*>(start), size};
+  return staging_.data();
+}
+
 absl::Status Mappings::Open(std::span<const wire::Region> regions,
                             const std::vector<Descriptor>& files) {
   return Map(regions, files, MAP_SHARED);
@@ -64,17 +76,22 @@ absl::Status Mappings::Map(std::span<const wire::Region> regions,
                            const std::vector<Descriptor>& files, int sharing) {
   std::vector<Mapping> old = std::exchange(mappings_, {});
   for (const wire::Region& region : regions) {
-    Mapping& mapping = mappings_.emplace_back(Mapping{region, nullptr});
+    Mapping& mapping =
+        mappings_.emplace_back(Mapping{region, nullptr, staging_.size()});
     const auto same = std::ranges::find_if(old, [&](const Mapping& each) {
       return each.region.file == region.file &&
              each.region.file_offset == region.file_offset &&
              each.region.size == region.size;
     });
+    const bool staged_as_before =
+        same != old.end() && same->staging_size == staging_.size() &&
+        same->region.staging_offset == region.staging_offset;
     if (same != old.end()) {
       mapping.start = same->start;
       old.erase(same);
-      if (mprotect(mapping.start, region.direct_size, PROT_READ | PROT_WRITE) !=
-          0) {
+      if (mprotect(mapping.start,
+                   staged_as_before ? mapping.size() : region.direct_size,
+                   PROT_READ | PROT_WRITE) != 0) {
         return CouldNot("open a buffer");
       }
     } else {
@@ -83,9 +100,11 @@ absl::Status Mappings::Map(std::span<const wire::Region> regions,
                               files[region.descriptor], region.file_offset,
                               sharing));
     }
-    RETURN_IF_ERROR(MapPart(mapping.start + region.direct_size,
-                            region.staged_size, files[0], region.staging_offset,
-                            sharing));
+    if (!staged_as_before) {
+      RETURN_IF_ERROR(MapPart(mapping.start + region.direct_size,
+                              region.staged_size, files[0],
+                              region.staging_offset, sharing));
+    }
     ForbidPadding(mapping.start, region.size, mapping.size());
   }
   for (const Mapping& mapping : old) {

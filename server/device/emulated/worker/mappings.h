@@ -22,8 +22,12 @@ class Mappings {
   // With `allow_overreads`, the guard after each buffer reads as zeros.
   explicit Mappings(bool allow_overreads) : allow_overreads_(allow_overreads) {}
 
-  // Maps the buffers of a launch. `files` are the launch's descriptors. No
-  // other buffer stays mapped.
+  // Returns the contents of a launch's staging file. They stay mapped until a
+  // launch brings another file.
+  absl::StatusOr<std::byte*> MapStaging(const Descriptor& file);
+
+  // Maps the buffers of a launch, after MapStaging(). `files` are the launch's
+  // descriptors. No other buffer stays mapped.
   absl::Status Open(std::span<const wire::Region> regions,
                     const std::vector<Descriptor>& files);
 
@@ -48,6 +52,8 @@ class Mappings {
 
     wire::Region region;
     std::byte* start;
+    // The size of the staging file that its last pages are from.
+    size_t staging_size;
   };
 
   absl::Status Map(std::span<const wire::Region> regions,
@@ -58,6 +64,8 @@ class Mappings {
 
   bool allow_overreads_;
   std::vector<Mapping> mappings_;
+  // Each new file is larger than the last, so the size tells them apart.
+  std::span<std::byte> staging_;
 };
 
 }  // namespace polaris::server::emulated

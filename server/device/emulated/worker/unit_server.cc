@@ -1,12 +1,12 @@
 #include "server/device/emulated/worker/unit_server.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <iostream>
 #include <span>
 
+#include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/status.h"
 #include "server/device/emulated/worker/crashes.h"
@@ -40,11 +40,8 @@ void InsertStreams(Unit& unit, std::vector<void*>& addresses) {
 
 absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
                        std::vector<Descriptor> files) {
-  const size_t size = lseek(files[0].get(), 0, SEEK_END);
-  void* const staging = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                             files[0].get(), 0);
-  if (staging == MAP_FAILED) return CouldNot("map its arguments");
-  const auto* const request = static_cast<const wire::Request*>(staging);
+  ASSIGN_OR_RETURN(std::byte* const staging, mappings.MapStaging(files[0]));
+  const auto* const request = reinterpret_cast<const wire::Request*>(staging);
   const std::span fixed(reinterpret_cast<const wire::FixedRange*>(request + 1),
                         request->fixed_ranges);
   const std::span arguments(
@@ -65,7 +62,7 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
   for (size_t i = 0; i < arguments.size(); ++i) {
     const wire::Argument& argument = arguments[i];
     if (argument.kind == wire::Argument::Kind::kValue) {
-      addresses[i] = static_cast<std::byte*>(staging) + argument.offset;
+      addresses[i] = staging + argument.offset;
     } else if (argument.kind == wire::Argument::Kind::kBuffer) {
       addresses[i] = mappings.start(argument.region) + argument.offset;
     } else if (argument.kind == wire::Argument::Kind::kAddress) {
@@ -79,7 +76,6 @@ absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
   actor.EndLaunch();
   mappings.Close();
   CloseFixedRanges();
-  munmap(staging, size);
   return status;
 }
 
@@ -103,6 +99,7 @@ void ServeUnit(const wire::Setup& setup, const KernelCode& code,
   if (unit.free_running) RunFreely(code, actor);
   while (true) {
     std::vector<Descriptor> files = ReceiveLaunch();
+    const Instant began = SteadyNow();
     // LLVM, inside PoCL, installs handlers of its own when it first compiles.
     if (setup.opencl) CatchCrashes(mappings, /*catch_division=*/false);
     FailWorkerUnless(
@@ -110,7 +107,10 @@ void ServeUnit(const wire::Setup& setup, const KernelCode& code,
     std::cout.flush();
     std::fflush(nullptr);
     const bool has_state = code.has_state() || Design::Get().has_state();
-    SendReply(this_unit, {.has_state = has_state}, "");
+    SendReply(
+        this_unit,
+        {.has_state = has_state, .nanoseconds = (SteadyNow() - began).count()},
+        "");
   }
 }
 

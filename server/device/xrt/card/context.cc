@@ -58,14 +58,15 @@ XrtBufferHandle Context::MakeBuffer(void* host, uint64_t size,
 
 // In a wait for one run on XRT 2.13, a hung run keeps other waiters from
 // hearing of theirs. With callbacks, it keeps the process from exiting.
-void Context::AwaitAny(const XrtRunHandle& run) const {
-  constexpr int kMilliseconds = 100;
+void Context::AwaitAny(const XrtRunHandle& run,
+                       std::chrono::milliseconds limit) const {
   static const auto wait_for_any =
       reinterpret_cast<int (*)(void*, int)>(dlsym(RTLD_DEFAULT, "xclExecWait"));
   if (context_ || wait_for_any == nullptr) {
     // Nothing public waits for any of several runs, so the others are polled.
     Xrt().wait_for_run(run, std::chrono::milliseconds(1));
-  } else if (wait_for_any(Xrt().shim_of(device_), kMilliseconds) < 0) {
+  } else if (wait_for_any(Xrt().shim_of(device_),
+                          static_cast<int>(limit.count())) < 0) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

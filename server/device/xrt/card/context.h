@@ -2,6 +2,7 @@
 #define SERVER_DEVICE_XRT_CARD_CONTEXT_H_
 
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -53,8 +54,8 @@ class Context {
 
   XrtBufferHandle MakeBuffer(void* host, uint64_t size, uint32_t bank) const;
 
-  // Sleeps until this run or any other has ended, or for a short while.
-  void AwaitAny(const XrtRunHandle& run) const;
+  // Sleeps until this run or any other has ended, or for `limit` at most.
+  void AwaitAny(const XrtRunHandle& run, std::chrono::milliseconds limit) const;
 
  private:
   XrtDeviceHandle device_;

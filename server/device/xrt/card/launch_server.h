@@ -2,7 +2,9 @@
 #define SERVER_DEVICE_XRT_CARD_LAUNCH_SERVER_H_
 
 #include <map>
-#include <set>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "base/mutex.h"
 #include "server/device/xrt/card/card_health.h"
@@ -12,7 +14,7 @@
 namespace polaris::server::xrt_backend {
 
 // Serves the launch socket, with one thread that starts kernels and one that
-// waits for them all. It lasts as long as the process.
+// waits for them all and continues runs. It lasts as long as the process.
 class LaunchServer {
  public:
   LaunchServer(const XrtDesign& design, CardHealth& health);
@@ -21,10 +23,32 @@ class LaunchServer {
   void AwaitXrt() { MutexLock lock(mutex_); }
 
  private:
+  // A launch, or a run of them.
+  struct Run {
+    XrtCommand& command;
+    // The values of each launch.
+    std::vector<std::vector<std::string>> launches;
+    // When those that have started did.
+    std::vector<Instant> starts = {};
+    // Whether it may start no more launches, and the daemon knows that.
+    bool settled = false;
+
+    absl::Status StartNext();
+  };
+  // What the daemon must be told of a run.
+  struct Change {
+    wire::LaunchNews news;
+    absl::Status status;
+  };
+
   void StartLaunches();
   void WatchLaunches();
-  void ReportEnd(const wire::Slot& slot, absl::Status status)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Starts the run's next launch if it is time for that.
+  static std::optional<Change> Advance(const wire::Slot& slot, Run& run);
+  // `result` is that of the run's last launch, if it has ended.
+  static Change Settle(const wire::Slot& slot, Run& run,
+                       std::optional<absl::Status> result);
+  void Report(Change change) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const XrtDesign& design_;
   CardHealth& health_;
@@ -34,7 +58,7 @@ class LaunchServer {
   // Only the watcher takes a slot out of `running_`, so it can use that slot's
   // command with no lock.
   std::map<wire::Slot, XrtCommand> commands_ ABSL_GUARDED_BY(mutex_);
-  std::set<wire::Slot> running_ ABSL_GUARDED_BY(mutex_);
+  std::map<wire::Slot, Run> running_ ABSL_GUARDED_BY(mutex_);
   wire::Slot newest_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -84,8 +84,8 @@ std::optional<absl::Status> XrtCommand::Result() {
                    "; dmesg has the driver's reason"));
 }
 
-void XrtCommand::Await() {
-  CallXrt("wait", [&] { context_.AwaitAny(run_); }).IgnoreError();
+void XrtCommand::Await(std::chrono::milliseconds limit) {
+  CallXrt("wait", [&] { context_.AwaitAny(run_, limit); }).IgnoreError();
 }
 
 // XRT refuses an argument with no id, so this writes to the packet.

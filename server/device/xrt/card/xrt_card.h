@@ -3,6 +3,7 @@
 #ifndef SERVER_DEVICE_XRT_CARD_XRT_CARD_H_
 #define SERVER_DEVICE_XRT_CARD_XRT_CARD_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -32,8 +33,8 @@ class XrtCommand {
   std::optional<absl::Status> Result();
 
   // For a command that was started. Sleeps until it has ended, or any other
-  // command of its design, or for a short while. One thread at a time.
-  void Await();
+  // command of its design, or for `limit` at most. One thread at a time.
+  void Await(std::chrono::milliseconds limit);
 
  private:
   void SetRegisters(size_t offset, const std::string& value);
