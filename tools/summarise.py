@@ -14,7 +14,9 @@ TITLES = {
     "loopback": "Loopback",
     "cubic": "A round trip of 10 ms",
     "bbr": "A round trip of 10 ms, with BBR",
-    "tls": "With TLS, against baselines without",
+    "tls": "With TLS",
+    "card": "With TLS, to a model card",
+    "virtual": "The virtual card",
 }
 
 

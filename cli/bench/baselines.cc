@@ -11,8 +11,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
+#include <functional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -29,25 +29,6 @@ namespace {
 // The byte that begins each TCP copy.
 constexpr std::byte kToServer{1};
 constexpr std::byte kToClient{2};
-
-bool SendAll(int socket, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t sent =
-        send(socket, bytes.data(), std::min(bytes.size(), kMiB), MSG_NOSIGNAL);
-    if (sent <= 0) return false;
-    bytes = bytes.subspan(sent);
-  }
-  return true;
-}
-
-bool ReceiveAll(int socket, std::span<std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t received = recv(socket, bytes.data(), bytes.size(), 0);
-    if (received <= 0) return false;
-    bytes = bytes.subspan(received);
-  }
-  return true;
-}
 
 // Both ends of a TCP connection.
 absl::StatusOr<std::pair<int, int>> TcpPair(Route route) {
@@ -73,15 +54,23 @@ absl::StatusOr<std::pair<int, int>> TcpPair(Route route) {
   return std::pair(near, far);
 }
 
-void ServeTcp(int socket, size_t size) {
+void ServeTcp(Wire& wire, size_t size) {
   std::vector<std::byte> buffer(size, std::byte{1});
-  for (std::byte order{}; ReceiveAll(socket, {&order, 1});) {
+  for (std::byte order{}; wire.Receive({&order, 1});) {
     if (order == kToClient) {
-      SendAll(socket, buffer);
-    } else if (ReceiveAll(socket, buffer)) {
-      SendAll(socket, {&order, 1});
+      wire.Send(buffer);
+    } else if (wire.Receive(buffer)) {
+      wire.Send({&order, 1});
     }
   }
+}
+
+std::shared_ptr<grpc::ServerCredentials> ServerCredentials(
+    const std::optional<TlsFiles>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
 }
 
 bool Await(grpc::CompletionQueue& queue) {
@@ -91,17 +80,20 @@ bool Await(grpc::CompletionQueue& queue) {
 }
 
 // The child process: tells its gRPC port over `socket`, and serves both.
-[[noreturn]] void Serve(int socket, size_t size, Route route) {
+[[noreturn]] void Serve(int socket, size_t size, Route route,
+                        const std::optional<TlsFiles>& tls) {
+  Wire wire(socket);
+  if (tls && !wire.AcceptTls(*tls)) _exit(1);
   grpc::AsyncGenericService service;
   grpc::ServerBuilder builder;
   int port = 0;
   builder.AddListeningPort(std::string(route.listen) + ":0",
-                           grpc::InsecureServerCredentials(), &port);
+                           ServerCredentials(tls), &port);
   builder.RegisterAsyncGenericService(&service);
   const auto queue = builder.AddCompletionQueue();
   const auto server = builder.BuildAndStart();
-  SendAll(socket, AsBytes(&port, sizeof(port)));
-  std::thread(ServeTcp, socket, size).detach();
+  wire.Send(AsBytes(&port, sizeof(port)));
+  std::thread(ServeTcp, std::ref(wire), size).detach();
 
   grpc::GenericServerContext context;
   grpc::GenericServerAsyncReaderWriter stream(&context);
@@ -122,35 +114,41 @@ absl::Status Checked(bool ok) {
 class ForkedBaselines final : public Baselines {
  public:
   ForkedBaselines(Child server, int socket)
-      : server_(std::move(server)), socket_(socket) {}
-  ~ForkedBaselines() override { close(socket_); }
+      : server_(std::move(server)), wire_(socket) {}
 
-  absl::Status OpenEcho(Route route) {
+  absl::Status Connect(Route route, const std::optional<TlsFiles>& tls) {
+    has_tls_ = tls.has_value();
+    RETURN_IF_ERROR(Checked(!has_tls_ || wire_.ConnectTls()));
     Address address{"", route.connect, 0};
-    RETURN_IF_ERROR(Checked(ReceiveAll(
-        socket_, std::as_writable_bytes(std::span(&address.port, 1)))));
+    RETURN_IF_ERROR(Checked(
+        wire_.Receive(std::as_writable_bytes(std::span(&address.port, 1)))));
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    stub_.emplace(grpc::CreateCustomChannel("ipv4:" + address.ToString(),
-                                            grpc::InsecureChannelCredentials(),
-                                            arguments));
+    stub_.emplace(grpc::CreateCustomChannel(
+        "ipv4:" + address.ToString(),
+        tls ? grpc::SslCredentials({tls->authority, "", ""})
+            : grpc::InsecureChannelCredentials(),
+        arguments));
     echo_ =
         stub_->PrepareCall(&context_, "/polaris.v1.Accelerator/Echo", &queue_);
     echo_->StartCall(this);
     return Checked(Await(queue_));
   }
 
+  const char* wire_name() const override {
+    return has_tls_ ? "plain OpenSSL" : "plain TCP";
+  }
+
   absl::Status TcpSend(std::span<std::byte> bytes) override {
     std::byte done{};
-    return Checked(SendAll(socket_, {&kToServer, 1}) &&
-                   SendAll(socket_, bytes) && ReceiveAll(socket_, {&done, 1}));
+    return Checked(wire_.Send({&kToServer, 1}) && wire_.Send(bytes) &&
+                   wire_.Receive({&done, 1}));
   }
 
   absl::Status TcpReceive(std::span<std::byte> bytes) override {
-    return Checked(SendAll(socket_, {&kToClient, 1}) &&
-                   ReceiveAll(socket_, bytes));
+    return Checked(wire_.Send({&kToClient, 1}) && wire_.Receive(bytes));
   }
 
   absl::Status Echo(std::span<const std::byte> payload) override {
@@ -164,7 +162,8 @@ class ForkedBaselines final : public Baselines {
 
  private:
   Child server_;
-  const int socket_;
+  Wire wire_;
+  bool has_tls_ = false;
   std::optional<grpc::GenericStub> stub_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
@@ -173,18 +172,18 @@ class ForkedBaselines final : public Baselines {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Baselines>> Baselines::Start(size_t size,
-                                                            Route route) {
+absl::StatusOr<std::unique_ptr<Baselines>> Baselines::Start(
+    size_t size, Route route, const std::optional<TlsFiles>& tls) {
   ASSIGN_OR_RETURN(const auto ends, TcpPair(route));
   absl::StatusOr<Child> server = Child::Fork([&]() -> int {
     close(ends.first);
-    Serve(ends.second, size, route);
+    Serve(ends.second, size, route, tls);
   });
   close(ends.second);
   RETURN_IF_ERROR(server.status());
   auto baselines =
       std::make_unique<ForkedBaselines>(*std::move(server), ends.first);
-  RETURN_IF_ERROR(baselines->OpenEcho(route));
+  RETURN_IF_ERROR(baselines->Connect(route, tls));
   return baselines;
 }
 

@@ -5,9 +5,11 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "cli/bench/wire.h"
 
 namespace polaris::bench {
 
@@ -20,11 +22,15 @@ struct Route {
 class Baselines {
  public:
   // Forks, so call it before this process uses gRPC. Each TCP copy moves `size`
-  // bytes.
-  static absl::StatusOr<std::unique_ptr<Baselines>> Start(size_t size,
-                                                          Route route = {});
+  // bytes. With `tls`, both the copies and the echoes use TLS.
+  static absl::StatusOr<std::unique_ptr<Baselines>> Start(
+      size_t size, Route route = {},
+      const std::optional<TlsFiles>& tls = std::nullopt);
 
   virtual ~Baselines() = default;
+
+  // "plain TCP" or "plain OpenSSL".
+  virtual const char* wire_name() const = 0;
 
   // Plain TCP, in writes of 1 MiB, between `bytes` and a buffer of that size.
   virtual absl::Status TcpSend(std::span<std::byte> bytes) = 0;

@@ -2,6 +2,7 @@
 #define CLI_BENCH_ROW_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -30,6 +31,8 @@ struct Row {
   double baseline = 0;
   std::optional<double> peer = std::nullopt;
 };
+
+using Report = std::function<void(const Row&)>;
 
 // The row's result against its baseline.
 double ResultOf(const Row& row);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "cli/bench/plan.h"
 #include "polaris/client.h"
 
 namespace polaris::bench {
@@ -16,8 +17,6 @@ class Subject {
   // The 2D copies leave a gap as wide as a row, on both sides.
   static constexpr size_t kRowBytes = 256;
   static constexpr size_t kPitch = 2 * kRowBytes;
-  // A launch adds this many integers at the start of the buffer to themselves.
-  static constexpr int kIntegers = 256;
 
   virtual ~Subject() = default;
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "subprocess/child.h"
 
 namespace polaris::bench {
 namespace {
@@ -19,10 +20,6 @@ void ThrowIfFailed(const absl::Status& status) {
   if (!status.ok())
     throw Error(ErrorCode::kRuntime, std::string(status.message()));
 }
-
-constexpr uint64_t kSmallCopy = 4 * kKiB;
-// About the size of the launch's request on the wire.
-constexpr uint64_t kLaunchPayload = 80;
 
 double Quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
@@ -97,8 +94,8 @@ Suite::Work Suite::Echo(size_t bytes) {
 
 void Suite::BulkCopies() {
   const auto row = [&](const char* way) {
-    return Row{FormatByteSize(host_.size()) + way, "plain TCP", Measure::kSpeed,
-               host_.size()};
+    return Row{FormatByteSize(host_.size()) + way, baselines_.wire_name(),
+               Measure::kSpeed, host_.size()};
   };
   CompareAll(
       row(" to the device"), 1, [&](Subject& it) { it.Write(host_, true); },
@@ -137,6 +134,28 @@ void Suite::BlockingCalls() {
   CompareAll(
       {"Launch on 256 integers", "bare gRPC"}, plan_.small_calls,
       [](Subject& it) { it.Launch(true); }, Echo(kLaunchPayload));
+}
+
+void Suite::LaunchBesideABusyCore() {
+  const absl::StatusOr<Child> spinner = Child::Fork([]() -> int {
+    while (true) std::ignore = std::chrono::steady_clock::now();
+  });
+  ThrowIfFailed(spinner.status());
+  Compare(
+      {"Launch beside a busy core", "bare gRPC"}, plan_.small_calls,
+      [&] { ours_->Launch(true); }, Echo(kLaunchPayload));
+}
+
+void Suite::PackedLaunch(const Device& other, const std::string& xclbin) {
+  const KernelOptions packed{other.AddXclbin(xclbin.data(), xclbin.size()).name,
+                             {}};
+  const Buffer buffer = other.Malloc(kSmallCopy);
+  const std::vector<Argument> arguments = {buffer, buffer, buffer, kIntegers};
+  Queue queue = other.CreateQueue();
+  Compare(
+      {"Launch of a packed kernel", "built-in"}, plan_.small_calls,
+      [&] { queue.Run("krnl_arrayAdd", arguments, packed); },
+      [&] { ours_->Launch(true); });
 }
 
 void Suite::QueuedCalls() {

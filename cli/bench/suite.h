@@ -10,31 +10,16 @@
 #include <span>
 #include <vector>
 
-#include "base/bytes.h"
 #include "cli/bench/baselines.h"
+#include "cli/bench/plan.h"
 #include "cli/bench/row.h"
 #include "cli/bench/subject.h"
 
 namespace polaris::bench {
 
-struct Plan {
-  uint64_t bulk_size;
-  int repeats;
-  // How many small calls are timed together as one repeat.
-  int small_calls;
-  int queued_launches;
-  int live_buffers;
-  int idle_sessions;
-};
-inline constexpr Plan kFullPlan = {256 * kMiB, 11, 1000, 10'000, 100'000, 200};
-// Only to see that it works.
-inline constexpr Plan kQuickPlan = {4 * kMiB, 1, 10, 100, 100, 2};
-
 // Measures one device. Failures throw.
 class Suite {
  public:
-  using Report = std::function<void(const Row&)>;
-
   // `peer`, which may be null, has a buffer of `plan.bulk_size`.
   Suite(const Plan& plan, const Device& device, Baselines& baselines,
         Subject* peer, Report report);
@@ -46,6 +31,10 @@ class Suite {
   void BulkCopies();
   void BlockingCalls();
   void QueuedCalls();
+  void LaunchBesideABusyCore();
+  // `xclbin` has krnl_arrayAdd, packed. It runs on `other`, which takes
+  // uploads.
+  void PackedLaunch(const Device& other, const std::string& xclbin);
   // For a link with delay.
   void QueuedCopies();
 

@@ -5,16 +5,18 @@
 // It prints a table, and adds each row to the file as a line of JSON.
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/files.h"
 #include "cli/bench/suite.h"
 #include "client/boundary/errors.h"
 #include "subprocess/private_daemon.h"
 #include "tests/access/certificates.h"
+#include "tests/benchmark/cpu.h"
 #include "tests/benchmark/long_link.h"
+#include "tests/benchmark/loopback_tls.h"
 #include "tests/benchmark/opencl_peer.h"
+#include "tests/benchmark/report.h"
 
 namespace polaris::bench {
 namespace {
@@ -28,37 +30,45 @@ constexpr std::chrono::milliseconds kOneWay{5};
 
 std::unique_ptr<PrivateDaemon> StartDaemon(
     const std::vector<std::string>& flags) {
-  return ValueOrThrow(PrivateDaemon::Start(flags, "server/polarisd"));
+  return ValueOrThrow(PrivateDaemon::Start(flags, "prefix/bin/polarisd"));
 }
 
-void OnLoopback(const Plan& plan, const Suite::Report& report) {
+void OnLoopback(const Plan& plan, const Report& report) {
   const auto daemon = StartDaemon({"--listen=127.0.0.1:0"});
-  const auto other = StartDaemon({"--listen=127.0.0.1:0"});
+  const auto other = StartDaemon({"--listen=127.0.0.1:0", "--allow_upload"});
   const auto local = StartDaemon({});
   const auto baselines = ValueOrThrow(Baselines::Start(plan.bulk_size));
   const auto peer = OpenClPeer(plan.bulk_size);
-  Suite(plan, Client({daemon->address()}).OpenDevice(), *baselines, peer.get(),
-        report)
-      .OnLoopback({local->address()}, {other->address()});
+  Suite suite(plan, Client({daemon->address()}).OpenDevice(), *baselines,
+              peer.get(), report);
+  suite.OnLoopback({local->address()}, {other->address()});
+  suite.LaunchBesideABusyCore();
+  suite.PackedLaunch(
+      Client({other->address()}).OpenDevice(),
+      ValueOrThrow(ReadWholeFile(
+          absl::StrCat(absl::NullSafeStringView(std::getenv("TEST_TMPDIR")),
+                       "/packed.xclbin"),
+          kGiB)));
 }
 
-void WithTls(const Plan& plan, const Suite::Report& report) {
-  const CertificateAuthority authority;
-  const KeyPair pair = authority.IssueForLoopback();
-  const auto daemon =
-      StartDaemon({"--listen=127.0.0.1:0",
-                   "--tls_cert=" + WriteTestFile("cert", pair.certificate),
-                   "--tls_key=" + WriteTestFile("key", pair.key)});
-  const auto baselines = ValueOrThrow(Baselines::Start(plan.bulk_size));
-  const Client client({.server = daemon->address(),
-                       .tls_ca = WriteTestFile("ca", authority.certificate())});
-  Suite suite(plan, client.OpenDevice(), *baselines, nullptr, report);
+void WithTls(const Plan& plan, const Report& report) {
+  const LoopbackTls tls;
+  const auto daemon = StartDaemon(tls.DaemonFlags());
+  const auto baselines =
+      ValueOrThrow(Baselines::Start(plan.bulk_size, {}, tls.files));
+  Suite suite(plan, tls.OpenDevice(daemon->address()), *baselines, nullptr,
+              report);
   suite.BulkCopies();
   suite.BlockingCalls();
   suite.QueuedCalls();
+  const pid_t process = daemon->process().pid();
+  const auto open = [&] { return tls.OpenDevice(daemon->address()); };
+  ReportCpuOfCopies(plan, open(), process, report);
+  ReportCpuOfLaunches(plan, open(), process, report);
+  ReportBusiestThread(plan, open, process, report);
 }
 
-void OnLongLink(const Plan& plan, const Suite::Report& report) {
+void OnLongLink(const Plan& plan, const Report& report) {
   const Child link = ValueOrThrow(Child::Fork([] {
     ReflectPackets(kInterface, kOneWay);
     return 1;
@@ -75,26 +85,8 @@ void OnLongLink(const Plan& plan, const Suite::Report& report) {
   suite.QueuedCopies();
 }
 
-nlohmann::json ToJson(const std::string& part, const Row& row) {
-  nlohmann::json json = {
-      {"part", part}, {"work", row.work}, {"seconds", row.ours}};
-  if (!row.baseline_name.empty()) {
-    constexpr const char* kMeasures[] = {"speed", "time", "extra"};
-    json["baseline"] = {{"name", row.baseline_name},
-                        {"seconds", row.baseline},
-                        {"measure", kMeasures[static_cast<int>(row.measure)]},
-                        {"result", ResultOf(row)}};
-  }
-  if (row.peer) json["peer"] = {{"result", *row.peer / row.ours}};
-  return json;
-}
-
 void Run(const std::string& part, const char* path, const Plan& plan) {
-  std::ofstream file(path, std::ios::app);
-  const Suite::Report report = [&](const Row& row) {
-    Print(row);
-    file << ToJson(part, row) << '\n' << std::flush;
-  };
+  const Report report = ReportTo(path, part);
   ForgetCredentials();
   PrintHeading(part == "loopback");
   (part == "loopback" ? OnLoopback

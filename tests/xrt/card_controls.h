@@ -58,6 +58,8 @@ struct CardControls {
   std::atomic<uint32_t> driver_minor;
   // Whether DMA and programming take about as long as on a card. They sleep.
   std::atomic<bool> takes_time;
+  // Whether syncs leave the bytes where they are.
+  std::atomic<bool> skips_copies;
   CountsOf<std::atomic<uint64_t>> counts;
 };
 

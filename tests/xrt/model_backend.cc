@@ -58,6 +58,7 @@ struct EmulatedMemory final : BackendMemory {
   void Write(uint64_t offset, ByteSpan bytes) override {
     if (controls.fails_writes) Refuse(EIO);
     AwaitDma(bytes.size());
+    if (controls.skips_copies) return;
     ByteReader reader(bytes);
     Require(allocation->Write(Rect::Flat(offset, bytes.size()), reader));
     counts.bytes_to_device += bytes.size();
@@ -74,6 +75,7 @@ struct EmulatedMemory final : BackendMemory {
 
   void Read(uint64_t offset, std::span<std::byte> bytes) override {
     AwaitDma(bytes.size());
+    if (controls.skips_copies) return;
     const auto read = allocation->Read(Rect::Flat(offset, bytes.size()));
     Require(read.status());
     std::memcpy(bytes.data(), read->bytes.data(), bytes.size());

@@ -171,6 +171,7 @@ void ModelCards::Plug(int card, const Options& options) {
   Release(card);
   controls_->at(card).copy_engine = options.copy_engine;
   controls_->at(card).takes_time = options.takes_time;
+  controls_->at(card).skips_copies = options.skips_copies;
   tree_.AddToBus(card);
   if (!options.driver) return;
   SetAttribute("interface_uuids", kInterface, card);

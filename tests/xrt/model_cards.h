@@ -34,8 +34,10 @@ class ModelCards {
     bool copy_engine = false;
     // Without it, cards are on the bus and no more.
     bool driver = true;
-    // DMA and programming take about as long as on a card, and no CPU.
+    // DMA and programming take about as long as on a card.
     bool takes_time = false;
+    // Syncs copy nothing, so that like a card's they take no CPU.
+    bool skips_copies = false;
     // As a U250 after a boot: the card is ready, but has no DMA engine.
     bool only_first_stage = false;
   };
