@@ -219,6 +219,12 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
+  // An arena for each thread lets them work side by side, but takes 64 MiB of
+  // addresses.
+  if (rlimit addresses{}; getrlimit(RLIMIT_AS, &addresses) == 0 &&
+                          addresses.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
   // A heap that shrinks after every chunk is faulted in again for the next.
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);

@@ -13,6 +13,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -183,15 +184,18 @@ class Device {
   // Start(). A hung kernel never ends, unless the device is lost.
   virtual void Start(Launch launch, Done done) = 0;
 
-  // Whether StartRun() takes a run that begins with this launch.
+  // Whether StartRun() gains anything for a run that begins with this launch.
   virtual bool CanBeginRun(const Launch& /*first*/) const { return false; }
 
   // As Start(), for a run of at least two launches. The device may end the run
   // early. Soon after kRunTime at the latest, it releases the allocations of
   // all launches but the last that it has started, and calls `settled`. `done`
   // comes after that, and is for that launch.
-  virtual void StartRun(std::vector<Launch> /*run*/, Settled /*settled*/,
-                        Done /*done*/) {}
+  virtual void StartRun(std::vector<Launch> run, Settled settled, Done done) {
+    run.resize(1);
+    settled(std::array{SteadyNow()});
+    Start(std::move(run.front()), std::move(done));
+  }
 
   // Ends the session's launches soon, as CANCELLED, and drops what was kept
   // for the session. Does not block, and calls no `done` itself. On a card it

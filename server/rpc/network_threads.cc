@@ -1,58 +1,64 @@
 #include "server/rpc/network_threads.h"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "absl/hash/hash.h"
 
 namespace polaris::server {
 
-NetworkThreads::NetworkThreads(unsigned count, Poll poll)
-    : count_(count), poll_(std::move(poll)) {
+NetworkThreads::NetworkThreads(unsigned most, Poll poll)
+    : most_(most), poll_(std::move(poll)) {
   first_ = std::thread([this] {
     while (poll_(polling_ == 1 ? Role::kAlone : Role::kFirst)) {
     }
   });
-  for (unsigned rank = 1; rank < count; ++rank)
-    extras_.emplace_back(&NetworkThreads::RunExtra, this, rank);
 }
 
 NetworkThreads::~NetworkThreads() {
   first_.join();
-  {
-    MutexLock lock(mutex_);
-    stopping_ = true;
-  }
-  needed_.SignalAll();
-  for (std::thread& thread : extras_) thread.join();
+  MutexLock lock(mutex_);
+  stopping_ = true;
+  const auto extras = std::exchange(extras_, {});
+  lock.Unlock();
+  for (const std::future<void>& extra : extras) extra.wait();
 }
 
 void NetworkThreads::NoteBulk(const void* connection, Instant now) {
   busy_until_[absl::Hash<const void*>()(connection) % busy_until_.size()].store(
       now + kBusyTime, std::memory_order_relaxed);
-  if (polling_ >= std::min(BusyConnections(now), count_)) return;
+  const unsigned needed = ThreadsNeeded(now);
+  if (polling_ >= needed) return;
   MutexLock lock(mutex_);
-  needed_.SignalAll();
+  if (stopping_ || polling_ >= needed) return;
+  std::erase_if(extras_, [](const std::future<void>& extra) {
+    return extra.wait_for(Span::zero()) == std::future_status::ready;
+  });
+  ++polling_;
+  try {
+    extras_.push_back(
+        std::async(std::launch::async, &NetworkThreads::RunExtra, this));
+  } catch (const std::system_error&) {
+    // The threads that there are do all the work.
+    --polling_;
+  }
 }
 
-unsigned NetworkThreads::BusyConnections(Instant now) const {
-  return std::ranges::count_if(
+unsigned NetworkThreads::ThreadsNeeded(Instant now) const {
+  const unsigned busy = std::ranges::count_if(
       busy_until_, [now](const std::atomic<Instant>& until) {
         return now < until.load(std::memory_order_relaxed);
       });
+  return std::clamp(busy, 1U, most_);
 }
 
-void NetworkThreads::RunExtra(unsigned rank) {
-  const auto is_needed = [&] { return BusyConnections(SteadyNow()) > rank; };
-  for (bool serving = true; serving;) {
-    {
-      MutexLock lock(mutex_);
-      while (!stopping_ && !is_needed()) needed_.Wait(mutex_);
-      if (stopping_) return;
-    }
-    ++polling_;
-    while (serving && is_needed()) serving = poll_(Role::kExtra);
-    --polling_;
+void NetworkThreads::RunExtra() {
+  while (poll_(Role::kExtra)) {
+    unsigned polling = polling_;
+    if (polling > ThreadsNeeded(SteadyNow()) &&
+        polling_.compare_exchange_strong(polling, polling - 1))
+      return;
   }
 }
 

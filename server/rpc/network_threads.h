@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -16,7 +17,7 @@ namespace polaris::server {
 // The threads that poll a server's connections. gRPC lets one thread at a time
 // wait for the network, and that one wakes another to take its place while it
 // works. For a small message that costs more than the work. So one thread polls
-// alone, and another joins it only for each further connection that carries
+// alone, and another is started only for each further connection that carries
 // bulk data. Thread-safe.
 class NetworkThreads {
  public:
@@ -35,30 +36,28 @@ class NetworkThreads {
   // ended.
   using Poll = std::function<bool(Role)>;
 
-  NetworkThreads(unsigned count, Poll poll);
+  NetworkThreads(unsigned most, Poll poll);
   // Waits for `poll` to return false.
   ~NetworkThreads();
 
   // The connection has carried kBulkBytes within kBusyTime. Takes no lock
-  // unless a thread must be woken.
+  // unless a thread must be started.
   void NoteBulk(const void* connection, Instant now);
 
  private:
-  unsigned BusyConnections(Instant now) const;
-  // `rank` is the number of threads that come before this one.
-  void RunExtra(unsigned rank);
+  unsigned ThreadsNeeded(Instant now) const;
+  void RunExtra();
 
-  const unsigned count_;
+  const unsigned most_;
   const Poll poll_;
   // By a hash of the connection. Two with the same hash count as one.
   std::array<std::atomic<Instant>, 256> busy_until_ = {};
   std::atomic<unsigned> polling_ = 1;
 
   Mutex mutex_;
-  CondVar needed_;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::future<void>> extras_ ABSL_GUARDED_BY(mutex_);
   std::thread first_;
-  std::vector<std::thread> extras_;
 };
 
 }  // namespace polaris::server

@@ -77,9 +77,10 @@ TEST_P(RunsTest, ABadLaunchFailsInItsPlaceAndNoneAfterItRuns) {
   for (int i = 0; i < 50; ++i) Add(ones, ones, sums, 0);
   HoldQueue();
   constexpr size_t kBad = 40;
-  std::vector<Event> events;
-  for (size_t i = 0; i < kCount; ++i)
-    events.push_back(Add(ones, ones, sums.At(4 * i), i == kBad ? kCount : 1));
+  std::vector<Event> events(kCount);
+  for (size_t i = 0; i < kCount; ++i) {
+    events[i] = Add(ones, ones, sums.At(4 * i), i == kBad ? kCount : 1);
+  }
   EXPECT_THAT([&] { events.back().Wait(); },
               ThrowsError(ErrorCode::kInvalidArgument,
                           "an earlier queued command failed"));

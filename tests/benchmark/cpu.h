@@ -86,6 +86,7 @@ inline void ReportBusiestThread(const Plan& plan,
                                 const std::function<Device()>& open,
                                 pid_t daemon, const Report& report) {
   constexpr int kClients = 4;
+  const double all_before = CpuSeconds(daemon);
   const auto before = CpuSecondsOfThreads(daemon);
   std::vector<std::future<void>> clients;
   clients.reserve(kClients);
@@ -101,11 +102,15 @@ inline void ReportBusiestThread(const Plan& plan,
   }
   for (std::future<void>& client : clients) client.get();
   Row row{"Busiest thread, with four clients", "all threads"};
+  row.baseline = CpuSeconds(daemon) - all_before;
+  // Threads that have ended meanwhile count as one.
+  double of_ended = row.baseline;
   for (auto [thread, seconds] : CpuSecondsOfThreads(daemon)) {
     if (before.contains(thread)) seconds -= before.at(thread);
     row.ours = std::max(row.ours, seconds);
-    row.baseline += seconds;
+    of_ended -= seconds;
   }
+  row.ours = std::max(row.ours, of_ended);
   report(row);
 }
 

@@ -158,8 +158,16 @@ absl::StatusOr<std::vector<int>> StagingArea::Set(const xclbin::Kernel& kernel,
     buffer.region.staging_offset = end;
     end += buffer.region.staged_size;
   }
+  const bool keeps_file = end <= size_;
   RETURN_IF_ERROR(Reserve(end));
   files[0] = file_.get();
+  std::vector<wire::Region> regions;
+  regions.reserve(buffers_.size());
+  for (const Buffer& buffer : buffers_) regions.push_back(buffer.region);
+  if (keeps_file && regions == mapped_ && ranges.empty() &&
+      traced_region == wire::kNone)
+    files.clear();
+  mapped_ = std::move(regions);
 
   const WorkGroup& group = launch.work_group;
   std::byte* next = PutRecord(

@@ -75,6 +75,8 @@ class StagingArea {
   const xclbin::Kernel* kernel_ = nullptr;
   const Launch* launch_ = nullptr;
   std::vector<Buffer> buffers_;
+  // Those of the last launch, which the worker still has mapped.
+  std::vector<wire::Region> mapped_;
 };
 
 }  // namespace polaris::server::emulated

@@ -9,10 +9,11 @@
 // when it has loaded its code.
 //
 // A launch is a message of one byte with descriptors: the staging area, then
-// banks' files. The staging area is a file that both sides map. It holds a
-// Request, its FixedRanges, its Arguments, its Regions, and then values and
-// pages at the offsets that those give. Each launch gets a Reply. A failure is
-// sent on all sockets.
+// banks' files. It has none if the last launch's mappings all serve again. The
+// staging area is a file that both sides map. It holds a Request, its
+// FixedRanges, its Arguments, its Regions, and then values and pages at the
+// offsets that those give. Each launch gets a Reply. A failure is sent on all
+// sockets.
 #ifndef SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 #define SERVER_DEVICE_EMULATED_WORKER_PROTOCOL_H_
 
@@ -171,6 +172,8 @@ struct Argument {
 // One buffer: pages of its bank, which are mapped directly, then pages of the
 // staging area. Either part may be empty.
 struct Region {
+  bool operator==(const Region&) const = default;
+
   // These three identify the buffer.
   uint64_t file;
   uint64_t file_offset;

@@ -35,15 +35,15 @@ absl::StatusOr<std::byte*> Mappings::ReserveBetweenGuards(uint64_t size) const {
   return start;
 }
 
-absl::StatusOr<std::byte*> Mappings::MapStaging(const Descriptor& file) {
+absl::Status Mappings::MapStaging(const Descriptor& file) {
   const size_t size = lseek(file.get(), 0, SEEK_END);
-  if (size == staging_.size()) return staging_.data();
+  if (size == staging_.size()) return absl::OkStatus();
   void* const start =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) return CouldNot("map its arguments");
   if (!staging_.empty()) munmap(staging_.data(), staging_.size());
   staging_ = {static_cast<std::byte*>(start), size};
-  return staging_.data();
+  return absl::OkStatus();
 }
 
 absl::Status Mappings::Open(std::span<const wire::Region> regions,

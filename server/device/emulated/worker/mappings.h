@@ -22,9 +22,9 @@ class Mappings {
   // With `allow_overreads`, the guard after each buffer reads as zeros.
   explicit Mappings(bool allow_overreads) : allow_overreads_(allow_overreads) {}
 
-  // Returns the contents of a launch's staging file. They stay mapped until a
-  // launch brings another file.
-  absl::StatusOr<std::byte*> MapStaging(const Descriptor& file);
+  // The file stays mapped until a launch brings another.
+  absl::Status MapStaging(const Descriptor& file);
+  std::byte* staging() const { return staging_.data(); }
 
   // Maps the buffers of a launch, after MapStaging(). `files` are the launch's
   // descriptors. No other buffer stays mapped.

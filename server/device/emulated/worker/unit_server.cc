@@ -24,7 +24,7 @@ std::vector<Descriptor> ReceiveLaunch() {
   ReceivedMessage message = ReceiveWithDescriptors<wire::kMostDescriptors>(
       wire::SocketOf(this_unit), &byte, 1);
   if (message.size != 1) _exit(0);
-  if (message.files.empty() || message.lost_files) {
+  if (message.lost_files) {
     FailWorkerUnless(CouldNot("receive its buffers", EMFILE));
   }
   return std::move(message.files);
@@ -40,7 +40,8 @@ void InsertStreams(Unit& unit, std::vector<void*>& addresses) {
 
 absl::Status RunLaunch(const KernelCode& code, Actor& actor, Mappings& mappings,
                        std::vector<Descriptor> files) {
-  ASSIGN_OR_RETURN(std::byte* const staging, mappings.MapStaging(files[0]));
+  if (!files.empty()) RETURN_IF_ERROR(mappings.MapStaging(files[0]));
+  std::byte* const staging = mappings.staging();
   const auto* const request = reinterpret_cast<const wire::Request*>(staging);
   const std::span fixed(reinterpret_cast<const wire::FixedRange*>(request + 1),
                         request->fixed_ranges);

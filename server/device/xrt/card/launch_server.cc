@@ -111,11 +111,12 @@ std::optional<LaunchServer::Change> LaunchServer::Advance(
     result = run.StartNext();
     if (result->ok()) return std::nullopt;
   }
-  return Settle(slot, run, std::move(result));
+  return Settle(slot, run, result);
 }
 
-LaunchServer::Change LaunchServer::Settle(const wire::Slot& slot, Run& run,
-                                          std::optional<absl::Status> result) {
+LaunchServer::Change LaunchServer::Settle(
+    const wire::Slot& slot, Run& run,
+    const std::optional<absl::Status>& result) {
   Change change{{slot, result.has_value()}, result.value_or(absl::OkStatus())};
   if (!std::exchange(run.settled, true)) {
     change.news.started = run.starts.size();

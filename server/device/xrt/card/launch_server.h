@@ -47,7 +47,7 @@ class LaunchServer {
   static std::optional<Change> Advance(const wire::Slot& slot, Run& run);
   // `result` is that of the run's last launch, if it has ended.
   static Change Settle(const wire::Slot& slot, Run& run,
-                       std::optional<absl::Status> result);
+                       const std::optional<absl::Status>& result);
   void Report(Change change) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const XrtDesign& design_;
