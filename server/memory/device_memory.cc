@@ -24,7 +24,7 @@ DeviceMemory::Pages::~Pages() {
                      ": freed memory was not wiped: ", wiped.message()));
   }
   allocation.reset();
-  memory.Free(bank, size, tenant);
+  memory.Free(bank, size, tenant, this);
 }
 
 DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
@@ -39,8 +39,17 @@ DeviceMemory::DeviceMemory(std::string name, std::shared_ptr<Budget> host,
 
 DeviceMemory::Usage DeviceMemory::usage() const {
   MutexLock lock(mutex_);
-  if (!ledger_) return {nullptr, {}, on_host_};
-  return {ledger_->xclbin(), ledger_->used(), on_host_};
+  std::optional<BankLedger> ledger = ledger_;
+  uint64_t on_host = on_host_;
+  for (const Pages* pages : spare_pages_) {
+    if (pages->bank) {
+      ledger->Remove(*pages->bank, pages->size, pages->tenant);
+    } else {
+      on_host -= pages->size;
+    }
+  }
+  if (!ledger) return {nullptr, {}, on_host};
+  return {ledger->xclbin(), ledger->used(), on_host};
 }
 
 void DeviceMemory::SetCapacity(Capacity capacity) {
@@ -147,8 +156,9 @@ DeviceMemory::AllocateOnHost(uint64_t size, TenantId tenant) {
 }
 
 void DeviceMemory::Free(std::optional<uint32_t> bank, uint64_t size,
-                        TenantId tenant) {
+                        TenantId tenant, const Pages* pages) {
   MutexLock lock(mutex_);
+  spare_pages_.erase(pages);
   if (bank) {
     ledger_->Remove(*bank, size, tenant);
   } else {
@@ -221,10 +231,25 @@ void DeviceMemory::RecordPlacement(Block& block) {
     placements_.erase(found->second);
     by_block_.erase(found);
   } else {
+    // A spare slab stays one when it moves.
+    if (spare_pages_.contains(found->second->pages))
+      spare_pages_.insert(block.pages());
+    found->second->pages = block.pages();
     found->second->bank = block.pages()->bank;
     placements_.splice(placements_.end(), placements_, found->second);
   }
   changed_.SignalAll();
+}
+
+void DeviceMemory::SetSpare(const Block& block, bool spare) {
+  MutexLock lock(mutex_);
+  const auto found = by_block_.find(&block);
+  if (found == by_block_.end()) return;
+  if (spare) {
+    spare_pages_.insert(found->second->pages);
+  } else {
+    spare_pages_.erase(found->second->pages);
+  }
 }
 
 bool DeviceMemory::IsIsolated(const Isolation& isolation) const {

@@ -27,6 +27,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "base/budget.h"
@@ -149,6 +150,7 @@ class DeviceMemory {
   // See Device::may_block().
   bool may_block() const { return may_block_; }
   WorkerThreads* workers() const { return workers_; }
+  // Leaves out the pages of spare slabs, which any allocation can have.
   Usage usage() const;
 
   // -- The device and its xclbin.
@@ -199,6 +201,8 @@ class DeviceMemory {
 
   // A block calls this whenever it gets, changes or gives up its pages.
   void RecordPlacement(Block& block);
+  // Says whether the block's present pages are those of a spare slab.
+  void SetSpare(const Block& block, bool spare);
   bool IsIsolated(const Isolation& isolation) const;
   bool IsPinned(const Block& block) const;
   MoveEstimate EstimateMoves(const Needs& needs) const;
@@ -227,6 +231,7 @@ class DeviceMemory {
   struct Placement {
     // Its destructor may have begun, but has not yet given up the pages.
     Block* block;
+    const Pages* pages = nullptr;
     // None on the host.
     std::optional<uint32_t> bank = std::nullopt;
     SavedFor saved_for = SavedFor::kNothing;
@@ -241,7 +246,8 @@ class DeviceMemory {
 
   // Returns false if the memory was lost already.
   bool SetLost(absl::string_view why);
-  void Free(std::optional<uint32_t> bank, uint64_t size, TenantId tenant);
+  void Free(std::optional<uint32_t> bank, uint64_t size, TenantId tenant,
+            const Pages* pages = nullptr);
   BankSet AllowedBanksLocked(const BankPreference& preference,
                              TenantId tenant) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -272,6 +278,7 @@ class DeviceMemory {
   std::optional<TenantId> sole_tenant_ ABSL_GUARDED_BY(mutex_);
   std::map<TenantId, BankSet> claims_ ABSL_GUARDED_BY(mutex_);
   uint64_t on_host_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_set<const Pages*> spare_pages_ ABSL_GUARDED_BY(mutex_);
   // One for each block with pages, the least recently pinned or moved first.
   std::list<Placement> placements_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<const Block*, std::list<Placement>::iterator> by_block_

@@ -49,9 +49,22 @@ std::shared_ptr<Buffer> Heap::AllocateAtOnce(uint64_t size,
   return std::make_shared<Buffer>(shared_from_this(), std::move(slot), size);
 }
 
-bool Heap::TakeChurned() {
+std::shared_ptr<Buffer> Heap::TakeKeeper(const BankPreference& preference) {
   MutexLock lock(mutex_);
-  return std::exchange(churned_, false);
+  if (!std::exchange(churned_, false)) return nullptr;
+  lock.Unlock();
+  std::unique_ptr<Slot> slot = TakeFromSlabs(kAlignment, preference);
+  if (slot == nullptr) return nullptr;
+  slot->is_keeper = true;
+  lock.Lock();
+  ++slabs_.at(slot->block.get()).keepers;
+  UpdateSpare(*slot->block);
+  return std::make_shared<Buffer>(shared_from_this(), std::move(slot), 0);
+}
+
+void Heap::UpdateSpare(const Block& block) {
+  const Slab& slab = slabs_.at(&block);
+  if (slab.keepers > 0) memory_.SetSpare(block, slab.slots == slab.keepers);
 }
 
 std::optional<uint64_t> Heap::RoomInSlab(uint64_t size,
@@ -88,6 +101,8 @@ std::unique_ptr<Heap::Slot> Heap::TakeFromSlabs(
       uint64_t& high_water = slabs_.at(block).high_water;
       const bool dirty = start < high_water;
       high_water = std::max(high_water, start + room);
+      ++slabs_.at(block).slots;
+      UpdateSpare(*block);
       return absl::WrapUnique(
           new Slot{block->shared_from_this(), start, room, dirty});
     }
@@ -114,12 +129,15 @@ std::shared_ptr<Block> Heap::FreeSlot(Slot& slot) {
   MutexLock lock(mutex_);
   // Dropped under the lock, so that the last slot also has the last reference.
   std::shared_ptr<Block> block = std::move(slot.block);
-  const Slab slab = slabs_.at(block.get());
+  Slab& slab = slabs_.at(block.get());
+  --slab.slots;
+  slab.keepers -= slot.is_keeper ? 1 : 0;
+  UpdateSpare(*block);
   RangeAllocator& free = free_[slab.place];
   free.Give(slab.address + slot.start, slot.size_in_slab);
   if (!free.TakeExactly(slab.address, kSlabSize)) return nullptr;
-  slabs_.erase(block.get());
   by_address_.erase(slab.address);
+  slabs_.erase(block.get());
   slab_released_ = SteadyNow();
   return block;
 }

@@ -36,6 +36,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
     uint64_t size_in_slab = 0;
     // An earlier buffer of the session may have left bytes in it.
     bool dirty = false;
+    // It is no client's, and only keeps its slab.
+    bool is_keeper = false;
   };
 
   // Whole blocks count against `quota`.
@@ -53,8 +55,10 @@ class Heap : public std::enable_shared_from_this<Heap> {
   std::shared_ptr<Buffer> AllocateAtOnce(uint64_t size,
                                          const BankPreference& preference);
 
-  // Whether it has made a slab right after releasing one, since the last call.
-  bool TakeChurned();
+  // If it has made a slab right after releasing one, since the last call,
+  // returns a tiny buffer that keeps such a slab. See SpareSlabs. Otherwise
+  // null.
+  std::shared_ptr<Buffer> TakeKeeper(const BankPreference& preference);
 
   // The bytes of its blocks.
   uint64_t size() const { return quota_->used(); }
@@ -120,6 +124,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
     Place place = kOnHost;
     // No slot has ever reached past this, so the rest is still zero.
     uint64_t high_water = 0;
+    // How many slots it has, and how many of them are keepers.
+    int slots = 1;
+    int keepers = 0;
   };
 
   // Nothing if the buffer needs a block of its own.
@@ -132,6 +139,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   std::unique_ptr<Slot> AddSlab(std::shared_ptr<Block> block, uint64_t room);
   // Takes the slot's block, and returns it if no other slot is in it.
   std::shared_ptr<Block> FreeSlot(Slot& slot);
+  // Tells the DeviceMemory whether the slab has nothing but keepers.
+  void UpdateSpare(const Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool IsBrief(uint64_t bytes) const {
     return memory_.workers() == nullptr ||
            (!memory_.may_block() && bytes <= WorkerThreads::kBriefBytes);

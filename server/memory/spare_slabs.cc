@@ -7,8 +7,8 @@ namespace polaris::server {
 
 void SpareSlabs::OnAllocated(Heap& heap, const BankPreference& preference) {
   constexpr Span kLeastTime = std::chrono::milliseconds(200);
-  if (!heap.TakeChurned() || !heap.memory().may_block()) return;
-  std::shared_ptr<Buffer> keeper = heap.AllocateAtOnce(1, preference);
+  if (!heap.memory().may_block()) return;
+  std::shared_ptr<Buffer> keeper = heap.TakeKeeper(preference);
   if (keeper == nullptr) return;
   MutexLock lock(mutex_);
   keepers_.push_back(std::move(keeper));

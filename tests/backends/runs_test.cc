@@ -150,7 +150,7 @@ TEST_F(XrtSlabs, ALoopOfAllocationsSparesTheDriverAndCostsNobodyMemory) {
   const uint64_t before = cards_.counts().buffers_made;
   loop();
   EXPECT_LT(cards_.counts().buffers_made - before, 100);
-  EXPECT_TRUE(Eventually([&] { return daemon_->Used() == 0; }));
+  EXPECT_EQ(daemon_->Used(), 0);
 
   // All the memory of the larger xclbin, for another session.
   const Device other = Client().OpenDevice();

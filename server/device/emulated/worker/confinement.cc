@@ -134,6 +134,11 @@ constexpr uint32_t kKernelCalls[] = {
     SYS_setitimer,
     SYS_sigaltstack,
     kRseqCall,
+#ifdef __SANITIZE_ADDRESS__
+    // UBSan writes an object to a pipe to learn whether it can be read.
+    SYS_pipe2,
+    SYS_pipe,
+#endif
     // Facts about itself.
     SYS_getegid,
     SYS_geteuid,
