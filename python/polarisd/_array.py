@@ -11,7 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, Union
 
 import numpy as np
-import numpy.typing as npt
 
 from ._errors import InvalidArgumentError
 from ._event import Event
@@ -23,6 +22,8 @@ from ._session import Allocation, Unpicklable
 from ._structs import Location
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     from ._device import Device
     from ._kernel import Kernel
 

@@ -7,9 +7,7 @@ import os
 import sys
 import weakref
 from pathlib import Path
-from typing import Any, Callable
-
-import numpy.typing as npt
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import _structs
 from ._array import DeviceArray, Shape, read_shape
@@ -21,6 +19,9 @@ from ._kernel import Kernel, Program
 from ._native import Handle, lib
 from ._queue import Queue
 from ._session import Session, Unpicklable
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 
 def _close_dropped(session: Session) -> None:

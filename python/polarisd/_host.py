@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import numpy.typing as npt
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 # DLPack's numbers for memory that the CPU can read: its own, and what CUDA and ROCm have pinned.
 _DLPACK_HOSTS = (1, 3, 11)

@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import numpy.typing as npt
 
 from .._array import DeviceArray, Shape, read_shape
 from .._device import Device as OwnDevice
@@ -16,6 +15,8 @@ from .._kernel import Kernel
 from .pl_server.device import Device, Memory, as_device
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     _Array = np.ndarray[Any, np.dtype[Any]]
 else:
     _Array = np.ndarray

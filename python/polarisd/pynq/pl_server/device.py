@@ -6,14 +6,14 @@ import os
 import weakref
 from typing import TYPE_CHECKING, Any
 
-import numpy.typing as npt
-
 from ... import _connect, _device
 from ..._array import Shape
 from ..._kernel import Kernel
 from .._missing import NamesWhatIsMissing
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     from ..buffer import Block, PynqBuffer
 
 
