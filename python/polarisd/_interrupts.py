@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import sys
 import threading
 from concurrent.futures import Future
 from typing import Any, Callable, TypeVar
@@ -37,7 +38,8 @@ _idle: list[_Helper] = []
 def interruptibly(function: Callable[..., _T], *arguments: Any) -> _T:  # noqa: ANN401
     """Returns `function(*arguments)`. After Ctrl-C the call goes on unseen, and its result is dropped."""
     refuse_if_forked()
-    if threading.current_thread() is not threading.main_thread():
+    # Once Python is finalizing, other threads no longer run.
+    if threading.current_thread() is not threading.main_thread() or sys.is_finalizing():
         return function(*arguments)
     outcomes: list[Future[_T]] = [Future()]
     calls = [(function, arguments)]

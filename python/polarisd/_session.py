@@ -126,7 +126,7 @@ class Session:
                 handles = [self._handle] if self._handle else []
                 self._handle = None
             if handles:
-                self._give_up(handles)
+                self._give_up(handles, wait)
 
     def _all_lanes(self) -> list[Lane]:
         with self._lock:
@@ -138,7 +138,7 @@ class Session:
                 allocation.free()
         return self._frees.last
 
-    def _give_up(self, handles: list[Handle]) -> None:
+    def _give_up(self, handles: list[Handle], wait: bool) -> None:
         lanes = self._all_lanes()
         last_free = self._free_all()
         # Destroying a handle would wait for these, and Ctrl-C could not end that wait.
@@ -147,5 +147,10 @@ class Session:
                 check(lib.device_abandon_session(handles[0], b"the device was closed before this had ended"))
         for lane in lanes:
             lane.close()
-        handles.clear()
-        self._release()
+        try:
+            # The last handle ends the session in a finalizer, where Python would swallow Ctrl-C.
+            if wait:
+                interruptibly(handles.clear)
+        finally:
+            handles.clear()
+            self._release()

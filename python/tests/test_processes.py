@@ -45,13 +45,29 @@ def test_ctrl_c_ends_any_wait_and_then_the_program(start_python, wait):
 )
 def test_ctrl_c_ends_a_wait_for_a_frozen_daemon(start_python, daemon, wait):
     script = f"""
-        import os, signal
+        import os, pathlib, signal
         server = {daemon.address!r}
         with polarisd.open(server, lease="1h") as device:
             a = device.zeros(1 << 22)
             os.kill({daemon.pid}, signal.SIGSTOP)
+            threads = pathlib.Path("/proc/{daemon.pid}/task")
+            while any(") T " not in each.read_text() for each in threads.glob("*/stat")):
+                pass
             print("ready")
             {wait}
+    """
+    status, output = interrupt_when_ready(start_python(script))
+    assert (status, output.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
+
+
+def test_ctrl_c_ends_the_closing_of_a_session_with_nothing_to_free(start_python, daemon):
+    script = f"""
+        import os, signal, time
+        device = polarisd.open({daemon.address!r}, lease="1h")
+        os.kill({daemon.pid}, signal.SIGSTOP)
+        time.sleep(0.2)
+        print("ready")
+        device.close()
     """
     status, output = interrupt_when_ready(start_python(script))
     assert (status, output.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
