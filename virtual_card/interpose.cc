@@ -188,6 +188,10 @@ char* getenv(const char* name) noexcept {
   return FindVariable(name);
 }
 
+// Recent XRT asks this way. The two differ only in a privileged program, into
+// which this library is not preloaded.
+char* secure_getenv(const char* name) noexcept __attribute__((alias("getenv")));
+
 int open(const char* name, int flags, ...) {
   va_list rest;
   va_start(rest, flags);

@@ -1,10 +1,14 @@
 // Hosts that use registers, and addresses as data.
-#include <experimental/xrt_ip.h>
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <xrt/xrt_bo.h>
 #include <xrt/xrt_device.h>
 #include <xrt/xrt_kernel.h>
+#if __has_include(<xrt/experimental/xrt_ip.h>)
+#include <xrt/experimental/xrt_ip.h>
+#else
+#include <experimental/xrt_ip.h>
+#endif
 
 #include <cstdio>
 #include <cstdlib>
