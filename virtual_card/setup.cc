@@ -82,6 +82,11 @@ fs::path HeadersOf(const InstalledXrt& xrt) {
       if (Present(root / folder / "xrt.h")) return root / folder;
     }
   }
+  // Debian's 2.25 has only the headers that programs include as <xrt/...>.
+  if ((parent == "/lib" || parent == "/usr/lib") &&
+      Present("/usr/include/xrt/xrt_bo.h")) {
+    return "/usr/include/xrt";
+  }
   return {};
 }
 
