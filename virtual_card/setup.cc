@@ -72,20 +72,18 @@ bool Present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// The folder of XRT's xrt.h, or an empty path.
+// The folder of XRT's headers, or an empty path.
 fs::path HeadersOf(const InstalledXrt& xrt) {
   // Debian keeps them in a folder of their own, and libraries one level deeper.
   const fs::path parent = xrt.libraries.parent_path();
   for (const fs::path& root :
        {parent, parent.parent_path(), fs::path("/usr")}) {
     for (const char* folder : {"include", "include/xrt"}) {
-      if (Present(root / folder / "xrt.h")) return root / folder;
+      // Debian's 2.25 has no xrt.h.
+      if (Present(root / folder / "xrt.h") ||
+          Present(root / folder / "xrt_bo.h"))
+        return root / folder;
     }
-  }
-  // Debian's 2.25 has only the headers that programs include as <xrt/...>.
-  if ((parent == "/lib" || parent == "/usr/lib") &&
-      Present("/usr/include/xrt/xrt_bo.h")) {
-    return "/usr/include/xrt";
   }
   return {};
 }

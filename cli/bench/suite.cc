@@ -21,21 +21,6 @@ void ThrowIfFailed(const absl::Status& status) {
     throw Error(ErrorCode::kRuntime, std::string(status.message()));
 }
 
-double Quantile(std::vector<double> values, double share) {
-  std::ranges::sort(values);
-  return values[static_cast<size_t>(share *
-                                    static_cast<double>(values.size()))];
-}
-
-// In seconds, for one call.
-double Time(int calls, const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < calls; ++i) work();
-  const std::chrono::duration<double> taken =
-      std::chrono::steady_clock::now() - start;
-  return taken.count() / calls;
-}
-
 }  // namespace
 
 Suite::Suite(const Plan& plan, const Device& device, Baselines& baselines,
@@ -58,23 +43,9 @@ void Suite::OnLoopback(const ClientOptions& local, const ClientOptions& other) {
   CallsInACrowd(other);
 }
 
-std::array<double, 3> Suite::Medians(int calls,
-                                     const std::array<Work, 3>& works) const {
-  std::array<std::vector<double>, 3> samples;
-  // The first turn only warms up.
-  for (int turn = 0; turn <= plan_.repeats; ++turn) {
-    for (const int side : {0, 1, 2}) {
-      const double time = works[side] ? Time(calls, works[side]) : 0;
-      if (turn > 0) samples[side].push_back(time);
-    }
-  }
-  return {Quantile(samples[0], 0.5), Quantile(samples[1], 0.5),
-          Quantile(samples[2], 0.5)};
-}
-
 void Suite::Compare(Row row, int calls, const Work& ours, const Work& baseline,
                     const Work& peer) const {
-  const std::array times = Medians(calls, {ours, baseline, peer});
+  const auto times = Medians(plan_.repeats, calls, {ours, baseline, peer});
   row.ours = times[0];
   if (baseline) row.baseline = times[1];
   if (peer) row.peer = times[2];
@@ -88,7 +59,7 @@ void Suite::CompareAll(Row row, int calls, const WorkOn& work,
       peer_ ? Work([&] { work(*peer_); }) : nullptr);
 }
 
-Suite::Work Suite::Echo(size_t bytes) {
+Work Suite::Echo(size_t bytes) {
   return [this, bytes] { ThrowIfFailed(baselines_.Echo(Host(bytes))); };
 }
 
@@ -112,9 +83,10 @@ void Suite::SharedCopies(const Device& local) {
   const auto subject = OurSubject(local, size);
   // One direction of memcpy can take twice as long as the other.
   const auto compare = [&](const char* way, const Work& ours) {
-    const std::array times = Medians(
-        1, {ours, [&] { std::memcpy(host_.data(), bytes.data(), size); },
-            [&] { std::memcpy(bytes.data(), host_.data(), size); }});
+    const auto times =
+        Medians(plan_.repeats, 1,
+                {ours, [&] { std::memcpy(host_.data(), bytes.data(), size); },
+                 [&] { std::memcpy(bytes.data(), host_.data(), size); }});
     Row row{FormatByteSize(size) + way, "memcpy", Measure::kSpeed, size};
     row.ours = times[0];
     row.baseline = std::min(times[1], times[2]);

@@ -2,7 +2,6 @@
 #ifndef CLI_BENCH_SUITE_H_
 #define CLI_BENCH_SUITE_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "cli/bench/baselines.h"
+#include "cli/bench/medians.h"
 #include "cli/bench/plan.h"
 #include "cli/bench/row.h"
 #include "cli/bench/subject.h"
@@ -39,7 +39,6 @@ class Suite {
   void QueuedCopies();
 
  private:
-  using Work = std::function<void()>;
   using WorkOn = std::function<void(Subject&)>;
 
   void SharedCopies(const Device& local);
@@ -47,10 +46,6 @@ class Suite {
   void CallsDuringBulk();
   void CallsInACrowd(const ClientOptions& other);
 
-  // Times the works by turns, so that all meet the same noise. In seconds, for
-  // one call; 0 for a work that is null.
-  std::array<double, 3> Medians(int calls,
-                                const std::array<Work, 3>& works) const;
   // Times the works with Medians(), and reports the row. Only `ours` is
   // required.
   void Compare(Row row, int calls, const Work& ours, const Work& baseline,

@@ -29,7 +29,7 @@ class StreamedCopy {
  public:
   // For `connection`, see Carrier::GetBulkChannel().
   StreamedCopy(QueueContext& context, bool download, const DeviceRows& device,
-               const HostCursor& host, unsigned connection = 0)
+               const HostCursor& host, unsigned connection)
       : context_(context),
         download_(download),
         device_(device),

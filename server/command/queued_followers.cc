@@ -29,9 +29,7 @@ std::vector<Binding> QueuedFollowers::Take(const LaunchPlan& plan,
 }
 
 void QueuedFollowers::OnSettled(const std::string& unit, Instant arrived,
-                                std::span<const Instant> starts,
-                                std::vector<Binding> spent) {
-  spent.clear();
+                                std::span<const Instant> starts) {
   meter_.CountBusy(starts.back() - starts.front());
   std::vector<Sequencer::Successors::Success> successes;
   successes.reserve(starts.size() - 1);

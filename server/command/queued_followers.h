@@ -26,8 +26,7 @@ class QueuedFollowers final : public Followers {
 
   std::vector<Binding> Take(const LaunchPlan& plan, size_t most) override;
   void OnSettled(const std::string& unit, Instant arrived,
-                 std::span<const Instant> starts,
-                 std::vector<Binding> spent) override;
+                 std::span<const Instant> starts) override;
 
  private:
   const Sequencer::Successors successors_;

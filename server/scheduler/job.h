@@ -100,11 +100,9 @@ class Followers {
   virtual std::vector<Binding> Take(const LaunchPlan& plan, size_t most) = 0;
 
   // See Device::Settled for `starts`. From now on the job stands for the last
-  // launch that has started. `spent` are the bindings of all the others, and
-  // the first of the run had arrived at `arrived`.
+  // launch that has started. The first of the run had arrived at `arrived`.
   virtual void OnSettled(const std::string& unit, Instant arrived,
-                         std::span<const Instant> starts,
-                         std::vector<Binding> spent) = 0;
+                         std::span<const Instant> starts) = 0;
 };
 
 // A launch, from when the scheduler gets it until its client is answered.

@@ -103,7 +103,9 @@ void Scheduler::OnRunSettled(Unit& unit, std::span<const Instant> starts) {
   const Instant arrived = job.arrived;
   dispatcher_->OnRunSettled(unit, starts);
   lock.Unlock();
-  followers->OnSettled(name, arrived, starts, std::move(spent));
+  // A buffer that was freed meanwhile must be gone before the answers are sent.
+  spent.clear();
+  followers->OnSettled(name, arrived, starts);
 }
 
 }  // namespace polaris::server

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cli/bench/medians.h"
 #include "tests/backends/tenants_rig.h"
-#include "tests/support/medians.h"
 
 namespace polaris {
 namespace {
@@ -30,20 +30,21 @@ struct Holder {
 void Measure(uint64_t size) {
   const TenantsRig rig(XclbinOf({"krnl_arrayAdd", "increment"}, 1, kGiB));
   Holder first(rig, 1, size);
-  const std::vector<double> alone = Medians(
-      kQuickTurns, {[&] { first.Unchecked(); }, [&] { first.Checked(); }});
+  const std::vector<double> alone = bench::Medians(
+      kQuickTurns, 1, {[&] { first.Unchecked(); }, [&] { first.Checked(); }});
 
   Holder second(rig, 2, size);
   std::vector<char> host(size);
-  const std::vector<double> shared = Medians(
-      kSlowTurns, {[&] { second.Unchecked(); }, [&] { first.Unchecked(); },
-                   [&] {
-                     first.queue.Read(host.data(), first.buffer, size);
-                     first.queue.Write(first.buffer, host.data(), size);
-                   }});
+  const std::vector<double> shared =
+      bench::Medians(kSlowTurns, 1,
+                     {[&] { second.Unchecked(); }, [&] { first.Unchecked(); },
+                      [&] {
+                        first.queue.Read(host.data(), first.buffer, size);
+                        first.queue.Write(first.buffer, host.data(), size);
+                      }});
   std::printf("| %s | %.2f× | %.1f ms | %.1f× |\n",
-              FormatByteSize(size).c_str(), alone[0] / alone[1], shared[1],
-              shared[1] / shared[2]);
+              FormatByteSize(size).c_str(), alone[0] / alone[1],
+              1e3 * shared[1], shared[1] / shared[2]);
 }
 
 }  // namespace

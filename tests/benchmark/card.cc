@@ -52,7 +52,7 @@ class CardSuite {
     const auto ours = OurSubject(device, host_.size());
     DirectCalls direct(card, host_.size());
     const auto compare = [&](const char* way, const std::vector<Work>& works) {
-      const auto times = Seconds(plan_, 1, works);
+      const auto times = Medians(plan_.repeats, 1, works);
       report_({FormatByteSize(host_.size()) + way,
                times[1] > times[2] ? "plain OpenSSL" : "XRT",
                Row::Measure::kSpeed, host_.size(), times[0],
@@ -73,7 +73,7 @@ class CardSuite {
     const auto small = std::span(host_).first(kSmallCopy);
     DirectCalls direct(card, kSmallCopy);
     const auto compare = [&](const char* name, const std::vector<Work>& works) {
-      const auto times = Seconds(plan_, plan_.small_calls, works);
+      const auto times = Medians(plan_.repeats, plan_.small_calls, works);
       report_({name, "gRPC and XRT", Row::Measure::kTime, 0, times[0],
                times[1] + times[2]});
     };
@@ -90,8 +90,8 @@ class CardSuite {
       Repeated(plan_.queued_launches, [&] { ours->Launch(false); })();
       ours->Finish();
     };
-    const auto times =
-        Seconds(plan_, 1, {queued, Repeated(plan_.queued_launches, launch)});
+    const auto times = Medians(
+        plan_.repeats, 1, {queued, Repeated(plan_.queued_launches, launch)});
     report_({absl::StrCat(plan_.queued_launches, " queued launches"), "XRT",
              Row::Measure::kSpeed, 0, times[0], times[1]});
   }
@@ -101,7 +101,7 @@ class CardSuite {
     for (const auto& [size, calls] :
          {std::pair(kSmallCopy, plan_.small_calls), {plan_.bulk_size / 4, 1}}) {
       const auto times =
-          Seconds(plan_, calls,
+          Medians(plan_.repeats, calls,
                   {[&device, size = size] { device.Malloc(size); }, Echo(0)});
       report_({"Allocate and free " + FormatByteSize(size),
                calls > 1 ? "empty gRPC" : "", Row::Measure::kTime, 0, times[0],

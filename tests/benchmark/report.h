@@ -3,14 +3,12 @@
 #define TESTS_BENCHMARK_REPORT_H_
 
 #include <fstream>
-#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <vector>
 
+#include "cli/bench/medians.h"
 #include "cli/bench/plan.h"
 #include "cli/bench/row.h"
-#include "tests/support/medians.h"
 
 namespace polaris::bench {
 
@@ -32,21 +30,10 @@ inline Report ReportTo(const std::string& path, const std::string& part) {
   };
 }
 
-using Work = std::function<void()>;
-
 inline Work Repeated(int calls, const Work& work) {
   return [=] {
     for (int i = 0; i < calls; ++i) work();
   };
-}
-
-// The median seconds of one call of each work.
-inline std::vector<double> Seconds(const Plan& plan, int calls,
-                                   std::vector<Work> works) {
-  for (Work& work : works) work = Repeated(calls, work);
-  std::vector<double> times = Medians(plan.repeats, works);
-  for (double& time : times) time /= 1e3 * calls;
-  return times;
 }
 
 }  // namespace polaris::bench

@@ -28,7 +28,7 @@ void Measure(const Plan& plan, const xclbin::Image& image,
   std::vector<std::byte> host(plan.bulk_size, std::byte{1});
   const auto compare = [&](const std::string& name, int calls, const Work& xrt,
                            const Work& client) {
-    const auto times = Seconds(plan, calls, {xrt, client});
+    const auto times = Medians(plan.repeats, calls, {xrt, client});
     report({name, "client.h", Row::Measure::kTime, 0, times[0], times[1]});
   };
 

@@ -5,8 +5,8 @@
 
 #include "base/bytes.h"
 #include "base/random.h"
+#include "cli/bench/medians.h"
 #include "tests/support/daemon.h"
-#include "tests/support/medians.h"
 
 int main() {
   using namespace polaris;  // NOLINT(google-build-using-namespace)
@@ -20,12 +20,13 @@ int main() {
   Queue queue = client.OpenDevice(0).CreateQueue();
   std::string host = Random().Bytes(kSize);
   const std::vector<double> times =
-      Medians(kTurns, {[&] { queue.Write(from, host.data(), kSize); },
-                       [&] { queue.Read(host.data(), from, kSize); },
-                       [&] { queue.Copy(to, from, kSize); }});
+      bench::Medians(kTurns, 1,
+                     {[&] { queue.Write(from, host.data(), kSize); },
+                      [&] { queue.Read(host.data(), from, kSize); },
+                      [&] { queue.Copy(to, from, kSize); }});
   std::printf(
       "256 MiB: up %.1f ms, down %.1f ms, between daemons %.1f ms\n"
       "That is %.2f times half the speed of the faster one-way copy.\n",
-      times[0], times[1], times[2],
+      1e3 * times[0], 1e3 * times[1], 1e3 * times[2],
       2 * std::min(times[0], times[1]) / times[2]);
 }
