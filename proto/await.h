@@ -4,9 +4,11 @@
 #include <grpcpp/completion_queue.h>
 
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "base/yielder.h"
+#include "proto/shared_core.h"
 
 namespace polaris {
 
@@ -22,21 +24,30 @@ inline grpc::CompletionQueue::NextStatus NextSoon(
   // A yield delays the next poll, so after one that found nobody else to run,
   // some polls go without.
   constexpr auto kEmptyYield = std::chrono::microseconds(3);
-  constexpr int kPollsWithoutYield = 16;
+  constexpr int kPollsWithoutYield = 4;
   thread_local int polls_until_yield = 0;
+  thread_local SharedCore shared_core;
 
   Yielder& yielder = Yielder::OfThisThread();
   Instant now = Clock::now();
+  // Whether another thread has run in a yield since the last poll. It is
+  // unknown until a poll has found nothing.
+  std::optional<bool> other_ran;
   // With no core to spare it sleeps, since a sleeper is woken at once.
   for (const auto limit = now + kPollTime;
-       !yielder.Rests(now) && now < limit;) {
+       !yielder.Rests(now) && !shared_core.IsLikely(now) && now < limit;) {
     const auto found =
         queue.AsyncNext(tag, ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-    if (found != grpc::CompletionQueue::TIMEOUT) return found;
+    if (found != grpc::CompletionQueue::TIMEOUT) {
+      if (other_ran) shared_core.OnWaitEnded(now, *other_ran);
+      return found;
+    }
     now = Clock::now();
+    other_ran = false;
     if (polls_until_yield-- > 0) continue;
     const Instant before = std::exchange(now, yielder.Yield(now));
-    polls_until_yield = now - before < kEmptyYield ? kPollsWithoutYield : 0;
+    other_ran = now - before >= kEmptyYield;
+    polls_until_yield = *other_ran ? 0 : kPollsWithoutYield;
   }
   return queue.AsyncNext(tag, ok,
                          gpr_convert_clock_type(patience, GPR_CLOCK_MONOTONIC));
