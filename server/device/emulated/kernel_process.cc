@@ -17,6 +17,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/time.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
@@ -62,6 +63,21 @@ absl::Status SendDescriptors(int socket, const std::vector<int>& files) {
     return absl::OkStatus();
   }
   return CouldNot("reach its worker");
+}
+
+// Lets a worker run for a moment. Returns false if the deadline has passed.
+bool PauseForReply(int socket, Instant deadline) {
+  Yielder& yielder = Yielder::OfThisThread();
+  const Instant now = SteadyNow();
+  if (now >= deadline) return false;
+  if (yielder.Rests(now)) {
+    pollfd reply{socket, POLLIN, 0};
+    const timespec limit = absl::ToTimespec(absl::FromChrono(deadline - now));
+    ppoll(&reply, 1, &limit, nullptr);
+  } else {
+    yielder.Yield(now);
+  }
+  return true;
 }
 
 // Returns text such as "; it last printed ...", or nothing.
@@ -163,20 +179,16 @@ void KernelProcess::Begin(size_t unit, const xclbin::Kernel& kernel,
 bool KernelProcess::SucceedsBy(Instant deadline, size_t unit,
                                const Supervision& supervision) {
   Port& port = ports_[unit];
-  if (port.answer) return false;
-  wire::Reply next;
-  ssize_t size = -1;
-  while (size < 0 && Yielder::OfThisThread().Yield(SteadyNow()) < deadline) {
-    size = recv(port.socket.get(), &next, sizeof next, MSG_PEEK | MSG_DONTWAIT);
+  while (!port.answer) {
+    if (!PauseForReply(port.socket.get(), deadline)) return false;
+    if (std::optional<Answer> answer = Receive(port, supervision))
+      TakeAnswer(port, *std::move(answer));
   }
-  if (size != sizeof next || next.kind != wire::Reply::Kind::kDone)
-    return false;
-  TakeAnswer(port, supervision);
   return port.answer->is(wire::Reply::Kind::kDone) && !port.overrun;
 }
 
-void KernelProcess::TakeAnswer(Port& port, const Supervision& supervision) {
-  port.answer = Await(port, supervision);
+void KernelProcess::TakeAnswer(Port& port, Answer answer) {
+  port.answer = std::move(answer);
   port.overrun = port.staging.Collect();
 }
 
@@ -184,7 +196,7 @@ absl::Status KernelProcess::Finish(size_t unit, const xclbin::Kernel& kernel,
                                    const Launch& launch,
                                    const Supervision& supervision) {
   Port& port = ports_[unit];
-  if (!port.answer) TakeAnswer(port, supervision);
+  if (!port.answer) TakeAnswer(port, Await(port, supervision));
   const Answer& answer = *port.answer;
   const std::optional<StagingArea::Overrun>& overrun = port.overrun;
   const bool done = answer.is(wire::Reply::Kind::kDone);
@@ -237,18 +249,27 @@ std::string KernelProcess::FindOverrun(Port& port, const xclbin::Kernel& kernel,
 KernelProcess::Answer KernelProcess::Await(const Port& port,
                                            const Supervision& supervision) {
   while (true) {
-    Answer answer{Watch(port, supervision)};
-    char message[sizeof(wire::Reply) + wire::Reply::kLongestText];
-    const ssize_t size =
-        answer.watched.ok()
-            ? recv(port.socket.get(), message, sizeof message, MSG_DONTWAIT)
-            : 0;
-    if (size < static_cast<ssize_t>(sizeof(wire::Reply))) return answer;
-    std::memcpy(&answer.reply.emplace(), message, sizeof(wire::Reply));
-    answer.text.assign(message + sizeof(wire::Reply), message + size);
-    if (!answer.is(wire::Reply::Kind::kNotice)) return answer;
-    if (supervision.output != nullptr) supervision.output->AddWait(answer.text);
+    if (absl::Status watched = Watch(port, supervision); !watched.ok())
+      return {std::move(watched)};
+    if (std::optional<Answer> answer = Receive(port, supervision))
+      return *std::move(answer);
   }
+}
+
+std::optional<KernelProcess::Answer> KernelProcess::Receive(
+    const Port& port, const Supervision& supervision) {
+  char message[sizeof(wire::Reply) + wire::Reply::kLongestText];
+  const ssize_t size =
+      recv(port.socket.get(), message, sizeof message, MSG_DONTWAIT);
+  if (size < 0 && errno == EAGAIN) return std::nullopt;
+  Answer answer{supervision.check_memory(PrivateMemory())};
+  if (!answer.watched.ok() || size < static_cast<ssize_t>(sizeof(wire::Reply)))
+    return answer;
+  std::memcpy(&answer.reply.emplace(), message, sizeof(wire::Reply));
+  answer.text.assign(message + sizeof(wire::Reply), message + size);
+  if (!answer.is(wire::Reply::Kind::kNotice)) return answer;
+  if (supervision.output != nullptr) supervision.output->AddWait(answer.text);
+  return std::nullopt;
 }
 
 absl::Status KernelProcess::Watch(const Port& port,
@@ -263,8 +284,7 @@ absl::Status KernelProcess::Watch(const Port& port,
         poll(watched.data(), watched.size(), kMemoryInterval.count()) > 0;
     // This comes first, or a flood of notices could keep the launch alive.
     if (any && stopped.revents != 0) return absl::CancelledError();
-    if (any && replied.revents != 0)
-      return supervision.check_memory(PrivateMemory());
+    if (any && replied.revents != 0) return absl::OkStatus();
     if (any && printed.revents != 0) {
       MutexLock lock(mutex_);
       const bool closed = (printed.revents & POLLHUP) != 0;

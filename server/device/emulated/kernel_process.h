@@ -51,7 +51,7 @@ class KernelProcess {
   // Hands a launch to the process, and does not wait. `kernel` and `launch`
   // must last until Finish() has returned.
   void Begin(size_t unit, const xclbin::Kernel& kernel, const Launch& launch);
-  // Polls for the launch's end until `deadline`. If this returns true, the
+  // Waits for the launch's end until `deadline`. If this returns true, the
   // launch has succeeded and Finish() will not wait.
   bool SucceedsBy(Instant deadline, size_t unit,
                   const Supervision& supervision);
@@ -100,9 +100,12 @@ class KernelProcess {
 
   absl::Status Execute(const wire::Setup& setup, std::span<const int> code);
   absl::Status ReceiveStatm(const Supervision& supervision);
-  // Waits for the launch's end, and collects what it wrote.
-  void TakeAnswer(Port& port, const Supervision& supervision);
+  // Records the launch's end, and collects what it wrote.
+  static void TakeAnswer(Port& port, Answer answer);
   Answer Await(const Port& port, const Supervision& supervision);
+  // Does not wait. Returns nothing if no answer has come and the process lives.
+  std::optional<Answer> Receive(const Port& port,
+                                const Supervision& supervision);
   // Returns once the process has sent something or died, or must stop.
   absl::Status Watch(const Port& port, const Supervision& supervision);
   // Runs the launch again to find where it overran a buffer.

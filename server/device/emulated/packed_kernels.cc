@@ -13,7 +13,6 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "base/yielder.h"
 #include "server/device/emulated/sealed_file.h"
 
 namespace polaris::server::emulated {
@@ -225,10 +224,8 @@ auto PackedKernels::Supervised(Job& job, Use use) {
 }
 
 bool PackedKernels::RunBriefly(Job& job) {
-  if (job.plan().joined || job.launch.arguments.size() > kMostBriefArguments ||
-      Yielder::OfThisThread().Rests(SteadyNow())) {
+  if (job.plan().joined || job.launch.arguments.size() > kMostBriefArguments)
     return false;
-  }
   TryToTakeSlot(job);
   if (job.slot.value_or(nullptr) == nullptr) return false;
   // Only the runner may start a process.
