@@ -28,8 +28,8 @@ std::vector<Binding> QueuedFollowers::Take(const LaunchPlan& plan,
   return bindings;
 }
 
-void QueuedFollowers::OnSettled(const std::string& unit, Instant arrived,
-                                std::span<const Instant> starts) {
+void QueuedFollowers::OnProgress(const std::string& unit, Instant arrived,
+                                 std::span<const Instant> starts) {
   meter_.CountBusy(starts.back() - starts.front());
   std::vector<Sequencer::Successors::Success> successes;
   successes.reserve(starts.size() - 1);

@@ -25,8 +25,8 @@ class QueuedFollowers final : public Followers {
         meter_(meter) {}
 
   std::vector<Binding> Take(const LaunchPlan& plan, size_t most) override;
-  void OnSettled(const std::string& unit, Instant arrived,
-                 std::span<const Instant> starts) override;
+  void OnProgress(const std::string& unit, Instant arrived,
+                  std::span<const Instant> starts) override;
 
  private:
   const Sequencer::Successors successors_;

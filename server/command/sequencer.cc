@@ -64,6 +64,8 @@ bool Sequencer::Queue::HasSuccessor(Commands::const_iterator command) const {
   const auto after = std::next(command);
   if (after == commands.end() || after->first != command->first + 1)
     return false;
+  // A run would hold back the result that another queue waits for.
+  if (dependents.contains(command->first)) return false;
   const QueuedCommand& entry = after->second;
   return !entry.cancelled && entry.awaited.empty() &&
          entry.dependency_failure.ok() &&

@@ -113,9 +113,9 @@ struct Launch {
 
 // A run is a series of launches on one compute unit, of which the device starts
 // each by itself when the one before has succeeded. It starts none after this
-// time, so a run keeps others waiting hardly longer than its last launch does.
-inline constexpr Span kRunTime = std::chrono::milliseconds(4);
-inline constexpr size_t kLongestRun = 128;
+// time, which bounds how long a result is held back.
+inline constexpr Span kRunTime = std::chrono::milliseconds(10);
+inline constexpr size_t kLongestRun = 256;
 
 // One access to a compute unit's registers.
 struct RegisterAccess {
@@ -136,9 +136,11 @@ struct RegisterAccess {
 class Device {
  public:
   using Done = absl::AnyInvocable<void(absl::Status)>;
-  // Takes the times at which the launches of a run started. All but the last of
-  // those have succeeded, and no more will start.
-  using Settled = absl::AnyInvocable<void(std::span<const Instant> starts)>;
+  // Takes the times at which launches of a run started, from the last that an
+  // earlier call had. All but the last of those have succeeded, and the device
+  // has released their allocations. `settled` means that no more will start.
+  using Progress =
+      absl::AnyInvocable<void(std::span<const Instant> starts, bool settled)>;
 
   virtual ~Device() = default;
 
@@ -188,14 +190,19 @@ class Device {
   virtual bool CanBeginRun(const Launch& /*first*/) const { return false; }
 
   // As Start(), for a run of at least two launches. The device may end the run
-  // early. Soon after kRunTime at the latest, it releases the allocations of
-  // all launches but the last that it has started, and calls `settled`. `done`
-  // comes after that, and is for that launch.
-  virtual void StartRun(std::vector<Launch> run, Settled settled, Done done) {
+  // early. It may report progress at any time, one call after another. Soon
+  // after kRunTime at the latest, it releases the allocations of the launches
+  // that will not start, and reports that the run has settled. `done` comes
+  // after that, and is for the last launch that has started.
+  virtual void StartRun(std::vector<Launch> run, Progress progress, Done done) {
     run.resize(1);
-    settled(std::array{SteadyNow()});
+    progress(std::array{SteadyNow()}, /*settled=*/true);
     Start(std::move(run.front()), std::move(done));
   }
+
+  // Makes the run on a unit, if it has one, end with the launch that is then
+  // running. Does not block, and calls no `progress` or `done` itself.
+  virtual void ShortenRun(size_t /*kernel*/, size_t /*unit*/) {}
 
   // Ends the session's launches soon, as CANCELLED, and drops what was kept
   // for the session. Does not block, and calls no `done` itself. On a card it

@@ -50,10 +50,14 @@ class Faults::FaultyDevice final : public Device {
     return CheckNotLost().ok() && !faults_->IsCountingLaunches() &&
            inner_->CanBeginRun(first);
   }
-  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+  void StartRun(std::vector<Launch> run, Progress progress,
+                Done done) override {
     for (Launch& launch : run) UseInnerAllocations(launch);
-    inner_->StartRun(std::move(run), std::move(settled),
+    inner_->StartRun(std::move(run), std::move(progress),
                      FailingIfLost(std::move(done)));
+  }
+  void ShortenRun(size_t kernel, size_t unit) override {
+    inner_->ShortenRun(kernel, unit);
   }
 
   void Forget(uint64_t session) override { inner_->Forget(session); }

@@ -319,11 +319,11 @@ bool DeviceMemory::Pins::TryAdd(absl::Span<const Need> needs) {
 }
 
 void DeviceMemory::Pins::KeepOnly(absl::Span<const Need> needs) {
+  absl::flat_hash_set<std::pair<const Buffer*, bool>> kept;
+  for (const Need& need : needs) kept.emplace(need.buffer, need.written);
   MutexLock lock(memory_.mutex_);
   std::erase_if(memory_.pins_, [&](const Pin& pin) {
-    return pin.holder == this && absl::c_none_of(needs, [&](const Need& need) {
-             return need.buffer == pin.buffer && need.written == pin.written;
-           });
+    return pin.holder == this && !kept.contains({pin.buffer, pin.written});
   });
 }
 

@@ -74,6 +74,16 @@ void Dispatcher::Assign(Instant now, Work& work) {
   }
 }
 
+void Dispatcher::ShortenRunsIfContested(Device& device) {
+  if (backlog_.lines().empty()) return;
+  for (Unit* const unit : units_.active()) {
+    if (unit->state == State::kRunning &&
+        std::exchange(unit->most_followers, 0) > 0) {
+      device.ShortenRun(unit->kernel, unit->index);
+    }
+  }
+}
+
 void Dispatcher::InterruptIfInTheWay(SessionId session, Instant since,
                                      Device& device) {
   for (Unit* const unit : units_.active()) {
@@ -217,6 +227,7 @@ Unit* Dispatcher::ChooseNearest(const LaunchJob& job) {
 void Dispatcher::Start(Unit& unit, Instant now, Work& work) {
   unit.state = State::kRunning;
   unit.started = now;
+  unit.has_followed = false;
   unit.most_followers = MostFollowers(unit, now);
   work.wake = std::min(work.wake, now + time_limit_);
   work.to_start.push_back(&unit);
@@ -310,11 +321,12 @@ void Dispatcher::MarkHung(Unit& unit, Instant now, Work& work) {
   ++endings_;
 }
 
-void Dispatcher::OnRunSettled(Unit& unit, std::span<const Instant> starts) {
+void Dispatcher::OnRunProgress(Unit& unit, std::span<const Instant> starts) {
   if (starts.size() == 1) return;
   for (size_t i = 1; i < starts.size(); ++i)
     kernels_[unit.kernel].AddLaunch(starts[i] - starts[i - 1]);
   unit.started = unit.job->arrived = starts.back();
+  unit.has_followed = true;
 }
 
 LaunchJob Dispatcher::OnLaunchEnded(Unit& unit, Instant now) {
@@ -323,7 +335,13 @@ LaunchJob Dispatcher::OnLaunchEnded(Unit& unit, Instant now) {
   LaunchJob job = Vacate(unit, now);
   if (hung) return job;
   const Span time = now - unit.started;
-  kernels_[unit.kernel].AddLaunch(time);
+  if (unit.has_followed) {
+    // Its end is heard only after the rest of its run has been answered, so its
+    // time is not typical.
+    kernels_[unit.kernel].busy_time += time;
+  } else {
+    kernels_[unit.kernel].AddLaunch(time);
+  }
   residency_.OnLaunchEnded(job.owner.session, now);
   turns_.OnLaunchEnded(job.owner, time, now);
   ForgiveIfUncontested(unit.kernel, job.owner.tenant);

@@ -37,14 +37,16 @@ class Dispatcher {
   bool Advance(Instant now, Device& device, Work& work);
   // Gives idle units to waiting jobs.
   void Assign(Instant now, Work& work);
+  // If any job waits, makes each run end with its present launch.
+  void ShortenRunsIfContested(Device& device);
   // Interrupts the session's launches that have kept another session's waiting
   // since `since`.
   void InterruptIfInTheWay(SessionId session, Instant since, Device& device);
 
   void OnPlaced(Unit& unit, const PlacementResult& result, Instant now,
                 Refused& refused);
-  // See Device::Settled.
-  void OnRunSettled(Unit& unit, std::span<const Instant> starts);
+  // See Device::Progress.
+  void OnRunProgress(Unit& unit, std::span<const Instant> starts);
   // Returns the job. If it was hung, its `done` has been called, and is null.
   LaunchJob OnLaunchEnded(Unit& unit, Instant now);
   // Refuses the session's jobs that have a unit, and are not yet placed.

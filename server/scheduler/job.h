@@ -90,19 +90,19 @@ struct LaunchResult {
 };
 
 // The launches that wait behind a job in its client's queue, and could make a
-// run with it. See kRunTime. Each function is called once at most, with no
-// lock.
+// run with it. See kRunTime. Its functions are called one at a time, with
+// no lock.
 class Followers {
  public:
   virtual ~Followers() = default;
 
-  // The next of them, in order, as far as they are valid.
+  // The next of them, in order, as far as they are valid. Called once.
   virtual std::vector<Binding> Take(const LaunchPlan& plan, size_t most) = 0;
 
-  // See Device::Settled for `starts`. From now on the job stands for the last
-  // launch that has started. The first of the run had arrived at `arrived`.
-  virtual void OnSettled(const std::string& unit, Instant arrived,
-                         std::span<const Instant> starts) = 0;
+  // See Device::Progress for `starts`. From now on the job stands for the last
+  // launch that has started. The first of them had arrived at `arrived`.
+  virtual void OnProgress(const std::string& unit, Instant arrived,
+                          std::span<const Instant> starts) = 0;
 };
 
 // A launch, from when the scheduler gets it until its client is answered.
@@ -124,8 +124,8 @@ struct LaunchJob {
   Instant arrived = {};
   Span busy = {};
   // Null if no launch with the same plan is next in its queue.
-  std::unique_ptr<Followers> followers = nullptr;
-  // The followers that the device has been given, until the run has settled.
+  std::shared_ptr<Followers> followers = nullptr;
+  // The followers that the device has been given, and may yet start.
   std::vector<Binding> run = {};
 };
 

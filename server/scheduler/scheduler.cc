@@ -173,6 +173,8 @@ void Scheduler::DecideAndAct(bool may_run_here) {
     }
     decide_again_ = false;
     Decide(work);
+    if (phase_ == Phase::kServing && !changing_hold_)
+      dispatcher_->ShortenRunsIfContested(*programmer_.device());
     for (Unit* unit : std::exchange(work.to_place, {})) {
       environment_.post([this, unit] { Place(*unit); });
     }

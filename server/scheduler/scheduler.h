@@ -76,7 +76,7 @@ class Scheduler {
   void DecideAndAct(bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
   // These two are in scheduler_launches.cc.
   void Start(Unit& unit, bool may_run_here) ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnRunSettled(Unit& unit, std::span<const Instant> starts);
+  void OnRunProgress(Unit& unit, std::span<const Instant> starts, bool settled);
   void OnLaunchEnded(Unit& unit, const absl::Status& status);
 
   // The slow tasks, which run through Environment::post.

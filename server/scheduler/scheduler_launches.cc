@@ -1,5 +1,6 @@
 // The part of Scheduler that hands launches, and runs of them, to the device.
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "server/scheduler/scheduler.h"
@@ -54,6 +55,22 @@ size_t PinFollowers(Unit& unit) {
   return pinned;
 }
 
+// What the job's launch and the rest of its run need. A buffer may come twice.
+std::vector<Need> NeedsOfRun(const Unit& unit) {
+  const LaunchJob& job = *unit.job;
+  std::vector<Need> all;
+  const auto add = [&](const Binding& binding) {
+    std::ranges::copy(NeedsOf(job.launch, binding, unit.index),
+                      std::back_inserter(all));
+  };
+  add(job.launch);
+  const Binding* previous = &job.launch;
+  for (const Binding& next : job.run) {
+    if (!HaveSameBuffers(*std::exchange(previous, &next), next)) add(next);
+  }
+  return all;
+}
+
 }  // namespace
 
 void Scheduler::Start(Unit& unit, bool may_run_here) {
@@ -80,32 +97,34 @@ void Scheduler::Start(Unit& unit, bool may_run_here) {
     run.push_back(LaunchOf(next, unit, may_run_here));
   device.StartRun(
       std::move(run),
-      [this, &unit](std::span<const Instant> starts) {
-        OnRunSettled(unit, starts);
+      [this, &unit](std::span<const Instant> starts, bool settled) {
+        OnRunProgress(unit, starts, settled);
       },
       done);
 }
 
-void Scheduler::OnRunSettled(Unit& unit, std::span<const Instant> starts) {
+void Scheduler::OnRunProgress(Unit& unit, std::span<const Instant> starts,
+                              bool settled) {
   MutexLock lock(mutex_);
-  LaunchJob& job = *unit.job;
-  std::vector<Binding> spent = std::exchange(job.run, {});
-  if (starts.size() > 1)
-    std::swap<Binding>(job.launch, spent[starts.size() - 2]);
   // A hung launch has been answered, and it keeps all that it has set aside.
-  if (unit.state == Unit::State::kHung) {
-    job.run = std::move(spent);
-    return;
-  }
-  unit.pins.KeepOnly(NeedsOf(job.launch, unit.index));
-  const std::unique_ptr<Followers> followers = std::move(job.followers);
+  if (unit.state == Unit::State::kHung) return;
+  LaunchJob& job = *unit.job;
+  const size_t ended = starts.size() - 1;
+  std::vector<Binding> spent = std::exchange(job.run, {});
+  if (ended > 0) std::swap<Binding>(job.launch, spent[ended - 1]);
+  if (!settled)
+    std::ranges::move(std::span(spent).subspan(ended),
+                      std::back_inserter(job.run));
+  unit.pins.KeepOnly(NeedsOfRun(unit));
+  const std::shared_ptr<Followers> followers = job.followers;
+  if (settled) job.followers = nullptr;
   const std::string& name = job.launch.entry.kernel().units[unit.index].name;
   const Instant arrived = job.arrived;
-  dispatcher_->OnRunSettled(unit, starts);
+  dispatcher_->OnRunProgress(unit, starts);
   lock.Unlock();
   // A buffer that was freed meanwhile must be gone before the answers are sent.
   spent.clear();
-  followers->OnSettled(name, arrived, starts);
+  followers->OnProgress(name, arrived, starts);
 }
 
 }  // namespace polaris::server

@@ -57,6 +57,23 @@ TEST_F(FairnessTest, WeightsHoldForClientsThatWaitForEachResult) {
   EXPECT_THAT(Ratio(heavy.served, other.served), DoubleNear(3, 0.3));
 }
 
+TEST_F(FairnessTest, ARunIsShortenedOnceAndOnlyWhenALaunchMustWait) {
+  const auto xclbin = Xclbin("x", 2);
+  User& first = NewUser(0, 1, xclbin);
+  first.time = microseconds(100);
+  first.units = {1};
+  Submit(first);
+  world_.Pass(seconds(2));
+  Submit(first);
+
+  User& second = NewUser(1, 1, xclbin);
+  Submit(second);
+  EXPECT_THAT(world_.shortened, IsEmpty());
+  Submit(second);
+  Submit(second);
+  EXPECT_THAT(world_.shortened, ElementsAre(1));
+}
+
 TEST_F(FairnessTest, ALightTenantWaitsForOneCommandNotForABacklog) {
   const auto xclbin = Xclbin("x");
   User& busy = NewUser(0, 3, xclbin);

@@ -35,6 +35,8 @@ struct World {
   // Whether the device can end a launch, and whose it was told to forget.
   bool interruptible = false;
   std::vector<uint64_t> forgotten;
+  // The units whose runs it was told to shorten.
+  std::vector<size_t> shortened;
   // Whether reads of the device's memory fail.
   bool unreadable = false;
   // Called as each launch starts, with the sessions of those that then run, by
@@ -106,6 +108,9 @@ class TimedDevice final : public Device {
   bool Interrupt(size_t /*kernel*/, size_t unit) override {
     if (world_.interruptible) EndAfter(kLoadTime, unit, absl::AbortedError(""));
     return world_.interruptible;
+  }
+  void ShortenRun(size_t /*kernel*/, size_t unit) override {
+    world_.shortened.push_back(unit);
   }
   void Forget(uint64_t session) override {
     world_.forgotten.push_back(session);

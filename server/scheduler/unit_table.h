@@ -69,6 +69,8 @@ struct Unit {
   Instant started;
   // How many launches may follow the job's in a run.
   size_t most_followers = 0;
+  // Whether the job stands for a follower.
+  bool has_followed = false;
   Interruption interruption = Interruption::kNone;
   // How many launches had ended when placing began.
   uint64_t endings_seen = 0;

@@ -118,6 +118,22 @@ TEST_P(RunsTest, ALongLaunchDoesNotHoldBackTheResultsBeforeIt) {
   }));
 }
 
+TEST_P(RunsTest, ALaunchThatAnotherQueueAwaitsEndsItsRun) {
+  const Buffer sums = device_.Malloc(4);
+  Queue other = device_.CreateQueue();
+  // The daemon must hear of the wait before the run begins.
+  EXPECT_TRUE(Eventually([&] {
+    for (int i = 0; i < 50; ++i) Add(sums, sums, sums, 1);
+    HoldQueue();
+    std::vector<Event> events(4);
+    for (Event& event : events) event = Add(sums, sums, sums, 1);
+    other.WaitFor(events[1]);
+    other.Fill(sums, 0, 0);
+    return CountFollowers({events[1], events[3]}) == 2 &&
+           CountFollowers({events[2]}) == 0;
+  }));
+}
+
 TEST_P(RunsTest, SessionsThatShareAKernelTakeTurnsLaunchByLaunch) {
   const Buffer sums = device_.Malloc(4);
   const Device other = Client().OpenDevice();

@@ -175,6 +175,58 @@ TEST_F(Launches, ScalarsOfEverySizeArriveAndNoneLingers) {
   }
 }
 
+TEST_F(Launches, ARunReportsAndReleasesEachLaunchOnceAsItGoes) {
+  Open(Usual());
+  const size_t kernel = IndexOf(xclbin_->metadata, "increment");
+  // A run that is very quick, or stalls, has only its end to report.
+  EXPECT_TRUE(Eventually([&] {
+    std::vector<Launch> run;
+    std::vector<std::weak_ptr<Allocation>> memory;
+    for (size_t i = 0; i < kLongestRun; ++i) {
+      run.push_back({kernel, 0, {{Allocate(), 0, {}}}});
+      memory.push_back(run[i].arguments[0].allocation);
+    }
+    size_t last = 0;
+    int reports = 0;
+    std::promise<absl::Status> ended;
+    const auto check = [&](std::span<const Instant> starts, bool settled) {
+      ++reports;
+      last += starts.size() - 1;
+      for (size_t i = 0; i < kLongestRun; ++i)
+        EXPECT_EQ(memory[i].expired(), i < last || (settled && i > last)) << i;
+    };
+    device_->StartRun(std::move(run), check, [&](const absl::Status& status) {
+      ended.set_value(status);
+    });
+    EXPECT_THAT(ended.get_future().get(), IsOk());
+    return reports > 1;
+  }));
+}
+
+TEST_F(Launches, AShortenedRunEndsBeforeItsTimeAndItsLastLaunch) {
+  Open(Usual());
+  const size_t kernel = IndexOf(xclbin_->metadata, "increment");
+  const auto x = Allocate();
+  // On a busy machine a run can reach its time before the card hears of this.
+  EXPECT_TRUE(Eventually([&] {
+    Write(*x, Rect::Flat(0, 4), BytesOf({0}));
+    const Instant due = SteadyNow() + kRunTime;
+    size_t started = 1;
+    std::promise<absl::Status> ended;
+    device_->StartRun(
+        std::vector(kLongestRun, Launch{kernel, 0, {{x, 0, {}}}}),
+        [&](std::span<const Instant> starts, bool /*settled*/) {
+          started += starts.size() - 1;
+        },
+        [&](const absl::Status& status) { ended.set_value(status); });
+    device_->ShortenRun(kernel, 0);
+    EXPECT_THAT(ended.get_future().get(), IsOk());
+    const bool early = SteadyNow() < due && started < kLongestRun;
+    EXPECT_EQ(Read(*x, Rect::Flat(0, 4)), BytesOf({static_cast<int>(started)}));
+    return early;
+  }));
+}
+
 TEST_F(Launches, RunOnTheUnitAskedForAndNeverOnAClone) {
   xclbin::Metadata xclbin = Usual();
   auto& units = xclbin.kernels[IndexOf(xclbin, "increment")].units;

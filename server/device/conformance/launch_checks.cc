@@ -152,17 +152,24 @@ absl::Status ARunStopsWhereItSays(const Subject& it) {
   for (size_t i = 0; i < kLaunches; ++i)
     run[i].arguments[kSums].offset = i * sizeof(int);
 
-  const auto started = std::make_shared<std::atomic<size_t>>(0);
+  struct Seen {
+    std::atomic<size_t> started = 1;
+    std::atomic<bool> settled = false;
+  };
+  const auto seen = std::make_shared<Seen>();
   const auto ended = std::make_shared<std::promise<absl::Status>>();
   it.device().StartRun(
       std::move(run),
-      [started](std::span<const Instant> starts) { *started = starts.size(); },
+      [seen](std::span<const Instant> starts, bool settled) {
+        seen->started += starts.size() - 1;
+        seen->settled = settled;
+      },
       [ended](const absl::Status& status) { ended->set_value(status); });
   RETURN_IF_ERROR(Await(ended->get_future()));
-  RETURN_IF_ERROR(Require(*started > 0, "a run ended before it had settled"));
+  RETURN_IF_ERROR(Require(seen->settled, "a run ended before it had settled"));
   RETURN_IF_ERROR(Require(memory[kSums].use_count() == 1,
                           "a run that has ended holds its memory"));
-  std::vector<int> sums(*started, 0x02020202);
+  std::vector<int> sums(seen->started, 0x02020202);
   sums.resize(kLaunches);
   return CheckHolds(*memory[kSums], Rect::Flat(0, kLaunches * sizeof(int)),
                     BytesOf(sums));

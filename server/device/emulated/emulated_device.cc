@@ -130,7 +130,8 @@ class EmulatedDevice final : public Device {
     return RunsOnCallingThread(first);
   }
 
-  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+  void StartRun(std::vector<Launch> run, Progress progress,
+                Done done) override {
     // The calling thread has other clients to serve.
     constexpr Span kLongestStay = std::chrono::milliseconds(1);
     absl::InlinedVector<Instant, kLongestRun> starts = {SteadyNow()};
@@ -143,7 +144,7 @@ class EmulatedDevice final : public Device {
     }
     Launch launch = std::move(*last);
     run.clear();
-    settled(starts);
+    progress(starts, /*settled=*/true);
     Start(std::move(launch), std::move(done));
   }
 

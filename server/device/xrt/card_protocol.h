@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -99,16 +100,24 @@ struct Slot {
 
 // A launch, or a run of them, is a Slot and then the values of each launch: one
 // for each parameter and hidden parameter, after their count as a uint32_t. A
-// value is its size as a uint32_t, and then its bytes.
+// value is its size as a uint32_t, and then its bytes. A Slot alone shortens
+// its run, as in Device::ShortenRun().
 inline constexpr size_t kLargestLaunch = 64 * kKiB;
 
-// Says that a slot's run has settled, that its last launch has ended, or both.
+// Says that a slot's run has made progress, that its last launch has ended, or
+// both.
 struct LaunchNews {
+  // The `starts` that are not in use are not sent.
+  size_t size() const {
+    return offsetof(LaunchNews, starts) + started * sizeof(Instant);
+  }
+
   Slot slot;
   uint32_t has_ended = 0;
   Outcome outcome = {};
-  // Zero unless the run has just settled. See Device::Settled.
-  uint64_t started = 0;
+  // See Device::Progress. `started` is zero if the run had settled before.
+  uint32_t has_settled = 0;
+  uint32_t started = 0;
   std::array<Instant, kLongestRun> starts = {};
 };
 

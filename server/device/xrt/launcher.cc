@@ -2,18 +2,15 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <iterator>
+#include <span>
 #include <utility>
 
 #include "base/status.h"
 
 namespace polaris::server::xrt_backend {
 namespace {
-
-void Finish(Launcher::Request request, absl::Status status) {
-  request.launches.clear();
-  if (request.settled) request.settled(std::array{SteadyNow()});
-  request.done(std::move(status));
-}
 
 // Returns false, and adds nothing, if the message has no room.
 bool AddLaunch(const Launcher::Arguments& launch, std::string& message) {
@@ -29,6 +26,13 @@ bool AddLaunch(const Launcher::Arguments& launch, std::string& message) {
 }
 
 }  // namespace
+
+void Launcher::Request::Finish(absl::Status status) && {
+  launches.clear();
+  if (progress)
+    std::exchange(progress, nullptr)(std::array{SteadyNow()}, /*settled=*/true);
+  std::exchange(done, nullptr)(std::move(status));
+}
 
 Launcher::Launcher(CardProcess& process)
     : process_(process), listener_([this] { Listen(); }) {}
@@ -47,7 +51,16 @@ void Launcher::Start(Request request) {
   MutexLock lock(mutex_);
   const absl::Status status = Submit(request, /*helper=*/false);
   lock.Unlock();
-  if (!status.ok()) Finish(std::move(request), status);
+  if (!status.ok()) std::move(request).Finish(status);
+}
+
+void Launcher::ShortenRun(uint32_t kernel, uint32_t unit) {
+  const wire::Slot slot{kernel, unit, false};
+  MutexLock lock(mutex_);
+  const auto found = running_.find(slot);
+  if (found == running_.end() || !found->second.progress) return;
+  unsent_.emplace_back(wire::BytesOf(slot));
+  SendWaitingLocked();
 }
 
 bool Launcher::TryStartHelper(Request& request) {
@@ -59,7 +72,7 @@ bool Launcher::TryStartHelper(Request& request) {
   }
   const absl::Status status = Submit(request, /*helper=*/true);
   lock.Unlock();
-  if (!status.ok()) Finish(std::move(request), status);
+  if (!status.ok()) std::move(request).Finish(status);
   return true;
 }
 
@@ -93,23 +106,28 @@ void Launcher::SendWaitingLocked() {
   }
 }
 
-void Launcher::Settle(const wire::Slot& slot, std::span<const Instant> starts) {
+void Launcher::ReportProgress(const wire::LaunchNews& news) {
+  const bool settled = news.has_settled != 0;
   MutexLock lock(mutex_);
-  Request& request = running_.at(slot);
-  Device::Settled settled = std::exchange(request.settled, nullptr);
-  std::vector<Arguments> others = std::exchange(request.launches, {});
-  request.launches.push_back(std::move(others[starts.size() - 1]));
+  // Only this thread changes or removes a request that has been sent.
+  Request& request = running_.at(news.slot);
+  std::vector<Arguments> released = std::exchange(request.launches, {});
+  const auto last_started = released.begin() + (news.started - 1);
+  std::move(last_started, settled ? last_started + 1 : released.end(),
+            std::back_inserter(request.launches));
+  Device::Progress last_report =
+      settled ? std::exchange(request.progress, nullptr) : nullptr;
   lock.Unlock();
-  others.clear();
-  settled(starts);
+  released.clear();
+  (settled ? last_report : request.progress)(
+      std::span(news.starts).first(news.started), settled);
 }
 
 void Launcher::Listen() {
   wire::LaunchNews news;
-  while (TEMP_FAILURE_RETRY(recv(process_.launch_socket(), &news, sizeof(news),
-                                 0)) == sizeof(news)) {
-    if (news.started > 0)
-      Settle(news.slot, std::span(news.starts).first(news.started));
+  while (TEMP_FAILURE_RETRY(
+             recv(process_.launch_socket(), &news, sizeof(news), 0)) > 0) {
+    if (news.started > 0) ReportProgress(news);
     if (news.has_ended == 0) continue;
     absl::Status status = news.outcome.status();
     if (absl::IsUnavailable(status)) status = process_.End(status);
@@ -117,13 +135,13 @@ void Launcher::Listen() {
     SendWaitingLocked();
     auto request = running_.extract(news.slot);
     lock.Unlock();
-    if (request) Finish(std::move(request.mapped()), std::move(status));
+    if (request) std::move(request.mapped()).Finish(std::move(status));
   }
   const absl::Status loss = process_.OnHangUp();
   MutexLock lock(mutex_);
   auto abandoned = std::exchange(running_, {});
   lock.Unlock();
-  for (auto& [slot, request] : abandoned) Finish(std::move(request), loss);
+  for (auto& [slot, request] : abandoned) std::move(request).Finish(loss);
 }
 
 }  // namespace polaris::server::xrt_backend

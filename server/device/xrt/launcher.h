@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -30,12 +29,16 @@ class Launcher {
 
   // A launch, or a run of them. See Device::StartRun().
   struct Request {
+    // Releases the allocations, settles if that is due, and calls `done`.
+    void Finish(absl::Status status) &&;
+
     uint32_t kernel = 0;
     uint32_t unit = 0;
+    // Those that are not known to have ended.
     std::vector<Arguments> launches;
     Device::Done done;
     // Null unless it is a run that has not settled.
-    Device::Settled settled = nullptr;
+    Device::Progress progress = nullptr;
   };
 
   explicit Launcher(CardProcess& process);
@@ -46,6 +49,9 @@ class Launcher {
 
   // Starts a client's launch, which may have to wait behind a helper kernel.
   void Start(Request request);
+
+  // See Device::ShortenRun().
+  void ShortenRun(uint32_t kernel, uint32_t unit);
 
   // Starts a copy kernel that the caller will wait for. Returns false, and
   // leaves `request` alone, if the unit is busy or the caller is the thread
@@ -62,7 +68,7 @@ class Launcher {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendWaitingLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Listen();
-  void Settle(const wire::Slot& slot, std::span<const Instant> starts);
+  void ReportProgress(const wire::LaunchNews& news);
 
   CardProcess& process_;
 

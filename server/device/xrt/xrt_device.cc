@@ -149,7 +149,8 @@ class XrtDevice final : public Device {
     return CheckLoaded().ok() && !Prints(first);
   }
 
-  void StartRun(std::vector<Launch> run, Settled settled, Done done) override {
+  void StartRun(std::vector<Launch> run, Progress progress,
+                Done done) override {
     Launcher::Request request = RequestFor(run.front(), std::move(done));
     absl::Status status;
     for (const Launch& launch : run) {
@@ -159,12 +160,13 @@ class XrtDevice final : public Device {
       request.launches.push_back(*std::move(arguments));
     }
     run.clear();
-    if (request.launches.empty()) {
-      settled(std::array{SteadyNow()});
-      return request.done(status);
-    }
-    request.settled = std::move(settled);
+    request.progress = std::move(progress);
+    if (request.launches.empty()) return std::move(request).Finish(status);
     launcher_->Start(std::move(request));
+  }
+
+  void ShortenRun(size_t kernel, size_t unit) override {
+    if (CheckLoaded().ok()) launcher_->ShortenRun(kernel, unit);
   }
 
   bool has_registers() const override { return true; }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <string>
 #include <thread>
 #include <utility>
@@ -13,6 +14,10 @@
 
 namespace polaris::server::xrt_backend {
 namespace {
+
+// The daemon answers the launches of a run this often, while the card goes on.
+// At the end of the run the card would be idle meanwhile.
+constexpr Span kProgressInterval = std::chrono::milliseconds(2);
 
 template <typename Value>
 Value TakeFront(std::string_view& bytes) {
@@ -39,6 +44,19 @@ absl::Status LaunchServer::Run::StartNext() {
   return command.Start(launches[starts.size() - 1]);
 }
 
+void LaunchServer::Run::TellProgress(wire::LaunchNews& news) {
+  news.has_settled = settled;
+  news.started = starts.size() - reported;
+  std::ranges::copy(std::span(starts).subspan(reported), news.starts.begin());
+  reported = starts.size() - 1;
+}
+
+std::chrono::milliseconds LaunchServer::Run::TimeToSettle() const {
+  return std::max(std::chrono::ceil<std::chrono::milliseconds>(
+                      starts.front() + kRunTime - SteadyNow()),
+                  std::chrono::milliseconds(1));
+}
+
 LaunchServer::LaunchServer(const XrtDesign& design, CardHealth& health)
     : design_(design), health_(health) {
   std::thread(&LaunchServer::StartLaunches, this).detach();
@@ -53,6 +71,10 @@ void LaunchServer::StartLaunches() {
     if (size <= 0) _exit(0);
     std::string_view rest(message.data(), size);
     const auto slot = TakeFront<wire::Slot>(rest);
+    if (rest.empty()) {
+      ShortenRun(slot);
+      continue;
+    }
     std::vector<std::vector<std::string>> launches;
     while (!rest.empty()) launches.push_back(TakeValues(rest));
 
@@ -76,6 +98,12 @@ void LaunchServer::StartLaunches() {
   }
 }
 
+void LaunchServer::ShortenRun(const wire::Slot& slot) {
+  MutexLock lock(mutex_);
+  if (const auto found = running_.find(slot); found != running_.end())
+    found->second.launches.resize(found->second.starts.size());
+}
+
 void LaunchServer::WatchLaunches() {
   using std::chrono::milliseconds;
   while (true) {
@@ -86,7 +114,7 @@ void LaunchServer::WatchLaunches() {
     for (auto& [slot, run] : running_) {
       if (std::optional<Change> change = Advance(slot, run))
         changes.push_back(*std::move(change));
-      if (!run.settled) limit = milliseconds(1);
+      if (!run.settled) limit = std::min(limit, run.TimeToSettle());
     }
     // The newest is the likeliest to be brief.
     XrtCommand& awaited = commands_.at(
@@ -109,7 +137,12 @@ std::optional<LaunchServer::Change> LaunchServer::Advance(
   if (result && result->ok() && in_time &&
       run.starts.size() < run.launches.size()) {
     result = run.StartNext();
-    if (result->ok()) return std::nullopt;
+    if (!result->ok()) return Settle(slot, run, result);
+    if (run.starts.back() < run.starts[run.reported] + kProgressInterval)
+      return std::nullopt;
+    Change change{{slot}, absl::OkStatus()};
+    run.TellProgress(change.news);
+    return change;
   }
   return Settle(slot, run, result);
 }
@@ -118,10 +151,7 @@ LaunchServer::Change LaunchServer::Settle(
     const wire::Slot& slot, Run& run,
     const std::optional<absl::Status>& result) {
   Change change{{slot, result.has_value()}, result.value_or(absl::OkStatus())};
-  if (!std::exchange(run.settled, true)) {
-    change.news.started = run.starts.size();
-    std::ranges::copy(run.starts, change.news.starts.begin());
-  }
+  if (!std::exchange(run.settled, true)) run.TellProgress(change.news);
   return change;
 }
 
@@ -130,7 +160,7 @@ void LaunchServer::Report(Change change) {
   news.outcome = wire::Outcome::Of(health_.Diagnose(std::move(change.status)));
   // The daemon must not wait for a message that was never sent.
   if (TEMP_FAILURE_RETRY(
-          send(wire::kLaunchSocket, &news, sizeof(news), MSG_NOSIGNAL)) < 0) {
+          send(wire::kLaunchSocket, &news, news.size(), MSG_NOSIGNAL)) < 0) {
     _exit(1);
   }
 }

@@ -1,6 +1,7 @@
 #ifndef SERVER_DEVICE_XRT_CARD_LAUNCH_SERVER_H_
 #define SERVER_DEVICE_XRT_CARD_LAUNCH_SERVER_H_
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,10 +31,16 @@ class LaunchServer {
     std::vector<std::vector<std::string>> launches;
     // When those that have started did.
     std::vector<Instant> starts = {};
+    // The last of those that the daemon has been told of.
+    size_t reported = 0;
     // Whether it may start no more launches, and the daemon knows that.
     bool settled = false;
 
     absl::Status StartNext();
+    // Adds the starts that are news to the daemon.
+    void TellProgress(wire::LaunchNews& news);
+    // Rounded up, and positive.
+    std::chrono::milliseconds TimeToSettle() const;
   };
   // What the daemon must be told of a run.
   struct Change {
@@ -42,6 +49,7 @@ class LaunchServer {
   };
 
   void StartLaunches();
+  void ShortenRun(const wire::Slot& slot);
   void WatchLaunches();
   // Starts the run's next launch if it is time for that.
   static std::optional<Change> Advance(const wire::Slot& slot, Run& run);
