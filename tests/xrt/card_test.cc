@@ -106,6 +106,8 @@ TEST(Finding, SaysWhatIsMissingUntilTheCardIsReady) {
   cards.Plug(0, {.only_first_stage = true});
   EXPECT_THAT(OpenCard(bdf),
               IsUnavailable("xbmgmt program --device 0000:3b:00.0 --shell"));
+  cards.SetAttribute("rom.u.0/VBNV", "xilinx_u55c_gen3x16_xdma_base_3");
+  EXPECT_THAT(OpenCard(bdf), IsOk());
 
   cards.Plug();
   EXPECT_THAT(FindCards().value(), ElementsAre(bdf));

@@ -62,14 +62,16 @@ bool IsXilinxDevice(const std::string& bdf) {
 }
 
 // Returns the name of the base, if that is all that the card holds of a shell
-// with two stages. Such a card counts as ready, but has no DMA engine.
+// with two stages. Such a card counts as ready, but has no DMA engine. The base
+// of a shell with one stage has its engine in its name, as in "xdma_base_3".
 std::optional<std::string> BaseWithoutShell(const std::string& bdf) {
   std::optional<std::string> base;
   for (const std::string& part : ListAttributes(bdf)) {
     if (absl::StartsWith(part, "dma.")) return std::nullopt;
     if (!absl::StartsWith(part, "rom.")) continue;
     for (const std::string& name : ReadAttribute(bdf, part + "/VBNV")) {
-      if (absl::StrContains(name, "_base_")) base = name;
+      if (absl::StrContains(name, "_base_") && !absl::StrContains(name, "dma"))
+        base = name;
     }
   }
   return base;
