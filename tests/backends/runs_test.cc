@@ -1,5 +1,6 @@
 // Queued launches that the device starts one after another by itself, and other
 // ways in which small commands are spared a wait for a card.
+#include "base/clock.h"
 #include "tests/backends/fixture.h"
 
 namespace polaris {
@@ -111,8 +112,10 @@ TEST_P(RunsTest, ALongLaunchDoesNotHoldBackTheResultsBeforeIt) {
     const Event slow = multiply(kSide);
     const Event last = multiply(1);
     brief.Wait();
-    const bool slow_was_running = !slow.done();
-    EXPECT_GT(slow.launch().device_time, brief.launch().device_time);
+    const Instant answered = SteadyNow();
+    const Span slow_time = slow.launch().device_time;
+    const bool slow_was_running = SteadyNow() - answered > slow_time / 2;
+    EXPECT_GT(slow_time, brief.launch().device_time);
     EXPECT_EQ(CountFollowers({last}), 0);
     return slow_was_running && CountFollowers({brief, slow}) == 2;
   }));
