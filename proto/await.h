@@ -3,6 +3,7 @@
 
 #include <grpcpp/completion_queue.h>
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <utility>
@@ -21,10 +22,11 @@ inline grpc::CompletionQueue::NextStatus NextSoon(
     gpr_timespec patience = gpr_inf_future(GPR_TIMESPAN)) {
   using Clock = std::chrono::steady_clock;
   constexpr auto kPollTime = std::chrono::microseconds(100);
-  // A yield delays the next poll, so after one that found nobody else to run,
-  // some polls go without.
+  // A yield delays the next poll, so after each that finds nobody else to run,
+  // one more poll goes without.
   constexpr auto kEmptyYield = std::chrono::microseconds(3);
-  constexpr int kPollsWithoutYield = 4;
+  constexpr int kMostPollsBetweenYields = 16;
+  thread_local int polls_between_yields = 0;
   thread_local int polls_until_yield = 0;
   thread_local SharedCore shared_core;
 
@@ -47,7 +49,10 @@ inline grpc::CompletionQueue::NextStatus NextSoon(
     if (polls_until_yield-- > 0) continue;
     const Instant before = std::exchange(now, yielder.Yield(now));
     other_ran = now - before >= kEmptyYield;
-    polls_until_yield = *other_ran ? 0 : kPollsWithoutYield;
+    polls_between_yields = *other_ran ? 0
+                                      : std::min(polls_between_yields + 1,
+                                                 kMostPollsBetweenYields);
+    polls_until_yield = polls_between_yields;
   }
   return queue.AsyncNext(tag, ok,
                          gpr_convert_clock_type(patience, GPR_CLOCK_MONOTONIC));
