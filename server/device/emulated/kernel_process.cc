@@ -41,6 +41,9 @@ constexpr size_t kMaxQuotedOutput = 200;
 constexpr std::chrono::seconds kTimeToFindOverrun(10);
 // A kernel can touch some tens of MiB in this time.
 constexpr std::chrono::milliseconds kMemoryInterval(5);
+// Looking at a worker's memory would add a twentieth to a brief launch. So the
+// end of one is checked only once such launches add up to this.
+constexpr std::chrono::microseconds kMostUncheckedTime(500);
 
 // Only what finds programs, libraries and the user's cache. The rest may be
 // secret.
@@ -246,7 +249,7 @@ std::string KernelProcess::FindOverrun(Port& port, const xclbin::Kernel& kernel,
   return DescribePlace(*again.reply, again.text);
 }
 
-KernelProcess::Answer KernelProcess::Await(const Port& port,
+KernelProcess::Answer KernelProcess::Await(Port& port,
                                            const Supervision& supervision) {
   while (true) {
     if (absl::Status watched = Watch(port, supervision); !watched.ok())
@@ -257,12 +260,17 @@ KernelProcess::Answer KernelProcess::Await(const Port& port,
 }
 
 std::optional<KernelProcess::Answer> KernelProcess::Receive(
-    const Port& port, const Supervision& supervision) {
+    Port& port, const Supervision& supervision) {
   char message[sizeof(wire::Reply) + wire::Reply::kLongestText];
   const ssize_t size =
       recv(port.socket.get(), message, sizeof message, MSG_DONTWAIT);
   if (size < 0 && errno == EAGAIN) return std::nullopt;
-  Answer answer{supervision.check_memory(PrivateMemory())};
+  Answer answer;
+  port.unchecked_time += SteadyNow() - port.began;
+  if (port.unchecked_time >= kMostUncheckedTime) {
+    port.unchecked_time = {};
+    answer.watched = supervision.check_memory(PrivateMemory());
+  }
   if (!answer.watched.ok() || size < static_cast<ssize_t>(sizeof(wire::Reply)))
     return answer;
   std::memcpy(&answer.reply.emplace(), message, sizeof(wire::Reply));

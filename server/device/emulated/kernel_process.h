@@ -36,7 +36,8 @@ class KernelProcess {
     // The call gives up, with CANCELLED, once this is readable.
     int stop;
     // Gets the bytes of memory that the process has to itself, every few
-    // milliseconds and at the end. A failure ends the process.
+    // milliseconds and at the end of all but brief launches. A failure ends the
+    // process.
     absl::FunctionRef<absl::Status(uint64_t)> check_memory;
     // The call also gives up then.
     Instant deadline = Instant::max();
@@ -91,6 +92,9 @@ class KernelProcess {
     Descriptor socket;
     StagingArea staging;
     Instant began;
+    // How long launches have run since the memory was checked at the end of
+    // one.
+    Span unchecked_time = {};
     // These are set once the launch has ended.
     std::optional<Answer> answer;
     std::optional<StagingArea::Overrun> overrun;
@@ -102,10 +106,9 @@ class KernelProcess {
   absl::Status ReceiveStatm(const Supervision& supervision);
   // Records the launch's end, and collects what it wrote.
   static void TakeAnswer(Port& port, Answer answer);
-  Answer Await(const Port& port, const Supervision& supervision);
+  Answer Await(Port& port, const Supervision& supervision);
   // Does not wait. Returns nothing if no answer has come and the process lives.
-  std::optional<Answer> Receive(const Port& port,
-                                const Supervision& supervision);
+  std::optional<Answer> Receive(Port& port, const Supervision& supervision);
   // Returns once the process has sent something or died, or must stop.
   absl::Status Watch(const Port& port, const Supervision& supervision);
   // Runs the launch again to find where it overran a buffer.
