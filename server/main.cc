@@ -1,7 +1,6 @@
 // polarisd: reads its flags, opens the devices and serves until it is told to
 // stop.
 #include <grp.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -36,6 +35,7 @@
 #include "server/metrics/collect.h"
 #include "server/metrics/metrics_port.h"
 #include "server/reloader.h"
+#include "server/rpc/malloc_arenas.h"
 #include "server/rpc/server.h"
 #include "server/systemd.h"
 
@@ -208,6 +208,7 @@ void DieOfFatalSignalsAsProcessOne() {
 
 void PrepareProcess() {
   OccupyStandardDescriptors();
+  SetUpMallocArenas();
   WriteLogInBackground();
   if (!absl::GetFlag(FLAGS_allow_core_dumps)) ForbidCoreDumps();
   DieOfFatalSignalsAsProcessOne();
@@ -219,17 +220,6 @@ void PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // An arena for each thread lets them work side by side, but takes 64 MiB of
-  // addresses.
-  if (rlimit addresses{}; getrlimit(RLIMIT_AS, &addresses) == 0 &&
-                          addresses.rlim_cur != RLIM_INFINITY) {
-    mallopt(M_ARENA_MAX, 1);
-  }
-  // A heap that shrinks after every chunk is faulted in again for the next.
-  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
-  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
-  // Commands are freed by the thousand, and merging them later costs more.
-  mallopt(M_MXFAST, 0);
   // Debian's Abseil checks for deadlocks on each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }

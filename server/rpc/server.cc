@@ -1,6 +1,5 @@
 #include "server/rpc/server.h"
 
-#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "server/rpc/malloc_arenas.h"
 #include "server/rpc/routes.h"
 
 namespace polaris::server {
@@ -166,8 +166,7 @@ void Server::KeepHouse(const Options& options) {
   }
   if (now >= trim_due_) {
     trim_due_ = now + kTrimInterval;
-    // The allocator would keep the memory of the busiest moment for good.
-    malloc_trim(0);
+    TrimMallocArenas();
   }
   health_.Refresh();
   housekeeper_.RingBy(std::min(leases_due_, now + kHealthInterval));

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <list>
 
 #include "absl/strings/str_format.h"
@@ -273,6 +274,32 @@ TEST(Chaos, NoByteIsWrongNothingRunsTwiceAndNothingLeaks) {
       FormatByteSize(totals[2]));
   EXPECT_GT(totals[1], 0);
   for (Arena& arena : arenas) arena.ExpectBaseline();
+}
+
+TEST(Load, AnIdleDaemonGivesBackTheMemoryOfItsBusiestMoment) {
+  if (kMemorySlack > kGiB) GTEST_SKIP() << "a sanitizer has its own allocator";
+  Daemon daemon;
+  const auto heap = [&] { return Usage::Of(daemon.process().pid()).heap; };
+  const uint64_t before = heap();
+  const auto copy_both_ways = [] {
+    const Device device = Client().OpenDevice();
+    Queue queue = device.CreateQueue();
+    std::string host(8 * kMiB, 'x');
+    const Buffer buffer = device.Malloc(host.size());
+    for (int round = 0; round < 10; ++round) {
+      queue.Write(buffer, host.data(), host.size());
+      queue.Read(host.data(), buffer, host.size());
+      for (int i = 0; i < 8; ++i)
+        queue.WriteAsync(buffer, host.data(), 300 * kKiB);
+      queue.Finish();
+    }
+  };
+  std::vector<std::future<void>> clients(32);
+  for (std::future<void>& client : clients)
+    client = std::async(std::launch::async, copy_both_ways);
+  for (std::future<void>& client : clients) client.get();
+  EXPECT_TRUE(Eventually([&] { return heap() <= before + kMemorySlack; }))
+      << "it keeps " << FormatByteSize(heap());
 }
 
 }  // namespace
