@@ -67,8 +67,8 @@ struct Usage {
     for (const auto& task : Folder(folder + "/task")) {
       std::string name;
       std::ifstream(task.path() / "comm") >> name;
-      const bool pooled =
-          name.ends_with("-executo") || name == "grpc_global_tim";
+      const bool pooled = name.ends_with("-executo") ||
+                          name == "grpc_global_tim" || name == "event_engine";
       ++(pooled ? usage.pooled_threads : usage.threads);
     }
     usage.descriptors = std::distance(Folder(folder + "/fd"), {});
@@ -169,8 +169,9 @@ class Arena {
     EXPECT_TRUE(Eventually([&] {
       now = Usage::Of(daemon_->process().pid());
       return now.threads <= baseline_.threads &&
-             now.pooled_threads <=
-                 2 * std::thread::hardware_concurrency() + 16 &&
+             now.pooled_threads <= baseline_.pooled_threads +
+                                       2 * std::thread::hardware_concurrency() +
+                                       12 &&
              now.descriptors <= baseline_.descriptors &&
              now.banks <= baseline_.banks &&
              now.heap <= baseline_.heap + kMemorySlack;
