@@ -273,7 +273,10 @@ class GrpcStream final : public Stream {
       v1::ErrorDetail detail;
       std::ignore =
           detail.ParseFromArray(found->second.data(), found->second.size());
-      return WithDetail(result, detail);
+      // If not, a break has replaced the daemon's status with one of gRPC's.
+      return detail.code() == result.raw_code()
+                 ? WithDetail(result, detail)
+                 : absl::UnavailableError(result.message());
     }
     return MayComeFromGrpc(result.code())
                ? absl::UnavailableError(result.message())

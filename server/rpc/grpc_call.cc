@@ -118,9 +118,10 @@ void GrpcCall::Finish(const absl::Status& status) {
         nullptr);
   } else {
     if (!status.ok()) {
-      rpc_->context.AddTrailingMetadata(
-          kErrorDetailKey,
-          DetailOf(status).value_or(v1::ErrorDetail()).SerializeAsString());
+      v1::ErrorDetail detail = DetailOf(status).value_or(v1::ErrorDetail());
+      detail.set_code(status.raw_code());
+      rpc_->context.AddTrailingMetadata(kErrorDetailKey,
+                                        detail.SerializeAsString());
     }
     rpc_->stream.Finish(
         {static_cast<grpc::StatusCode>(status.raw_code()), message},

@@ -1,6 +1,7 @@
 // When a connection breaks after a call's status has arrived, gRPC may drop the
-// messages that were not read yet, and still report success. That moment cannot
-// be hit on purpose, so a relay drops them here.
+// messages that were not read yet, and still report success. Or it may replace
+// the status with its own, and keep the daemon's trailers. That moment cannot
+// be hit on purpose, so a relay does those things here.
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
@@ -10,6 +11,7 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "proto/errors.h"
 #include "proto/protocol.h"
 #include "tests/support/daemon.h"
 #include "tests/support/testing.h"
@@ -32,6 +34,7 @@ struct Loss {
   int call;
   // How many replies get through.
   int kept;
+  bool replaces_status = false;
 };
 
 // Passes calls on to a daemon, and their replies back, but for `loss`.
@@ -115,6 +118,15 @@ class Relay {
     }
     grpc::Status status;
     Do([&](void* tag) { back->Finish(&status, tag); });
+    for (const auto& [key, value] : context->GetServerTrailingMetadata()) {
+      if (key != kErrorDetailKey) continue;
+      front.context.AddTrailingMetadata(kErrorDetailKey,
+                                        {value.begin(), value.end()});
+    }
+    if (victim && loss_.replaces_status) {
+      ++dropped_;
+      status = {grpc::StatusCode::CANCELLED, "Stream removed"};
+    }
     Do([&](void* tag) { front.stream.Finish(status, tag); });
   }
 
@@ -148,6 +160,21 @@ TEST(LostReplyTest, ToListDevices) { ExpectUnnoticed({"ListDevices", 0, 0}); }
 TEST(LostReplyTest, ToAnUpload) { ExpectUnnoticed({"Memcpy2D", 0, 0}); }
 TEST(LostReplyTest, AllOfADownload) { ExpectUnnoticed({"Memcpy2D", 1, 0}); }
 TEST(LostReplyTest, TheEndOfADownload) { ExpectUnnoticed({"Memcpy2D", 1, 1}); }
+
+TEST(LostReplyTest, TheStatusOfAFailedCopy) {
+  const Daemon daemon({"--session_grace=1s", "--log_level=error"});
+  const Relay relay(daemon.address(),
+                    {"Memcpy2D", 0, 0, /*replaces_status=*/true});
+  const Device device = Client({relay.address()}).OpenDevice();
+  std::string host(kChunkBytes, '?');
+  const Buffer buffer = device.Malloc(host.size());
+  EXPECT_THAT(
+      [&] {
+        device.CreateQueue().Read(host.data(), buffer.At(1), host.size());
+      },
+      ThrowsError(ErrorCode::kInvalidArgument, "do not fit"));
+  EXPECT_GT(relay.dropped(), 0);
+}
 
 }  // namespace
 }  // namespace polaris
