@@ -31,8 +31,8 @@ class Sessions(Case):
             ],
             [("alice", 4, 100 + 3 * 4096, 6, 5, True), ("bob", 0, 0, 0, 0, False)],
         )
-        for each in everyone.sessions:
-            self.assertIn(f"session {each.id} of tenant {each.tenant} opened from {each.peer}\n", daemon.log())
+        lines = [f"session {each.id} of tenant {each.tenant} opened from {each.peer}\n" for each in everyone.sessions]
+        eventually(lambda: all(line in daemon.log() for line in lines))
         own = bob.call("ListSessions")
         self.assertEqual([t.name for t in own.tenants] + [s.tenant for s in own.sessions], ["bob", "bob"])
         self.assertIn("past the limit of 1 sessions", bob.call("ListDevices").refusal)

@@ -2,12 +2,12 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "tests/pack/fixture.h"
 #include "tests/support/testing.h"
 
@@ -82,6 +82,14 @@ TEST(Debugging, TheSanitizerSeesOneByteTooMany) {
   EXPECT_EQ(Touch(user, 200, kGet, 199), "");
 }
 
+// The number of the system call, which older headers lack.
+constexpr int kLandlockCreateRuleset = 444;
+
+bool LinuxHasLandlock() {
+  constexpr int kAskForVersion = 1;
+  return syscall(kLandlockCreateRuleset, nullptr, 0, kAskForVersion) > 0;
+}
+
 TEST(Confinement, OnlyATrustedKernelReachesFilesProcessesAndTheNetwork) {
   const std::string file = PackOrFail({Data("prying.cpp"), "--kernel=pry"});
   const TemporaryFolder folder;
@@ -96,9 +104,7 @@ TEST(Confinement, OnlyATrustedKernelReachesFilesProcessesAndTheNetwork) {
     const Buffer out = user.device.Malloc(9 * sizeof(int));
     user.Run("pry", {path, out});
     std::vector<int> expected(9, trusted);
-    if (absl::StrContains(daemon.log(), "Landlock is not available")) {
-      expected[0] = expected[1] = expected[3] = 1;
-    }
+    if (!LinuxHasLandlock()) expected[0] = expected[1] = expected[3] = 1;
     EXPECT_EQ(user.Values<int>(out), expected) << trusted;
   }
 }
@@ -108,8 +114,7 @@ TEST(Confinement, TheLogSaysWhatLinuxLacks) {
   const auto without_landlock = [] {
     sock_filter program[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, /*landlock_create_ruleset*/ 444, 0,
-                 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kLandlockCreateRuleset, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     const sock_fprog filter{std::size(program), program};
@@ -118,8 +123,8 @@ TEST(Confinement, TheLogSaysWhatLinuxLacks) {
     const LoggedDaemon daemon;
     User user(Contents(Data("format1.xclbin")));
     user.Run("scale", {nullptr, 0, 0});
-    EXPECT_THAT(daemon.log(),
-                HasSubstr("not fully confined: Landlock is not available"));
+    EXPECT_TRUE(
+        daemon.EventuallyLogs("not fully confined: Landlock is not available"));
   };
   std::thread(without_landlock).join();
 }

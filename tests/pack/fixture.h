@@ -18,6 +18,7 @@
 #include "subprocess/child.h"
 #include "tests/support/daemon.h"
 #include "tests/support/folder.h"
+#include "tests/support/testing.h"
 
 namespace polaris {
 
@@ -90,7 +91,11 @@ class LoggedDaemon {
   }
 
   Daemon* operator->() { return daemon_.get(); }
+  // Only what kernels print is sure to be there when their launch has ended.
   std::string log() const { return Contents(folder_.path() / "log"); }
+  bool EventuallyLogs(const std::string& text) const {
+    return Eventually([&] { return log().find(text) != std::string::npos; });
+  }
 
  private:
   TemporaryFolder folder_;

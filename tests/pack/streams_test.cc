@@ -7,7 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/pack/fixture.h"
 #include "tests/support/testing.h"
@@ -196,9 +195,7 @@ TEST(Streams, AWaitForAnotherLaunchIsLoggedAndThenGivenUp) {
   Queue third = user.device.CreateQueue();
   const Event unread =
       third.RunAsync("source", {in, 5000}, user.On("source", 2));
-  ASSERT_TRUE(Eventually([&] {
-    return absl::StrContains(daemon.log(), "source_1 is not running");
-  }));
+  ASSERT_TRUE(daemon.EventuallyLogs("source_1 is not running"));
   EXPECT_THAT(
       daemon.log(),
       HasSubstr("poller_1 polls the empty stream count_1.out:poller_1.in"));
@@ -237,10 +234,8 @@ TEST(Streams, OpenClPipesJoinKernels) {
               Mapped(Counting(3000), [](int value) { return 2 * value; }));
 
   beside.RunAsync("consume", {out, 1}, user.On("consume", 1));
-  EXPECT_TRUE(Eventually([&] {
-    return absl::StrContains(
-        daemon.log(), "consume_1 waits to read the empty pipe \"items\"");
-  }));
+  EXPECT_TRUE(daemon.EventuallyLogs(
+      "consume_1 waits to read the empty pipe \"items\""));
   user.Run("produce", {in, 1});
 }
 

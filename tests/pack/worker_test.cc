@@ -286,8 +286,7 @@ TEST(Worker, OneThatIsBusyDiesWithItsSessionOrItsDaemon) {
         "misbehave",      "7",      "0",        "null"};
     const auto client = Child::Fork([&] { return Child::Exec(words); });
     const std::string mark = "printed: looping in ";
-    ASSERT_TRUE(
-        Eventually([&] { return absl::StrContains(daemon.log(), mark); }));
+    ASSERT_TRUE(daemon.EventuallyLogs(mark));
     const int pid =
         std::stoi(daemon.log().substr(daemon.log().find(mark) + mark.size()));
     EXPECT_TRUE(IsAlive(pid));
