@@ -124,8 +124,7 @@ TEST_P(RunsTest, ALongLaunchDoesNotHoldBackTheResultsBeforeIt) {
 TEST_P(RunsTest, ALaunchThatAnotherQueueAwaitsEndsItsRun) {
   const Buffer sums = device_.Malloc(4);
   Queue other = device_.CreateQueue();
-  // The daemon must hear of the wait before the run begins.
-  EXPECT_TRUE(Eventually([&] {
+  const auto ends_there = [&] {
     for (int i = 0; i < 50; ++i) Add(sums, sums, sums, 1);
     HoldQueue();
     std::vector<Event> events(4);
@@ -134,7 +133,11 @@ TEST_P(RunsTest, ALaunchThatAnotherQueueAwaitsEndsItsRun) {
     other.Fill(sums, 0, 0);
     return CountFollowers({events[1], events[3]}) == 2 &&
            CountFollowers({events[2]}) == 0;
-  }));
+  };
+  // The daemon must hear of the wait before the run begins, so a try can fail.
+  // And one run can end there by chance.
+  EXPECT_TRUE(
+      Eventually([&] { return ends_there() && ends_there() && ends_there(); }));
 }
 
 TEST_P(RunsTest, SessionsThatShareAKernelTakeTurnsLaunchByLaunch) {
