@@ -1,5 +1,5 @@
-// The daemon's use of glibc's allocator. Each thread has an arena of its own,
-// so that threads can handle chunks side by side.
+// The daemon's use of glibc's allocator. Threads are spread over many arenas,
+// so that they can handle chunks side by side.
 #ifndef SERVER_RPC_MALLOC_ARENAS_H_
 #define SERVER_RPC_MALLOC_ARENAS_H_
 
