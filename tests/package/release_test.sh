@@ -42,6 +42,13 @@ own_runtime=$(grep -o -m 1 '/.*libstdc++.*' mapped)
 polarisctl pack maps.cpp --kernel=maps -o maps.xclbin
 expect 0 "$own_runtime" polarisctl run -- polarisctl launch --xclbin maps.xclbin maps 0
 
+# From g++ 13 on, <iostream> only declares the streams. They work even if the machine's libstdc++ is older.
+echo '#include <ostream>
+      namespace std { extern ostream cout; }
+      extern "C" void greet(int n) { std::cout << "hello " << n << std::endl; }' >greet.cpp
+polarisctl pack greet.cpp --kernel=greet -o greet.xclbin
+expect 0 "printed: hello 7" polarisctl run -- polarisctl launch --xclbin greet.xclbin greet 7
+
 # Each bundled package has its licence.
 licences=$prefix/share/doc/polaris/bundled
 for package in libgrpc libstdcxx openssl; do grep --quiet "^| $package | " "$licences/README.md"; done

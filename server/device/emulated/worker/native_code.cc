@@ -24,14 +24,25 @@
 namespace polaris::server::emulated {
 namespace {
 
-// All that the packer lets a module need. A confined worker can open no file,
-// so it loads them first.
-constexpr const char* kSystemLibraries[] = {"libstdc++.so.6", "libm.so.6",
-                                            "libgcc_s.so.1", "libpthread.so.0"};
-
 // The start-up code of every shared object has this much in .data and in .bss.
 // Variables of a few bytes can lie in its padding, but no pointer can.
 constexpr uint64_t kStartUpBytes = 8;
+
+// Loads all that the packer lets a module need, since a confined worker can
+// open no file.
+void LoadSystemLibraries() {
+  for (const char* library : {"libm.so.6", "libgcc_s.so.1", "libpthread.so.0"})
+    dlopen(library, RTLD_LAZY);
+  void* const runtime = dlopen("libstdc++.so.6", RTLD_LAZY);
+  if (runtime == nullptr) return;
+
+  // Code from g++ 13 on leaves it to the library to set up std::cout, and an
+  // older library leaves it to the code. So make a std::ios_base::Init there.
+  const auto construct = reinterpret_cast<void (*)(void*)>(
+      dlsym(runtime, "_ZNSt8ios_base4InitC1Ev"));
+  static char empty_object = 0;
+  if (construct != nullptr) construct(&empty_object);
+}
 
 template <typename Record>
 Record ReadAt(std::ifstream& file, uint64_t offset) {
@@ -157,7 +168,7 @@ class NativeLoader final : public CodeLoader {
 
 absl::StatusOr<std::unique_ptr<CodeLoader>> CodeLoader::ForNative(
     const wire::Setup& setup) {
-  for (const char* library : kSystemLibraries) dlopen(library, RTLD_LAZY);
+  LoadSystemLibraries();
   auto loader = std::make_unique<NativeLoader>(setup);
   RETURN_IF_ERROR(loader->PlaceModules());
   return loader;
