@@ -18,7 +18,8 @@ chosen_toolchain() {
   esac
 }
 
-# Installs the packages that a file of pins names, unless a marker says that they are there.
+# Installs the packages that a file of pins names, unless a marker says that they are there. If it installs them,
+# it sets $installed_pins.
 install_pins() {
   local folder=$1 pins=tools/toolchain/$2.txt installer verb=create packages output
   local marker=$folder/$2.installed
@@ -40,6 +41,7 @@ install_pins() {
   # The installer's cache, which has the licences, may be emptied later.
   [[ $2 != pins ]] || "$folder/bin/python" tools/package/conda_packages.py "$folder"
   cp "$pins" "$marker"
+  installed_pins=true
 }
 
 # A compiler that finds the pinned libraries, and leaves their folder's name out of what it compiles.
@@ -53,7 +55,7 @@ write_compiler() {
 
 # Installs the chosen toolchain, and makes `bazel` use it. With --tests, also what the tests need.
 use_toolchain() {
-  local choice
+  local choice installed_pins=false
   choice=$(chosen_toolchain)
   if [[ $choice == system ]]; then
     [[ ${1:-} != --tests ]] || set -- "${test_packages[@]}"
@@ -76,13 +78,18 @@ use_toolchain() {
   bazel() {
     local root=$toolchain/build flags=()
     [[ $1 == shutdown ]] || flags=(--config=pinned "--define=toolchain=$root")
-    if [[ $1 == test ]] && ! is_supported_debian; then flags+=("--test_env=PATH=$root/bin:/usr/bin:/bin"); fi
+    # Kernels are then packed with the pinned g++ and PoCL, and need their libraries to run.
+    if [[ $1 == test ]] && ! is_supported_debian; then
+      flags+=("--test_env=PATH=$root/bin:/usr/bin:/bin" "--test_env=LD_LIBRARY_PATH=$root/lib")
+    fi
     # Not bin/bazel, which splits arguments at spaces. Its helpers find their libraries only from this output root.
     PATH=$root/bin:$PATH CC=$root/compiler/gcc PKG_CONFIG_PATH=$root/lib/pkgconfig:$root/share/pkgconfig \
       PKG_CONFIG_SYSTEM_INCLUDE_PATH=$root/include "$toolchain/bazel/bin/bazel-real" --nosystem_rc \
       --server_javabase="$toolchain/bazel/lib/jvm" --output_user_root="$toolchain/bazel/share/bazel" \
       "$1" "${flags[@]}" "${@:2}"
   }
+  # Bazel looks for libraries when its server starts.
+  if $installed_pins; then bazel shutdown; fi
 }
 
 # Runs `bazel test`, without the tests that need XRT if the machine has none.
