@@ -202,6 +202,9 @@ size_t OpenDescriptors() {
 
 // A session's second connection is then often still being made.
 TEST_F(ClientTest, SessionsThatCloseAtOnceLeaveNoSocket) {
+  // The count must include the second connection of the session that stays.
+  const std::string large(8 * kMiB, 'x');
+  queue_.Write(device_.Malloc(large.size()), large.data(), large.size());
   const size_t before = OpenDescriptors();
   {
     std::vector<std::jthread> threads(4);
