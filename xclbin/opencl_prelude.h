@@ -35,15 +35,26 @@ static size_t polaris_global_id(uint d) {
 
 // A pipe's declaration becomes that of a type, whose size is a word's and whose
 // alignment is the depth. The worker finds the pipe by its name. OpenCL C has
-// no pointers to functions, so one instruction jumps to the last argument.
+// no pointers to functions, so assembly makes the call. PoCL 7 inlines every
+// function, so that must name all registers that a call may change. On x86-64
+// it also steps over the red zone, with a frame pointer for backtraces.
 inline constexpr char kPipePrelude[] = R"(
-__attribute__((naked, noinline))
-long polaris_use_pipe(int operation, ulong name, ulong depth, ulong word, ulong size, ulong function) {
+#define POLARIS_TEN(r) r "0", r "1", r "2", r "3", r "4", r "5", r "6", r "7", r "8", r "9"
+#define POLARIS_32(r) POLARIS_TEN(r), POLARIS_TEN(r "1"), POLARIS_TEN(r "2"), r "30", r "31"
+static long polaris_use_pipe(long operation, ulong name, ulong depth, ulong word, ulong size, ulong function) {
 #ifdef __aarch64__
-  __asm__("br x5");
+  __asm__ volatile("mov x0, %1; mov x1, %2; mov x2, %3; mov x3, %4; mov x4, %5; blr %0; mov %0, x0"
+                   : "+r"(function)
+                   : "r"(operation), "r"(name), "r"(depth), "r"(word), "r"(size)
+                   : "memory", "cc", POLARIS_TEN("x"), POLARIS_TEN("x1"), "x30", POLARIS_32("v"));
 #else
-  __asm__("jmp *%r9");
+  __asm__ volatile("mov %%rbx, %%r8; mov %%rsp, %%rbx; sub $128, %%rsp; and $-16, %%rsp; call *%%rax; mov %%rbx, %%rsp"
+                   : "+a"(function), "+D"(operation), "+S"(name), "+d"(depth), "+c"(word), "+b"(size)
+                   : "r"((ulong)__builtin_frame_address(0))
+                   : "memory", "cc", "r8", "r9", "r10", "r11", POLARIS_32("xmm"),
+                     "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7");
 #endif
+  return function;
 }
 #define POLARIS_PIPE(operation, p, word)                                            \
   ((int)polaris_use_pipe(operation, (ulong)(constant char*)#p, __alignof__(p), \
