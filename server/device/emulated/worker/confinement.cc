@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/descriptors.h"
+#include "server/device/emulated/worker/every_thread.h"
 
 namespace polaris::server::emulated {
 namespace {
@@ -61,7 +62,7 @@ void AllowPath(int ruleset, const std::string& path, uint64_t rights) {
 
 // Landlock also keeps a process from tracing any that is outside, and so from
 // their /proc/PID/mem. Sets errno if it fails.
-bool RestrictFiles(const Allowances& allowances) {
+bool RestrictFiles(const EveryThread& threads, const Allowances& allowances) {
   using namespace landlock;  // NOLINT(google-build-using-namespace)
   const int64_t version = syscall(kCreateRuleset, nullptr, 0, kAskVersion);
   if (version < 0) return false;
@@ -74,7 +75,8 @@ bool RestrictFiles(const Allowances& allowances) {
   for (const std::string& path : allowances.writable) {
     AllowPath(ruleset.get(), path, all);
   }
-  return syscall(kRestrictSelf, ruleset.get(), 0) == 0;
+  return threads.Run(
+      [&] { return syscall(kRestrictSelf, ruleset.get(), 0) == 0; });
 }
 
 #if defined(__x86_64__)
@@ -206,11 +208,13 @@ class CallFilter {
   }
 
   // Sets errno if it fails.
-  bool Install() {
+  bool Install(const EveryThread& threads) {
     Return(kRefuse);
     const sock_fprog whole{static_cast<uint16_t>(program_.size()),
                            program_.data()};
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &whole) == 0;
+    return threads.Run([&] {
+      return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &whole) == 0;
+    });
   }
 
  private:
@@ -231,7 +235,7 @@ class CallFilter {
   std::vector<sock_filter> program_;
 };
 
-bool RestrictCalls(bool compiles) {
+bool RestrictCalls(const EveryThread& threads, bool compiles) {
   CallFilter filter;
   for (const uint32_t call : kKernelCalls) filter.Allow(call);
   // None of these can reach another process.
@@ -249,20 +253,23 @@ bool RestrictCalls(bool compiles) {
     filter.AllowIf(SYS_clone, 0, 0, kEscapes);
     for (const uint32_t call : kCompilerCalls) filter.Allow(call);
   }
-  return filter.Install();
+  return filter.Install(threads);
 }
 
 }  // namespace
 
-std::string Confine(const Allowances& allowances) {
+absl::StatusOr<std::string> Confine(const Allowances& allowances) {
+  // PoCL 7 has started a thread by now, and a kernel could take that over.
+  const EveryThread threads;
+  if (!threads.Run([] { return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0; }))
+    return CouldNot("confine each thread of its worker");
   std::vector<std::string> gaps;
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  if (!RestrictFiles(allowances)) {
+  if (!RestrictFiles(threads, allowances)) {
     gaps.push_back(absl::StrCat("Landlock is not available (",
                                 std::strerror(errno),
                                 "), so they can read the daemon's files"));
   }
-  if (!RestrictCalls(allowances.compiles)) {
+  if (!RestrictCalls(threads, allowances.compiles)) {
     gaps.push_back(absl::StrCat("seccomp is not available (",
                                 std::strerror(errno),
                                 "), so they can use the network"));

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 namespace polaris::server::emulated {
 
 struct Allowances {
@@ -16,9 +18,9 @@ struct Allowances {
   bool compiles = false;
 };
 
-// Call it while the process has one thread. Returns a sentence for the log if
-// Linux could not do it all, and otherwise nothing.
-std::string Confine(const Allowances& allowances);
+// Confines all threads, and so needs MakeThreadsReachable(). Returns a sentence
+// for the log if Linux could not do it all, and otherwise nothing.
+absl::StatusOr<std::string> Confine(const Allowances& allowances);
 
 }  // namespace polaris::server::emulated
 

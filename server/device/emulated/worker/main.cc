@@ -22,6 +22,7 @@
 #include "base/version.h"
 #include "server/device/emulated/worker/code.h"
 #include "server/device/emulated/worker/crashes.h"
+#include "server/device/emulated/worker/every_thread.h"
 #include "server/device/emulated/worker/replies.h"
 #include "server/device/emulated/worker/sanitizer.h"
 #include "server/device/emulated/worker/stack.h"
@@ -76,12 +77,16 @@ absl::Status Serve(const wire::Setup& setup) {
   const SignalStack signal_stack;
   // PoCL needs SIGFPE, to let a division by zero pass.
   CatchCrashes(mappings, /*catch_division=*/!setup.opencl);
+  MakeThreadsReachable();
   if (setup.sanitized) RETURN_IF_ERROR(StartSanitizer());
-  Design::Create(setup);
   ASSIGN_OR_RETURN(const std::unique_ptr<CodeLoader> loader,
                    setup.opencl ? CodeLoader::ForOpenCl(setup)
                                 : CodeLoader::ForNative(setup));
-  const std::string gaps = setup.trusted ? "" : Confine(loader->Needs());
+  Design::Create(setup);
+  std::string gaps;
+  if (!setup.trusted) {
+    ASSIGN_OR_RETURN(gaps, Confine(loader->Needs()));
+  }
 
   std::vector<KernelCode> code;
   for (size_t unit = 0; unit < setup.units.size(); ++unit) {

@@ -70,7 +70,8 @@ void Design::Create(const wire::Setup& setup) { instance_ = new Design(setup); }
 
 Design::Design(const wire::Setup& setup)
     : stream_timeout_(milliseconds(setup.stream_timeout_ms)),
-      threads_(open("/proc/self/task", O_PATH | O_CLOEXEC)) {
+      threads_(open("/proc/self/task", O_PATH | O_CLOEXEC)),
+      first_threads_(CountThreads()) {
   std::vector<Stream*> links;
   links.reserve(setup.link_depths.size());
   for (const uint32_t depth : setup.link_depths)
@@ -231,13 +232,17 @@ void Design::Judge(Unit& unit) {
   }
 }
 
-// A thread that a kernel has started by itself may fill any stream.
-bool Design::HasOtherThreads() const {
-  size_t known = 1 + units_.size();
-  for (const Unit& unit : units_) known += unit.tasks.size();
+size_t Design::CountThreads() const {
   struct stat folder {};
   // A folder has two links, and one for each folder in it.
-  return fstat(threads_.get(), &folder) == 0 && folder.st_nlink > 2 + known;
+  return fstat(threads_.get(), &folder) == 0 ? folder.st_nlink - 2 : 0;
+}
+
+// A thread that a kernel has started by itself may fill any stream.
+bool Design::HasOtherThreads() const {
+  size_t known = first_threads_ + units_.size();
+  for (const Unit& unit : units_) known += unit.tasks.size();
+  return CountThreads() > known;
 }
 
 void Design::BeginLaunch(Unit& unit) {

@@ -76,7 +76,8 @@ struct Unit {
 // launches they all sleep. Thread-safe.
 class Design {
  public:
-  // Call it once, before any kernel's code runs.
+  // Call it once: after libraries have started their threads, and before any
+  // kernel's code runs.
   static void Create(const wire::Setup& setup);
   static Design& Get() { return *instance_; }
 
@@ -116,6 +117,7 @@ class Design {
   void Judge(Unit& unit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Settle(Unit& unit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitHeldTasks(const Unit& unit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t CountThreads() const;
   bool HasOtherThreads() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   static inline Design* instance_ = nullptr;
@@ -123,6 +125,8 @@ class Design {
   const Span stream_timeout_;
   // The folder of this process's threads, which confinement will hide.
   const Descriptor threads_;
+  // The main thread, and any that a library started.
+  const size_t first_threads_;
   std::deque<Unit> units_;
   std::atomic<bool> has_links_ = false;
 
