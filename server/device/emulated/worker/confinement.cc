@@ -260,7 +260,8 @@ bool RestrictCalls(const EveryThread& threads, bool compiles) {
 
 absl::StatusOr<std::string> Confine(const Allowances& allowances) {
   // PoCL 7 has started a thread by now, and a kernel could take that over.
-  const EveryThread threads;
+  // Only a thread that blocks signals takes so long to answer.
+  const EveryThread threads(absl::Seconds(30));
   if (!threads.Run([] { return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0; }))
     return CouldNot("confine each thread of its worker");
   std::vector<std::string> gaps;

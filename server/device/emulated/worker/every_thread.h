@@ -4,8 +4,11 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <functional>
 #include <vector>
+
+#include "absl/time/time.h"
 
 namespace polaris::server::emulated {
 
@@ -14,17 +17,22 @@ namespace polaris::server::emulated {
 void MakeThreadsReachable();
 
 // The threads that the process has when this is made. None may start or end
-// meanwhile. Not thread-safe.
+// meanwhile. It takes over SIGRTMAX while it exists. Not thread-safe.
 class EveryThread {
  public:
-  EveryThread();
+  explicit EveryThread(absl::Duration time_to_answer);
+  EveryThread(const EveryThread&) = delete;
+  EveryThread& operator=(const EveryThread&) = delete;
+  ~EveryThread();
 
   // Runs `call` on each in turn; on the others, in a signal handler. Returns
   // false, and sets errno, as soon as a call does or a thread does not answer.
   bool Run(const std::function<bool()>& call) const;
 
  private:
+  const absl::Duration time_to_answer_;
   std::vector<pid_t> others_;
+  struct sigaction earlier_action_ {};
 };
 
 }  // namespace polaris::server::emulated
