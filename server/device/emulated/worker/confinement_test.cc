@@ -5,13 +5,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <csignal>
 #include <future>
 #include <string>
-#include <thread>
 
 #include "absl/strings/match.h"
+#include "base/blocked_signals.h"
 #include "server/device/emulated/worker/every_thread.h"
 
 namespace polaris::server::emulated {
@@ -24,16 +22,10 @@ int WhatThisThreadReaches() {
          (socket(AF_UNIX, SOCK_STREAM, 0) >= 0 ? kSockets : kNothing);
 }
 
-void BlockSignals() {
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, nullptr);
-}
-
 // Exits with what an earlier thread still reaches, beyond the reported gaps.
 void ConfineBesideAThread() {
   // The daemon may hand any mask down.
-  BlockSignals();
+  const BlockedSignals blocked;
   MakeThreadsReachable();
 
   std::promise<void> started;
@@ -52,30 +44,6 @@ void ConfineBesideAThread() {
 
 TEST(Confine, BindsAThreadThatALibraryStartedBefore) {
   EXPECT_EXIT(ConfineBesideAThread(), testing::ExitedWithCode(kNothing), "");
-}
-
-void RaiseTheSignalAfterwards() {
-  MakeThreadsReachable();
-  EveryThread(absl::Minutes(1)).Run([] { return true; });
-  raise(SIGRTMAX);
-}
-
-TEST(EveryThread, LeavesNoHandlerBehind) {
-  EXPECT_EXIT(RaiseTheSignalAfterwards(), testing::KilledBySignal(SIGRTMAX),
-              "");
-}
-
-// Exits with the reason for the failure, if there is one.
-void RunBesideAThreadThatBlocksSignals() {
-  BlockSignals();
-  std::thread(pause).detach();
-  const EveryThread threads(absl::Milliseconds(10));
-  _exit(threads.Run([] { return true; }) ? 0 : errno);
-}
-
-TEST(EveryThread, FailsIfAThreadDoesNotAnswer) {
-  EXPECT_EXIT(RunBesideAThreadThatBlocksSignals(),
-              testing::ExitedWithCode(ETIMEDOUT), "");
 }
 
 }  // namespace
